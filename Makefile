@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := core framework datasets reference backends fixtures suites
+
+.PHONY: run test lint
+
+run: .venv/installed
+	$(BIN)/kerncheck run $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/installed-dev build/typing/kerncheck
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p kerncheck
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# mypy and editors cannot follow the editable install, so they get the folders under their import names.
+build/typing/kerncheck:
+	mkdir -p $@
+	for package in $(PACKAGES); do ln -s ../../../$$package $@/$$package; done

@@ -1,0 +1,66 @@
+"""What a backend that runs kernels has to supply: memory, and a compiler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kerncheck.core import TensorInfo
+from kerncheck.framework.backend import Backend
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.errors import UsageError
+
+from .parameters import Parameter
+from .source import Source
+from .tensor import Tensor
+
+
+class BuildError(UsageError):
+    """A kernel does not compile. The text holds the compiler's log."""
+
+
+class Buffer(ABC):
+    @abstractmethod
+    def download(self) -> Array:
+        """All its bytes, the guard bands included."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None = None
+
+
+class Program(ABC):
+    """One kernel, built."""
+
+    parameters: Sequence[Parameter]
+
+    @abstractmethod
+    def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
+        """Run to the end. An argument is a Buffer, a Local, or an array that holds one value."""
+
+
+class KernelBackend(Backend):
+    guard_bytes = 4096
+    probe_source: str
+    """A kernel `probe`, whose one work item adds 1 to the int in its one buffer."""
+
+    @abstractmethod
+    def upload(self, image: Array) -> Buffer:
+        """Copy bytes to the device. Kernels see them from `guard_bytes` on."""
+
+    @abstractmethod
+    def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
+        """Raises BuildError."""
+
+    def tensor(self, info: TensorInfo | None = None) -> Tensor:
+        return Tensor(self, info or TensorInfo())
+
+    def probe(self) -> None:
+        buffer = self.upload(np.full(self.guard_bytes // 2 + 1, 41, np.int32).view(np.uint8))
+        self.build(Source.of_text(self.probe_source), "probe", ()).launch([buffer], Grid((1,)))
+        if (answer := buffer.download()[self.guard_bytes :].view(np.int32)[0]) != 42:
+            raise RuntimeError(f"a kernel computed 41 + 1 = {answer}")

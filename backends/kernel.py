@@ -1,0 +1,199 @@
+"""Call a kernel like a function. Each backend's `Kernel` is this class with its `backend` set."""
+
+import linecache
+import operator
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from kerncheck.framework import attempt
+from kerncheck.framework.checks.call_site import CallSite
+from kerncheck.framework.errors import UsageError
+
+from .allocation import Allocation
+from .arrays import Local, Output
+from .backend import BuildError, Grid, KernelBackend, Program
+from .parameters import Parameter
+from .source import Fragment, Includer
+from .tensor import Tensor
+
+Size = int | Sequence[int]
+
+
+@dataclass
+class _Build:
+    fragments: list[Fragment]
+    device: object
+    outcome: Program | BuildError  # kept either way: a broken kernel is compiled once, not once a case
+
+
+@dataclass
+class _Memory:
+    argument: Tensor | np.ndarray[Any, Any]
+    allocation: Allocation
+    name: str
+    writable: bool
+
+
+class Kernel:
+    """The kernel `name` in the file `path`, which is relative to the calling file. It is built at first use."""
+
+    backend: ClassVar[KernelBackend]
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        name: str = "main",
+        *,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Iterable[str | os.PathLike[str]] = (),
+        options: Iterable[str] = (),
+    ) -> None:
+        if "\n" in str(path):
+            raise UsageError("Kernel takes the path of a file. For source text, write Kernel.from_source(text, name).")
+        if isinstance(include_dirs, str) or isinstance(options, str):
+            raise UsageError('include_dirs and options are lists, as in options=["-cl-fast-relaxed-math"].')
+        folder = Path(_calling_file()).parent
+        self.name = name
+        self._root: Fragment | str = str((folder / path).resolve())
+        self._defines = dict(defines or {})
+        self._include_dirs = [folder / include_dir for include_dir in include_dirs]
+        self._options = tuple(options)
+        self._builds: dict[tuple[tuple[str, str], ...], _Build] = {}
+        if any(option.startswith(("-I", "-include")) for option in self._options):
+            raise UsageError("Pass include_dirs=[folder] instead of -I, so that an edited header is noticed.")
+
+    @classmethod
+    def from_source(cls, text: str, name: str = "main", **options: Any) -> Self:
+        """A kernel given as a string. Takes the same keywords."""
+        file = _calling_file()
+        kernel = cls(file, name, **options)
+        before, found, _ = "".join(linecache.getlines(file)).partition(text)
+        # If the text stands in the calling file as it is, messages can give that file's line numbers.
+        kernel._root = Fragment(file, before.count("\n") + 1, text) if found else Fragment(f"{file}:{name}", 1, text)
+        return kernel
+
+    def __call__(
+        self,
+        *arguments: Any,
+        global_size: Size,
+        local_size: Size | None = None,
+        defines: Mapping[str, object] | None = None,
+    ) -> None:
+        """Run the kernel to its end. Outputs are updated, and inputs and guard bands are checked."""
+        self.backend.require_device()
+        grid = _grid(global_size, local_size)
+        program = self._program({**self._defines, **(defines or {})})
+        if len(arguments) != len(program.parameters):
+            raise UsageError(self._wrong_count(program.parameters, len(arguments)))
+        memories: dict[int, _Memory] = {}
+        bound = []
+        for position, (parameter, argument) in enumerate(zip(program.parameters, arguments, strict=True), start=1):
+            try:
+                bound.append(self._bind(parameter, argument, memories))
+            except TypeError as error:
+                raise UsageError(f"Argument {position} of {self.name}, `{parameter}`, {error}.") from None
+        program.launch(bound, grid)
+        for memory in memories.values():
+            self._read_back(memory)
+
+    def _program(self, defines: Mapping[str, object]) -> Program:
+        spelled = {name: _spelled(value) for name, value in defines.items()}
+        key = tuple(spelled.items())
+        build = self._builds.get(key)
+        if not (build and build.device is self.backend.device and self._is_current(build.fragments)):
+            build = self._builds[key] = self._build(spelled)
+        if isinstance(build.outcome, BuildError):
+            raise BuildError(*build.outcome.args)
+        return build.outcome
+
+    def _is_current(self, fragments: list[Fragment]) -> bool:
+        return all(fragment is self._root or fragment == Fragment.of_file(fragment.file) for fragment in fragments)
+
+    def _build(self, defines: dict[str, str]) -> _Build:
+        fragments = []
+
+        def read(origin: Fragment | str) -> Fragment:
+            fragments.append(origin if isinstance(origin, Fragment) else Fragment.of_file(origin))
+            return fragments[-1]
+
+        source = Includer(self._include_dirs, defines, read).expand(read(self._root))
+        try:
+            return _Build(fragments, self.backend.device, self.backend.build(source, self.name, self._options))
+        except BuildError as error:
+            flags = " ".join([*self._options, *(f"-D{name}={value}" for name, value in defines.items())]) or "none"
+            text = f"The kernel {self.name} does not build (options: {flags}).\n{error}"
+            return _Build(fragments, self.backend.device, BuildError(text))
+
+    def _bind(self, parameter: Parameter, argument: Any, memories: dict[int, _Memory]) -> Any:
+        if parameter.kind == "value":
+            return parameter.convert(argument)
+        if parameter.kind == "local":
+            if not isinstance(argument, Local):
+                raise TypeError(f"needs local(shape, dtype), and got {type(argument).__name__}")
+            return argument
+        if isinstance(argument, Tensor) and argument.backend is self.backend:
+            dtype, writable = argument.info.data_type.dtype, argument.poison_seed is not None
+        elif isinstance(argument, np.ndarray) and not argument.dtype.hasobject:
+            dtype, writable = argument.dtype, isinstance(argument, Output)
+        else:
+            raise TypeError(f"needs a NumPy array or output(shape, dtype), and got {type(argument).__name__}")
+        parameter.check_elements(dtype)
+        if id(argument) not in memories:  # one array given twice is one buffer
+            allocation = argument.allocation if isinstance(argument, Tensor) else Allocation(self.backend, argument)
+            memories[id(argument)] = _Memory(argument, allocation, parameter.name, False)
+        memories[id(argument)].writable |= writable and not parameter.read_only
+        return memories[id(argument)].allocation.buffer
+
+    def _read_back(self, memory: _Memory) -> None:
+        for failure in memory.allocation.read_back(memory.name, memory.writable):
+            failure.text, failure.where = f"The kernel {self.name} {failure.text}", CallSite.of_caller().where
+            attempt.record(failure)
+        if memory.writable and isinstance(memory.argument, Output):
+            memory.argument[...] = memory.allocation.values
+
+    def _wrong_count(self, parameters: Sequence[Parameter], given: int) -> str:
+        missing = f" `{parameters[given].name}` is missing." if given < len(parameters) else ""
+        return (
+            f"{self.name}({', '.join(map(str, parameters))}) takes {len(parameters)} arguments, not {given}.{missing}"
+        )
+
+
+def _calling_file() -> str:
+    frame = sys._getframe()
+    while frame.f_code.co_filename == __file__ and frame.f_back:
+        frame = frame.f_back
+    return str(Path(frame.f_code.co_filename).absolute())
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    return value.name if isinstance(value, Enum) else str(value)
+
+
+def _grid(global_size: Size, local_size: Size | None) -> Grid:
+    grid = Grid(
+        _extents("global_size", global_size), None if local_size is None else _extents("local_size", local_size)
+    )
+    if grid.local_size and (
+        len(grid.local_size) != len(grid.global_size) or any(map(operator.mod, grid.global_size, grid.local_size))
+    ):
+        raise UsageError(
+            f"global_size {grid.global_size} should be a multiple of local_size {grid.local_size} in each dimension. "
+            "Round it up, and let the kernel return early past the end."
+        )
+    return grid
+
+
+def _extents(keyword: str, size: Any) -> tuple[int, ...]:
+    extents = tuple(size) if isinstance(size, Iterable) else (size,)
+    if not (1 <= len(extents) <= 3 and all(isinstance(extent, int | np.integer) and extent > 0 for extent in extents)):
+        raise UsageError(f"{keyword} is one to three integers above 0; got {size!r}.")
+    return tuple(map(int, extents))

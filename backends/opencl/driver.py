@@ -1,0 +1,62 @@
+"""OpenCL devices and their memory."""
+
+import contextlib
+
+import numpy as np
+import pyopencl as cl
+
+from kerncheck.framework import skip
+from kerncheck.framework.backend import Device
+from kerncheck.framework.checks.elements import Array
+
+from ..backend import Buffer
+
+
+def list_devices() -> list[Device]:
+    devices: dict[int, Device] = {}  # by address, for a platform can be listed twice
+    with contextlib.suppress(cl.Error):  # no platform, or no device on one, is an error to OpenCL
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                for device in platform.get_devices():
+                    devices[device.int_ptr] = Device(_name(platform, device), _is_gpu(device), device)
+    return list(devices.values())
+
+
+def _name(platform: cl.Platform, device: cl.Device) -> str:
+    runtime = platform.name.replace("Portable Computing Language", "PoCL")
+    return f"{device.name.strip()} ({'GPU' if _is_gpu(device) else 'CPU'}; {runtime} {device.driver_version})"
+
+
+def _is_gpu(device: cl.Device) -> bool:
+    """A simulator such as Oclgrind claims every type at once."""
+    return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+class Context:
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self.rounds_division_on_request = bool(
+            device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        )
+        self._largest_buffer = device.max_mem_alloc_size
+
+    def upload(self, image: Array, guard_bytes: int) -> "GuardedBuffer":
+        if image.size > self._largest_buffer:
+            skip(f"The OpenCL device takes buffers of at most {self._largest_buffer:,} bytes.")
+        whole = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=image)
+        return GuardedBuffer(self.queue, whole, whole.get_sub_region(guard_bytes, image.size - guard_bytes), image.size)
+
+
+class GuardedBuffer(Buffer):
+    def __init__(self, queue: cl.CommandQueue, whole: cl.Buffer, visible: cl.Buffer, size: int) -> None:
+        self.visible = visible
+        self._queue = queue
+        self._whole = whole
+        self._size = size
+
+    def download(self) -> Array:
+        image = np.empty(self._size, np.uint8)
+        cl.enqueue_copy(self._queue, image, self._whole)
+        return image

@@ -1,0 +1,52 @@
+"""Prior box: the default boxes of each cell of a detection layer. Only the sizes of the inputs matter."""
+
+from collections.abc import Iterator
+
+from kerncheck.core import DataType, PriorBoxLayerInfo, Status, TensorInfo, TensorShape
+
+from ..tensor import Tensor
+from .operator import Operator, first_broken, initialise_output, output_rules
+
+
+class PriorBoxLayer(Operator):
+    data_types = (DataType.F32,)
+
+    @classmethod
+    def validate(cls, layer: TensorInfo, image: TensorInfo, output: TensorInfo, info: PriorBoxLayerInfo) -> Status:
+        return first_broken(cls._rules(layer, image, output, info))
+
+    def configure(self, layer: Tensor, image: Tensor, output: Tensor, info: PriorBoxLayerInfo) -> None:
+        self._require(self.validate(layer.info, image.info, output.info, info))
+        initialise_output(output, _output_info(layer.info, info))
+        self._output, self._info = output, info
+        self._layer_size = layer.extents[:2]
+        self._image_size = info.img_size if all(info.img_size) else image.extents[:2]
+        derived = self._image_size[0] / self._layer_size[0], self._image_size[1] / self._layer_size[1]
+        self._steps = info.steps if all(info.steps) else derived
+
+    @classmethod
+    def _rules(
+        cls, layer: TensorInfo, image: TensorInfo, output: TensorInfo, info: PriorBoxLayerInfo
+    ) -> Iterator[Status]:
+        yield from cls._input_rules(layer)
+        if (image.data_type, image.data_layout) != (layer.data_type, layer.data_layout):
+            yield Status("inputs_differ", "the layer and the image differ in type or layout")
+        if min(info.img_size) < 0 or (image.is_empty and not all(info.img_size)):
+            yield Status("image_size", f"neither img_size, {info.img_size}, nor the image gives a size")
+        if len(info.variances) not in (1, 4):
+            yield Status("variances", f"there are {len(info.variances)} variances, not 1 or 4")
+        if min(info.steps) < 0:
+            yield Status("steps", f"a step is negative in {info.steps}")
+        if not info.min_sizes:
+            yield Status("min_sizes", "there are no min sizes")
+        if len(info.max_sizes) not in (0, len(info.min_sizes)):
+            yield Status("max_sizes_count", f"{len(info.max_sizes)} max sizes go with {len(info.min_sizes)} min sizes")
+        if any(largest < smallest for smallest, largest in zip(info.min_sizes, info.max_sizes, strict=False)):
+            yield Status("max_below_min", "a max size is below its min size")
+        # The boxes are a plain table, so either layout describes them.
+        yield from output_rules(output, _output_info(layer, info).replace(data_layout=output.data_layout))
+
+
+def _output_info(layer: TensorInfo, info: PriorBoxLayerInfo) -> TensorInfo:
+    priors = len(info.expanded_aspect_ratios) * len(info.min_sizes) + len(info.max_sizes)
+    return TensorInfo(TensorShape(layer.logical_shape[0] * layer.logical_shape[1] * priors * 4, 2), DataType.F32)

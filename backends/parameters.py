@@ -1,0 +1,57 @@
+"""A kernel's signature, and the check of each argument against it."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from kerncheck.framework.checks.elements import Array
+
+Kind = Literal["buffer", "value", "local"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type_name: str  # as the kernel's language spells it
+    kind: Kind
+    element: str | None  # the NumPy type; None for a typedef, a struct or plain bytes
+    lanes: int = 1
+    read_only: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.type_name} {self.name}"
+
+    def check_elements(self, dtype: np.dtype[Any]) -> None:
+        """Raises TypeError."""
+        if self.element is None or dtype == self.element:
+            return
+        # No kernel language has these, so they travel as integers of their width.
+        has_no_type = dtype.kind == "b" or dtype.type.__module__ == "ml_dtypes"
+        element = np.dtype(self.element)
+        if has_no_type and element.kind in "iu" and element.itemsize == dtype.itemsize:
+            return
+        if dtype.kind == "c" and np.finfo(dtype).dtype == element:
+            return
+        raise TypeError(f"needs {element} elements, and got {dtype}. Convert with .astype(np.{element})")
+
+    def convert(self, value: Any) -> Array:
+        """A number, or a sequence of them for a vector, in the declared type. Raises TypeError."""
+        if self.element is None:
+            if not isinstance(value, np.generic):
+                raise TypeError(
+                    f"has a type whose size is unknown here. Pass a NumPy scalar, such as np.int32({value})"
+                )
+            return np.array([value])
+        items = list(value) if self.lanes > 1 and isinstance(value, tuple | list | np.ndarray) else [value]
+        is_float = self.element.startswith("float")
+        accepted = (int, float, np.bool_, numbers.Real) if is_float else (int, np.bool_, numbers.Integral)
+        if len(items) != self.lanes or not all(isinstance(item, accepted) for item in items):
+            noun = "number" if is_float else "integer"
+            wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
+            raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
+        try:
+            return np.array(items if is_float else [int(item) for item in items], self.element)
+        except OverflowError:
+            raise TypeError(f"cannot hold {value}") from None

@@ -1,0 +1,97 @@
+"""Kernel source with its includes pasted in, so that its text alone decides whether a cached build is still good."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kerncheck.framework.errors import UsageError
+from kerncheck.framework.tracebacks import shortened
+
+# Comments and strings are matched too, so that a directive inside one is passed over.
+_INCLUDE = re.compile(
+    r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*include\b[ \t]*(?P<name>"[^"\n]+"|<[^>\n]+>|\w+)',
+    re.DOTALL | re.MULTILINE,
+)
+_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """Text as its author wrote it, and where it starts."""
+
+    file: str
+    line: int
+    text: str
+
+    @classmethod
+    def of_file(cls, file: str) -> "Fragment":
+        try:
+            return cls(file, 1, Path(file).read_text(encoding="utf-8-sig", errors="replace"))
+        except OSError as error:
+            raise UsageError(
+                f"Cannot read the kernel {file}: {error.strerror}. A relative path starts at the suite file's folder."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Source:
+    pieces: tuple[Fragment, ...]
+    defines: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of_text(cls, text: str) -> "Source":
+        return cls((Fragment("<source>", 1, text),))
+
+    def render(self, line_directive: Callable[[Fragment], str] | None = None) -> str:
+        """One text, in which the compiler's messages name the author's files and lines."""
+        lines = [f"#define {name} {value}" for name, value in self.defines]
+        for piece in self.pieces:
+            lines += [(line_directive or _c_line_directive)(piece), piece.text]
+        return "\n".join([*lines, ""])
+
+
+class Includer:
+    """Builds one Source. `read` gives the text of a header."""
+
+    def __init__(
+        self, include_dirs: Sequence[Path], defines: Mapping[str, str], read: Callable[[str], Fragment]
+    ) -> None:
+        self._include_dirs = include_dirs
+        self._defines = defines
+        self._read = read
+
+    def expand(self, root: Fragment) -> Source:
+        return Source(tuple(self._pieces(root, (root.file,))), tuple(self._defines.items()))
+
+    def _pieces(self, fragment: Fragment, parents: tuple[str, ...]) -> Iterator[Fragment]:
+        text, once = _PRAGMA_ONCE.subn("", fragment.text)
+        if once:
+            guard = "KERNCHECK_ONCE_" + fragment.file.encode().hex()[-200:]
+            yield replace(fragment, text=f"#ifndef {guard}\n#define {guard}")
+        start = 0
+        for found in _INCLUDE.finditer(text):
+            if found["name"] and (header := self._resolve(found["name"], fragment.file)):
+                yield Fragment(fragment.file, fragment.line + text.count("\n", 0, start), text[start : found.start()])
+                if header not in parents:  # its include guard would make it empty
+                    yield from self._pieces(self._read(header), (*parents, header))
+                start = found.end()
+        yield Fragment(fragment.file, fragment.line + text.count("\n", 0, start), text[start:])
+        if once:
+            yield replace(fragment, text="#endif")
+
+    def _resolve(self, spelling: str, including_file: str) -> str | None:
+        """None leaves the line to the compiler: it is a system header, or an error unless `#if` skips it."""
+        spelling = self._defines.get(spelling, spelling)
+        if spelling[0] not in '"<':
+            raise UsageError(
+                f"{shortened(including_file)}: cannot follow `#include {spelling}`. "
+                f"""Name the file, or pass defines={{"{spelling}": '"file.h"'}}."""
+            )
+        folders = [Path(including_file).parent, *self._include_dirs] if spelling[0] == '"' else self._include_dirs
+        return next((str(path.resolve()) for folder in folders if (path := folder / spelling[1:-1]).is_file()), None)
+
+
+def _c_line_directive(piece: Fragment) -> str:
+    name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
+    return f'#line {piece.line} "{name}"'

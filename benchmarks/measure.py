@@ -1,0 +1,51 @@
+"""Timing and printing for the benchmarks."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SCRIPTS = Path(sys.executable).parent
+
+
+@dataclass
+class Usage:
+    seconds: float
+    megabytes: float  # the peak of the largest process
+
+
+def command(folder, program, *arguments, env=None):
+    """Run an installed program, which must succeed, from start to exit."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [SCRIPTS / program, *arguments], cwd=folder, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{program} {' '.join(arguments)} exited with {process.returncode}")
+    return Usage(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def typical(*arguments, **options):
+    """The middle one of three runs, after one that warms the caches."""
+    runs = [command(*arguments, **options) for _ in range(4)][1:]
+    return sorted(runs, key=lambda usage: usage.seconds)[1]
+
+
+def median_seconds(function, repeats=9):
+    function()
+    samples = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        samples.append(time.perf_counter() - started)
+    return statistics.median(samples)
+
+
+def row(*cells):
+    """A line of a Markdown table, ready for docs/performance.md."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -1,0 +1,104 @@
+"""The parameters of the bundled operators. Those that ACL prints in case names print the same here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .enums import BorderMode, DimensionRoundingType, InterpolationPolicy, PoolingType, SamplingPolicy
+from .record import Record
+
+_SAME_RATIO = 1e-6
+
+
+@dataclass(frozen=True)
+class Size2D(Record):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+@dataclass(frozen=True)
+class PadStrideInfo(Record):
+    """A pad is one number for both sides, or a pair: (left, right) and (top, bottom)."""
+
+    stride_x: int = 1
+    stride_y: int = 1
+    pad_x: int | tuple[int, int] = 0
+    pad_y: int | tuple[int, int] = 0
+    rounding: DimensionRoundingType = DimensionRoundingType.FLOOR
+
+    @property
+    def left_right(self) -> tuple[int, int]:
+        return self.pad_x if isinstance(self.pad_x, tuple) else (self.pad_x, self.pad_x)
+
+    @property
+    def top_bottom(self) -> tuple[int, int]:
+        return self.pad_y if isinstance(self.pad_y, tuple) else (self.pad_y, self.pad_y)
+
+    def __str__(self) -> str:
+        return f"{self.stride_x},{self.stride_y};" + ",".join(map(str, self.left_right + self.top_bottom))
+
+
+@dataclass(frozen=True)
+class PoolingLayerInfo(Record):
+    pool_type: PoolingType
+    pool_size: Size2D | None = None  # None pools each plane as a whole
+    pad_stride: PadStrideInfo = field(default_factory=PadStrideInfo)
+    exclude_padding: bool = False
+
+
+@dataclass(frozen=True)
+class ROIPoolingLayerInfo(Record):
+    pooled_width: int
+    pooled_height: int
+    spatial_scale: float
+
+    def __str__(self) -> str:
+        return f"{self.pooled_width}x{self.pooled_height}~{self.spatial_scale:g}"
+
+
+@dataclass(frozen=True)
+class ScaleKernelInfo(Record):
+    interpolation_policy: InterpolationPolicy
+    border_mode: BorderMode
+    constant_border_value: float = 0  # as stored, so a quantised code for a quantised tensor
+    sampling_policy: SamplingPolicy = SamplingPolicy.CENTER
+    align_corners: bool = False
+
+
+@dataclass(frozen=True)
+class PriorBoxLayerInfo(Record):
+    """If either entry of `img_size`, or of `steps`, is 0, both are derived from the inputs."""
+
+    min_sizes: Sequence[float]
+    variances: Sequence[float]
+    offset: float
+    flip: bool = True
+    clip: bool = False
+    max_sizes: Sequence[float] = ()
+    aspect_ratios: Sequence[float] = ()
+    img_size: tuple[int, int] = (0, 0)
+    steps: tuple[float, float] = (0, 0)
+
+    def __post_init__(self) -> None:
+        sequences = ("min_sizes", "variances", "max_sizes", "aspect_ratios", "img_size", "steps")
+        self._normalise(**{name: tuple(getattr(self, name)) for name in sequences})
+
+    @property
+    def expanded_aspect_ratios(self) -> list[float]:
+        """1, then each given ratio that is new, followed by its reciprocal if `flip` is set."""
+        ratios = [1.0]
+        for ratio in self.aspect_ratios:
+            if all(abs(ratio - known) >= _SAME_RATIO for known in ratios):
+                ratios += [ratio, 1 / ratio if ratio else math.inf] if self.flip else [ratio]
+        return ratios
+
+    def __str__(self) -> str:
+        return (
+            f"{{Clip:{self.clip:d}Flip:{self.flip:d}StepX:{self.steps[0]:g}StepY:{self.steps[1]:g}"
+            f"MinSizes:{len(self.min_sizes)}MaxSizes:{len(self.max_sizes)}"
+            f"ImgSizeX:{self.img_size[0]}ImgSizeY:{self.img_size[1]}"
+            f"Offset:{self.offset:g}Variances:{len(self.variances)}}}"
+        )

@@ -1,0 +1,26 @@
+"""Named tables."""
+
+from .col2im import col2im_matrices
+from .common import data_layouts, large_shapes, small_shapes, tensor_paddings
+from .pooling_layer import large_pooling_shapes, pooling_types, pooling_windows, small_pooling_shapes
+from .prior_box_layer import large_prior_boxes, small_prior_boxes
+from .roi_pooling_layer import small_rois
+from .scale import border_modes, interpolation_policies, sampling_policies
+
+__all__ = [
+    "border_modes",
+    "col2im_matrices",
+    "data_layouts",
+    "interpolation_policies",
+    "large_pooling_shapes",
+    "large_prior_boxes",
+    "large_shapes",
+    "pooling_types",
+    "pooling_windows",
+    "sampling_policies",
+    "small_pooling_shapes",
+    "small_prior_boxes",
+    "small_rois",
+    "small_shapes",
+    "tensor_paddings",
+]

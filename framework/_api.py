@@ -1,0 +1,20 @@
+"""Where each name of `kerncheck.framework` is defined."""
+
+from .checks.expectations import (
+    expect,
+    expect_equal,
+    expect_fail,
+    expect_no_raise,
+    expect_not_equal,
+    expect_raises,
+    note,
+    require,
+    skip,
+)
+from .checks.tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, UlpTolerance
+from .checks.validation import validate
+from .declare.dataset import Dataset
+from .declare.fixture import Fixture
+from .declare.suite import test_case, test_suite
+from .declare.tables import combine, concat, make, table, zip
+from .enums import DatasetMode, LogLevel

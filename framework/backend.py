@@ -1,0 +1,125 @@
+"""What the framework knows of a backend. Backends register in the entry-point group `kerncheck.backends`."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from .attempt import Skipped
+from .errors import UsageError
+from .settings import Settings
+
+_GROUP = "kerncheck.backends"
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    is_gpu: bool = False
+    handle: Any = None  # for the backend's own use
+
+
+class Backend(ABC):
+    name: str
+    advice: str  # what to install if no device works
+
+    device: Device | None = None
+    _problem: str | None = None
+
+    @abstractmethod
+    def list_devices(self) -> list[Device]:
+        """Empty if the runtime is missing."""
+
+    @abstractmethod
+    def open(self, device: Device) -> None:
+        """Make `device` the one that kernels run on."""
+
+    @abstractmethod
+    def probe(self) -> None:
+        """Build and run a small kernel on the open device, and raise unless it works."""
+
+    def require_device(self) -> None:
+        """Open the default device if none is open. If none works, the running case is skipped."""
+        if self.device is None and self._problem is None:
+            self._connect(self.list_devices())
+        if self._problem:
+            raise Skipped(self._problem)
+
+    def _connect(self, devices: Sequence[Device]) -> None:
+        faults = []
+        for device in by_preference(devices):
+            if not (fault := self._try(device)):
+                self.device, self._problem = device, None
+                return
+            faults.append(f"{device.name} is listed, but fails: {fault}.")
+        self.device, self._problem = (
+            None,
+            " ".join([f"The {self.name} backend has no working device.", *faults, self.advice]),
+        )
+
+    def _try(self, device: Device) -> str | None:
+        """A device that is listed may still fail every build."""
+        try:
+            self.open(device)
+            self.probe()
+        except Exception as error:
+            return " ".join(str(error).split())[:300] or type(error).__name__
+        return None
+
+
+def by_preference(devices: Sequence[Device]) -> list[Device]:
+    return sorted(devices, key=lambda device: not device.is_gpu)
+
+
+def load_backends(*, only_imported: bool = False) -> list[Backend]:
+    points = sorted(entry_points(group=_GROUP), key=lambda point: point.name)
+    return [point.load() for point in points if point.module in sys.modules or not only_imported]
+
+
+def connect_backends(settings: Settings) -> dict[str, str]:
+    """Open a device for each backend that the suites import or the run requires, and name them."""
+    backends = {backend.name: backend for backend in load_backends(only_imported=True)}
+    for name in settings.required_backends:
+        backends[name] = _backend_named(name)
+    for text in settings.devices:
+        if not any(_matching(backend, [text]) for backend in backends.values()):
+            backends |= {backend.name: backend for backend in _backends_with(text)}
+    for name, backend in backends.items():
+        asked_for = _matching(backend, settings.devices)
+        backend._connect(asked_for or backend.list_devices())
+        if backend._problem and (asked_for or name in settings.required_backends):
+            raise UsageError(backend._problem)
+    return {name: backend.device.name if backend.device else "none" for name, backend in backends.items()}
+
+
+def device_ids(backend: Backend) -> dict[str, Device]:
+    return {f"{backend.name}:{index}": device for index, device in enumerate(backend.list_devices())}
+
+
+def _matching(backend: Backend, texts: Sequence[str]) -> list[Device]:
+    wanted = [text.casefold() for text in texts]
+    return [
+        device
+        for device_id, device in (device_ids(backend).items() if wanted else [])
+        if any(text == device_id or text in device.name.casefold() for text in wanted)
+    ]
+
+
+def _backend_named(name: str) -> Backend:
+    points = entry_points(group=_GROUP)
+    if name not in points.names:
+        raise UsageError(
+            f"--require-backend: there is no backend {name!r}. Choose from {', '.join(sorted(points.names))}."
+        )
+    backend: Backend = points[name].load()
+    return backend
+
+
+def _backends_with(text: str) -> list[Backend]:
+    backends = load_backends()
+    if found := [backend for backend in backends if _matching(backend, [text])]:
+        return found
+    known = [f"  {key}  {device.name}" for backend in backends for key, device in device_ids(backend).items()]
+    raise UsageError("\n".join([f"--device: no device matches {text!r}. Give an id, or part of a name:", *known]))

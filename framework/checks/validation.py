@@ -1,0 +1,128 @@
+"""`validate`: compare what an operator computed with its reference."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from kerncheck.core import PaddingSize, ValidRegion
+
+from .. import attempt
+from ..errors import UsageError
+from ..records import Failure
+from .call_site import CallSite
+from .comparison import compare
+from .elements import Array
+from .mismatch import Mismatch
+from .operands import as_arrays
+from .poison import poison
+from .tolerance import Tolerance
+
+
+def validate(
+    target: Any,
+    reference: Any,
+    tolerance: Tolerance | None = None,
+    *,
+    tolerance_number: float = 0,
+    valid_region: ValidRegion | None = None,
+    mask: Any = None,
+) -> bool:
+    """Fail softly unless `target` matches `reference`; with no tolerance, exactly.
+
+    `tolerance_number` is the fraction of the elements that may mismatch. Only the elements inside `valid_region`,
+    and where `mask` is true, are compared. Both follow the reference's order.
+    """
+    if not isinstance(tolerance, Tolerance | None):
+        raise UsageError(f"Say which kind of tolerance, as in AbsoluteTolerance(1e-5); got {tolerance!r}.")
+    if not (isinstance(tolerance_number, numbers.Real) and 0 <= tolerance_number < 1):
+        raise UsageError(f"tolerance_number is a fraction in [0, 1), such as 0.01 for 1%; got {tolerance_number!r}.")
+    if not isinstance(valid_region, ValidRegion | None):
+        raise UsageError(f"valid_region should be a ValidRegion; got {valid_region!r}.")
+    failures = _judge(target, reference, tolerance, tolerance_number, valid_region, mask)
+    for failure in failures:
+        failure.where = CallSite.of_caller().where
+        attempt.record(failure)
+    return not failures
+
+
+def _judge(
+    target: Any, reference: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
+) -> list[Failure]:
+    if isinstance(target, PaddingSize | ValidRegion) and type(target) is type(reference):
+        attempt.active().checks += 1
+        text = f"The {type(target).__name__} differs: target {target}, reference {reference}."
+        return [] if target == reference else [Failure("mismatch", text)]
+    if not (isinstance(target, list | tuple) and isinstance(reference, list | tuple)):
+        failure = _judge_tensor(target, reference, tolerance, fraction, region, mask)
+        return [failure] if failure else []
+    if len(target) != len(reference):
+        return [Failure("shape", f"The target has {len(target)} items, and the reference has {len(reference)}.")]
+    failures = []
+    for position, (one_target, one_reference) in enumerate(zip(target, reference, strict=True)):
+        for failure in _judge(one_target, one_reference, tolerance, fraction, region, mask):
+            failure.text = f"Item {position}: {failure.text}"
+            failures.append(failure)
+    return failures
+
+
+def _judge_tensor(
+    given: Any, expected: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
+) -> Failure | None:
+    target, reference = as_arrays(given, expected)
+    if target.shape != reference.shape:
+        return Failure("shape", f"The shapes differ: target {target.shape}, reference {reference.shape}.")
+    if target.dtype != reference.dtype:
+        advice = f"If that is meant, round the reference with .astype(np.{target.dtype})."
+        return Failure("type", f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}")
+    shape, spans = reference.shape, _spans(region, reference.shape)
+    inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
+    mask = None if mask is None else _checked_mask(mask, shape)[inside]
+    comparison = compare(target[inside], reference[inside], tolerance, mask)
+    attempt.active().checks += comparison.compared > 0
+    if comparison.wrong is None:
+        return None
+
+    seed = getattr(given, "poison_seed", None) if target.dtype.kind in "biu" else None
+    mismatch = Mismatch(
+        target[inside],
+        reference[inside],
+        comparison.wrong,
+        origin=tuple(span.start for span in spans),
+        integer_poison=None if seed is None else poison(shape, target.dtype, seed)[inside],
+    )
+    count, never_written = int(np.count_nonzero(mismatch.wrong)), mismatch.never_written()
+    share = count / comparison.compared
+    if share <= fraction and not never_written:
+        return None
+    lines = [
+        f"{count:,} of {comparison.compared:,} elements differ ({100 * share:.3g}%) in {target.dtype}{list(shape)}."
+    ]
+    if never_written:
+        lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
+    lines += [
+        f"First {mismatch.element(int(mismatch.wrong.argmax()))}",
+        f"Worst {mismatch.element(comparison.worst)}",
+        f"Tolerance: {tolerance or 'none (exact)'}" + (f", and {100 * fraction:g}% may differ" if fraction else ""),
+    ]
+    return Failure("never_written" if never_written else "mismatch", "\n".join(lines))
+
+
+def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    if region is None:
+        return tuple(slice(0, extent) for extent in shape)
+    spans = region.to_array_slices(len(shape))
+    extra_axes = len(spans) - len(shape)
+    if any(span.stop > extent for span, extent in zip(spans, (1,) * extra_axes + shape, strict=True)):
+        raise UsageError(
+            f"valid_region {region} reaches outside the reference, of shape {shape}. "
+            "A region lists the innermost dimension first, as a TensorShape does."
+        )
+    return spans[extra_axes:]
+
+
+def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(mask)
+    if array.shape != shape:
+        raise UsageError(f"The mask should have the reference's shape, {shape}; it has {array.shape}.")
+    return array.astype(bool, copy=False)

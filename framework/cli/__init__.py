@@ -1,0 +1,20 @@
+"""The command line. Commands import their work when they run, so that `--help` is quick."""
+
+import click
+
+from .devices import devices
+from .listing import list_cases
+from .run import run
+
+
+@click.group(
+    commands=[run, list_cases, devices],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": str.lower,
+        "max_content_width": 110,
+    },
+)
+@click.version_option(package_name="kerncheck", prog_name="kerncheck")
+def main() -> None:
+    """Validate compute kernels against NumPy references."""

@@ -1,0 +1,42 @@
+"""What all commands have in common."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import click
+
+from ..errors import UsageError
+
+T = TypeVar("T")
+
+
+class Command(click.Command):
+    """The callback returns the exit code."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Also accept ACL's spellings of a toggle: `--x=true`, `--x=false` and `--x=`."""
+        spellings: dict[str, str] = {}
+        for option in self.params:
+            if option.secondary_opts:
+                on, off = option.opts[0], option.secondary_opts[0]
+                spellings |= {f"{on}=true": on, f"{on}=": on, f"{on}=false": off}
+        return super().parse_args(ctx, [spellings.get(argument.lower(), argument) for argument in args])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            exit_code = super().invoke(ctx)
+        except UsageError as error:
+            from ..reports.screen import printable
+
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            exit_code = 2
+        except KeyboardInterrupt:
+            exit_code = 130
+        ctx.exit(exit_code)
+
+
+def from_options(record: type[T], options: Mapping[str, Any]) -> T:
+    """A dataclass, from those options that are named like its fields."""
+    names = {field.name for field in dataclasses.fields(record)}  # type: ignore[arg-type]
+    return record(**{name: value for name, value in options.items() if name in names})

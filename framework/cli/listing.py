@@ -1,0 +1,34 @@
+"""`kerncheck list`."""
+
+import itertools
+import sys
+from typing import Any
+
+import click
+
+from .command import Command, from_options
+from .options import log_format_option, selection_options
+
+
+@click.command("list", cls=Command)
+@selection_options
+@log_format_option
+def list_cases(**options: Any) -> int:
+    """List the selected cases, as [ID, MODE, STATUS] NAME."""
+    return print_listing(options)
+
+
+def print_listing(options: dict[str, Any]) -> int:
+    from ..declare.collect import collect
+    from ..reports.listing import write_listing
+    from ..reports.tally import NOTHING_RAN, PASSED
+    from ..run.selection import Selection
+
+    selection = from_options(Selection, options)
+    catalog = collect(options["paths"])
+    ids = selection.stream(catalog)
+    if (first := next(ids, None)) is None:
+        click.echo("No case is selected (see --mode and the filters).", err=True)
+        return NOTHING_RAN
+    write_listing(sys.stdout, map(catalog.case, itertools.chain([first], ids)), options["log_format"] == "json")
+    return PASSED

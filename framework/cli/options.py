@@ -1,0 +1,87 @@
+"""The options that several commands share."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ..enums import DatasetMode, LogLevel
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def toggle(name: str, help: str, default: bool | None = False) -> Callable[[Function], Function]:
+    return click.option(f"--{name}/--no-{name}", default=default, help=help)
+
+
+selection_options = _together(
+    click.argument("paths", metavar="[PATH]...", nargs=-1),
+    click.option(
+        "--mode",
+        type=click.Choice([mode.name.lower() for mode in DatasetMode], case_sensitive=False),
+        default="precommit",
+        show_default=True,
+        help="Take the cases declared for this mode.",
+    ),
+    click.option("--filter", metavar="REGEX", help="Take the cases in whose name this is found."),
+    click.option("--exclude", metavar="REGEX", multiple=True, help="Leave out the cases in whose name this is found."),
+    click.option("--filter-id", metavar="IDS", help="Take these ids: 3,7 or 3-7 or 3,...,7."),
+    click.option(
+        "--case", "cases", metavar="NAME", multiple=True, help="Take the case of this exact name, in any mode."
+    ),
+)
+
+execution_options = _together(
+    click.option(
+        "--seed",
+        type=click.IntRange(min=0),
+        metavar="N",
+        default=lambda: random.getrandbits(32),
+        help="The seed of all random data.  [default: random]",
+    ),
+    click.option(
+        "--device", "devices", metavar="TEXT", multiple=True, help="An id from `kerncheck devices`, or part of a name."
+    ),
+    click.option(
+        "--require-backend",
+        "required_backends",
+        metavar="NAME",
+        multiple=True,
+        help="Exit with an error, instead of skipping cases, if this backend has no device.",
+    ),
+)
+
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["none", "pretty", "json"], case_sensitive=False),
+    default="pretty",
+    help="The format of the main output.",
+)
+
+output_options = _together(
+    click.option(
+        "--log-level",
+        type=click.Choice(LogLevel, case_sensitive=False),
+        help="Print case by case, as ACL does, instead of only the failures.",
+    ),
+    log_format_option,
+    click.option("--log-file", type=FILE, help="Send the main output to this file."),
+    click.option("--json-file", type=FILE, help="Also write a JSON report."),
+    click.option("--pretty-file", type=FILE, help="Also write the text report to this file."),
+    toggle("pretty-console", "Print the text report even if the main output is a file or JSON."),
+    toggle("color-output", "Use colour.  [default: on a terminal]", default=None),
+    toggle("rerun-cmd", "End each failure with the command that repeats it.  [default: on]", default=True),
+)

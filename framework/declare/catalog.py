@@ -1,0 +1,82 @@
+"""All declared cases, numbered. No row is computed until it is asked for."""
+
+import bisect
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import UsageError
+from ..tracebacks import blamed_on, located
+from .dataset import Labels, Values
+from .suite import Test
+
+
+class Case(NamedTuple):
+    id: int
+    name: str
+    test: Test
+    values: Values
+    labels: Labels
+
+
+class Catalog:
+    def __init__(self, tests: Sequence[Test]) -> None:
+        self._tests = tests
+        self._starts = [0]
+        self._positions: dict[str, int] = {}
+        for position, test in enumerate(tests):
+            with blamed_on(test.file, test.line):
+                if test.name in self._positions:
+                    first = tests[self._positions[test.name]]
+                    raise UsageError(f"{test.name} is already declared at {located(first.file, first.line)}.")
+                if not len(test.dataset):
+                    raise UsageError(f"The dataset of {test.name} has no rows, so nothing would be checked.")
+                if self._starts[-1] + len(test.dataset) > sys.maxsize:
+                    raise UsageError(f"All suites together can declare at most {sys.maxsize:,} cases.")
+            self._positions[test.name] = position
+            self._starts.append(self._starts[-1] + len(test.dataset))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def tests(self) -> Iterator[tuple[Test, range]]:
+        """Each test with the ids of its cases."""
+        for position, test in enumerate(self._tests):
+            yield test, range(self._starts[position], self._starts[position + 1])
+
+    def test_of(self, case_id: int) -> Test:
+        return self._tests[bisect.bisect_right(self._starts, case_id) - 1]
+
+    def case(self, case_id: int) -> Case:
+        position = bisect.bisect_right(self._starts, case_id) - 1
+        test = self._tests[position]
+        values, labels, unique_labels = test.dataset._row(case_id - self._starts[position])
+        description = ":".join(map("=".join, zip(test.dataset.columns, unique_labels, strict=True)))
+        return Case(case_id, f"{test.name}@{description}" if values else test.name, test, values, labels)
+
+    def find(self, name: str) -> int | None:
+        """The id of the case with this full name."""
+        test_name, _, description = name.partition("@")
+        if (position := self._positions.get(test_name)) is None:
+            return None
+        dataset = self._tests[position].dataset
+        if not (
+            labels := re.fullmatch(":".join(rf"{column}=(.*?)(?:#\d+)?" for column in dataset.columns), description)
+        ):
+            return None
+        ids = (self._starts[position] + index for index in dataset._find(labels.groups()))
+        return next((case_id for case_id in ids if self.case(case_id).name == name), None)
+
+    def fingerprint(self) -> str:
+        """Equal for two catalogues only if an id means the same case in both."""
+        digest = hashlib.sha256()
+        for test, ids in self.tests():
+            sample = [*ids[:: max(len(ids) // 8, 1)], ids[-1]]
+            digest.update(repr((test.mode.name, ids, [self.case(case_id).name for case_id in sample])).encode())
+        for file in dict.fromkeys(Path(test.file) for test in self._tests):
+            if file.is_file():
+                digest.update(file.read_bytes())
+        return digest.hexdigest()[:16]

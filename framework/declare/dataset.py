@@ -1,0 +1,300 @@
+"""The dataset algebra. A dataset is an expression, and a row is computed from its index."""
+
+import bisect
+import itertools
+import math
+import re
+import sys
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..errors import UsageError
+from .binding import bind, check_columns
+from .naming import label
+
+Values = tuple[Any, ...]
+Labels = tuple[str, ...]
+
+MAX_SCANNED_ROWS = 10_000_000
+
+
+class Row(NamedTuple):
+    values: Values
+    labels: Labels  # how the values print
+    unique_labels: Labels  # the same, with a `#2` where an earlier row prints alike
+
+
+class Dataset(ABC):
+    """An immutable, lazy table. `dataset[i]` is the values of row `i`, in the order of `columns`."""
+
+    def __init__(self, columns: Sequence[str], operands: Sequence["Dataset"] = ()) -> None:
+        check_columns(columns)
+        self._columns = tuple(columns)
+        self._operands = tuple(operands)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._columns
+
+    def filter(self, predicate: Callable[..., object]) -> "Dataset":
+        """The rows that `predicate` accepts. Its parameters name columns, as a body's do."""
+        return Filtered(self, predicate)
+
+    def rename(self, **names: str) -> "Dataset":
+        """The same rows under other column names: `rename(Old="New")`."""
+        if unknown := [name for name in names if name not in self.columns]:
+            raise UsageError(f"rename: there is no column {unknown[0]}. The columns are {', '.join(self.columns)}.")
+        return Product([self], [names.get(column, column) for column in self.columns])
+
+    def __mul__(self, other: "Dataset") -> "Dataset":
+        return Product([self, other]) if isinstance(other, Dataset) else NotImplemented
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Chain([self, other]) if isinstance(other, Dataset) else NotImplemented
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: int) -> Values:
+        if not -self._size <= index < self._size:
+            raise IndexError(f"row {index} of a dataset of {self._size} rows")
+        return self._values(index % self._size)
+
+    def __iter__(self) -> Iterator[Values]:
+        return map(self._values, range(self._size))
+
+    def __repr__(self) -> str:
+        return f"<Dataset {', '.join(self.columns)}>"
+
+    @cached_property
+    def _size(self) -> int:
+        size = self._count()
+        if size > sys.maxsize:
+            raise UsageError(f"A dataset has at most {sys.maxsize:,} rows; {self!r} has {size:,}.")
+        return size
+
+    def _needs_scan(self) -> bool:
+        """Whether the length is known only after a filter has run."""
+        return any(operand._needs_scan() for operand in self._operands)
+
+    @abstractmethod
+    def _count(self) -> int: ...
+
+    @abstractmethod
+    def _values(self, index: int) -> Values: ...
+
+    @abstractmethod
+    def _row(self, index: int) -> Row: ...
+
+    @abstractmethod
+    def _find(self, labels: Labels) -> list[int]:
+        """The indices, ascending, of the rows that print as `labels`."""
+
+
+class Listed(Dataset):
+    """Rows that are written out."""
+
+    def __init__(self, columns: Sequence[str], rows: Sequence[Values]) -> None:
+        super().__init__(columns)
+        self._rows = rows
+
+    def _count(self) -> int:
+        return len(self._rows)
+
+    def _values(self, index: int) -> Values:
+        return self._rows[index]
+
+    def _row(self, index: int) -> Row:
+        labels = self._labels[index]
+        return Row(self._rows[index], labels, _numbered(labels, self._indices[labels], index))
+
+    def _find(self, labels: Labels) -> list[int]:
+        return self._indices.get(labels, [])
+
+    @cached_property
+    def _labels(self) -> list[Labels]:
+        return [tuple(map(label, row)) for row in self._rows]
+
+    @cached_property
+    def _indices(self) -> dict[Labels, list[int]]:
+        indices: dict[Labels, list[int]] = {}
+        for index, labels in enumerate(self._labels):
+            indices.setdefault(labels, []).append(index)
+        return indices
+
+
+class Counted(Dataset):
+    """A range, which may be too long to write out."""
+
+    def __init__(self, column: str, numbers: range) -> None:
+        super().__init__([column])
+        self._numbers = numbers
+
+    def _count(self) -> int:
+        return max(0, -((self._numbers.start - self._numbers.stop) // self._numbers.step))
+
+    def _values(self, index: int) -> Values:
+        return (self._numbers[index],)
+
+    def _row(self, index: int) -> Row:
+        labels = (str(self._numbers[index]),)
+        return Row((self._numbers[index],), labels, labels)
+
+    def _find(self, labels: Labels) -> list[int]:
+        if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", labels[0]) and int(labels[0]) in self._numbers:
+            return [self._numbers.index(int(labels[0]))]
+        return []
+
+
+class SideBySide(Dataset):
+    """A row is one row of each operand."""
+
+    def __init__(self, operands: Sequence[Dataset], columns: Sequence[str] = ()) -> None:
+        super().__init__(columns or [column for operand in operands for column in operand.columns], operands)
+
+    @abstractmethod
+    def _split(self, index: int) -> Sequence[int]:
+        """Which row of each operand."""
+
+    def _values(self, index: int) -> Values:
+        values: Values = ()
+        for operand, part in zip(self._operands, self._split(index), strict=True):
+            values += operand._values(part)
+        return values
+
+    def _row(self, index: int) -> Row:
+        values: Values = ()
+        labels: Labels = ()
+        unique_labels: Labels = ()
+        for operand, part in zip(self._operands, self._split(index), strict=True):
+            row = operand._row(part)
+            values += row.values
+            labels += row.labels
+            unique_labels += row.unique_labels
+        return Row(values, labels, unique_labels)
+
+    def _find_in_operands(self, labels: Labels) -> list[list[int]]:
+        rest = iter(labels)
+        return [operand._find(tuple(itertools.islice(rest, len(operand.columns)))) for operand in self._operands]
+
+
+class Product(SideBySide):
+    def _count(self) -> int:
+        return math.prod(operand._size for operand in self._operands)
+
+    def _split(self, index: int) -> Sequence[int]:
+        parts = []
+        for operand in reversed(self._operands):
+            index, part = divmod(index, operand._size)
+            parts.append(part)
+        return parts[::-1]
+
+    def _join(self, parts: Sequence[int]) -> int:
+        index = 0
+        for operand, part in zip(self._operands, parts, strict=True):
+            index = index * operand._size + part
+        return index
+
+    def _find(self, labels: Labels) -> list[int]:
+        return [self._join(parts) for parts in itertools.product(*self._find_in_operands(labels))]
+
+
+class Zipped(SideBySide):
+    def __init__(self, operands: Sequence[Dataset], strict: bool) -> None:
+        super().__init__(operands)
+        self._strict = strict
+        if not self._needs_scan():
+            self._count()  # so that an error points at the line that zips
+
+    def _count(self) -> int:
+        sizes = [operand._size for operand in self._operands]
+        if self._strict and len(set(sizes)) > 1:
+            lengths = ", ".join(f"{column} has {len(part)}" for part in self._operands for column in part.columns)
+            raise UsageError(f"zip: the lengths differ: {lengths}. Even them out, or cut them with strict=False.")
+        return min(sizes)
+
+    def _split(self, index: int) -> Sequence[int]:
+        return [index] * len(self._operands)
+
+    def _find(self, labels: Labels) -> list[int]:
+        return sorted(set.intersection(*map(set, self._find_in_operands(labels))))
+
+
+class Chain(Dataset):
+    def __init__(self, operands: Sequence[Dataset]) -> None:
+        super().__init__(operands[0].columns, operands)
+        for operand in operands:
+            if operand.columns != self.columns:
+                raise UsageError(
+                    f"concat needs the same columns in the same order; got ({', '.join(self.columns)}) "
+                    f"and ({', '.join(operand.columns)})."
+                )
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(operand._size for operand in self._operands)]
+
+    def _count(self) -> int:
+        return self._starts[-1]
+
+    def _locate(self, index: int) -> tuple[Dataset, int]:
+        position = bisect.bisect_right(self._starts, index) - 1
+        return self._operands[position], index - self._starts[position]
+
+    def _values(self, index: int) -> Values:
+        operand, part = self._locate(index)
+        return operand._values(part)
+
+    def _row(self, index: int) -> Row:
+        operand, part = self._locate(index)
+        values, labels, _ = operand._row(part)
+        return Row(values, labels, _numbered(labels, self._find(labels), index))
+
+    def _find(self, labels: Labels) -> list[int]:
+        starts = zip(self._starts, self._operands, strict=False)
+        return [start + part for start, operand in starts for part in operand._find(labels)]
+
+
+class Filtered(Dataset):
+    def __init__(self, source: Dataset, predicate: Callable[..., object]) -> None:
+        super().__init__(source.columns, [source])
+        self._source = source
+        self._predicate = predicate
+        self._parameters = bind(predicate, "the filter", source.columns)
+
+    @cached_property
+    def _kept(self) -> Sequence[int]:
+        if len(self._source) > MAX_SCANNED_ROWS:
+            raise UsageError(
+                f"filter reads at most {MAX_SCANNED_ROWS:,} rows, and {self!r} has {len(self._source):,}. "
+                "Filter the columns that the predicate takes, then combine them with the rest."
+            )
+        return array("q", (index for index, values in enumerate(self._source) if self._accepts(values)))
+
+    def _accepts(self, values: Values) -> object:
+        return self._predicate(**{name: values[position] for name, position in self._parameters.items()})
+
+    def _needs_scan(self) -> bool:
+        return True
+
+    def _count(self) -> int:
+        return len(self._kept)
+
+    def _values(self, index: int) -> Values:
+        return self._source._values(self._kept[index])
+
+    def _row(self, index: int) -> Row:
+        return self._source._row(self._kept[index])
+
+    def _find(self, labels: Labels) -> list[int]:
+        places = ((bisect.bisect_left(self._kept, found), found) for found in self._source._find(labels))
+        return [place for place, found in places if place < len(self._kept) and self._kept[place] == found]
+
+
+def _numbered(labels: Labels, alike: list[int], index: int) -> Labels:
+    if index == alike[0]:
+        return labels
+    return (*labels[:-1], f"{labels[-1]}#{bisect.bisect_left(alike, index) + 1}")

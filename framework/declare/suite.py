@@ -1,0 +1,164 @@
+"""`test_suite` and `test_case`. They only record declarations, in the module that is being imported."""
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from types import CodeType, ModuleType
+from typing import Any, TypeVar
+
+from ..enums import DatasetMode
+from ..errors import UsageError
+from .binding import RESERVED, bind, parameter_name
+from .dataset import Dataset, Listed
+from .fixture import Fixture
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+_DECLARATIONS = "__kerncheck__"
+_ONE_ROW = Listed([], [()])
+
+
+@dataclass(frozen=True)
+class Test:
+    """One use of `test_case`. Each row of its dataset is a case."""
+
+    name: str
+    mode: DatasetMode
+    dataset: Dataset
+    body: Callable[..., Any]
+    fixture: Fixture | None
+    expected_failure: str | None
+    disabled: str | None
+    timeout: float | None
+    file: str
+    line: int
+    body_parameters: dict[str, int]  # positions in [*columns, *RESERVED]
+    setup_parameters: dict[str, int]
+    body_asserts: bool
+
+
+@dataclass
+class _Declarations:
+    open_suites: list[str] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)
+
+
+@contextmanager
+def _opened(name: str, suites: list[str]) -> Iterator[None]:
+    suites.append(name)
+    try:
+        yield
+    finally:
+        suites.pop()
+
+
+def test_suite(name: str) -> AbstractContextManager[None]:
+    """Within the `with` block, the names of cases start with `name/`."""
+    _check_name("test_suite", name)
+    return _opened(name, _importing_module().open_suites)
+
+
+def test_case(
+    name: str,
+    mode: DatasetMode = DatasetMode.ALL,
+    dataset: Dataset | None = None,
+    *,
+    fixture: Fixture | None = None,
+    expected_failure: str | None = None,
+    disabled: str | None = None,
+    timeout: float | None = None,
+) -> Callable[[Body], Body]:
+    """Declare a case for each row of `dataset`. `expected_failure` and `disabled` take the reason."""
+    _check_name("test_case", name)
+    _check_options(mode, dataset, fixture, timeout, expected_failure=expected_failure, disabled=disabled)
+    rows = _ONE_ROW if dataset is None else dataset
+    caller = sys._getframe(1)
+    file, line = caller.f_code.co_filename, caller.f_lineno
+
+    def declare(body: Body) -> Body:
+        if inspect.iscoroutinefunction(body) or inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise UsageError(f"The body of {name} would never run. Make it a plain function, without async or yield.")
+        body_parameters = bind(body, f"the body of {name}", rows.columns, RESERVED if fixture else ["rng"])
+        setup_parameters = (
+            bind(fixture.setup, f"{type(fixture).__name__}.setup", rows.columns, ["rng"]) if fixture else {}
+        )
+        for column in rows.columns:
+            if parameter_name(column) not in body_parameters | setup_parameters:
+                raise UsageError(
+                    f"Nothing in {name} takes the column {column}, so its rows would repeat one case. "
+                    f"Add the parameter `{parameter_name(column)}`, or drop the column."
+                )
+        declarations = _importing_module()
+        code = getattr(inspect.unwrap(body), "__code__", None)
+        declarations.tests.append(
+            Test(
+                name="/".join([*declarations.open_suites, name]),
+                mode=mode,
+                dataset=rows,
+                body=body,
+                fixture=fixture,
+                expected_failure=expected_failure,
+                disabled=disabled,
+                timeout=timeout,
+                file=file,
+                line=line,
+                body_parameters=body_parameters,
+                setup_parameters=setup_parameters,
+                body_asserts=code is not None and _asserts(code),
+            )
+        )
+        return body
+
+    return declare
+
+
+# Their names would make pytest collect them from every module that imports them.
+test_suite.__test__ = test_case.__test__ = False  # type: ignore[attr-defined]
+
+
+def declared_in(module: ModuleType) -> list[Test]:
+    declarations: _Declarations = vars(module).get(_DECLARATIONS, _Declarations())
+    return declarations.tests
+
+
+def _importing_module() -> _Declarations:
+    """A shared function declares into the module that calls it, so look for the nearest module-level code."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    declarations: _Declarations = frame.f_globals.setdefault(_DECLARATIONS, _Declarations())
+    return declarations
+
+
+def _asserts(code: CodeType) -> bool:
+    """Whether the code holds an `assert` statement or names an `assert*` function."""
+    for instruction in dis.get_instructions(code):
+        operation, operand = instruction.opname, instruction.argrepr
+        if operation == "LOAD_ASSERTION_ERROR" or (operation, operand) == ("LOAD_COMMON_CONSTANT", "AssertionError"):
+            return True
+        loads_name = operation in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPORT_FROM")
+        if loads_name and instruction.argval.startswith("assert"):
+            return True
+    return any(_asserts(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def _check_name(function: str, name: str) -> None:
+    if not (isinstance(name, str) and name and name.isprintable() and "@" not in name):
+        raise UsageError(f'{function} takes a name on one line, without "@", as in {function}("Small"); got {name!r}.')
+
+
+def _check_options(mode: object, dataset: object, fixture: object, timeout: object, **reasons: object) -> None:
+    if not isinstance(mode, DatasetMode):
+        raise UsageError(f"The mode comes second, as in test_case(name, DatasetMode.ALL, dataset); got {mode!r}.")
+    if not isinstance(dataset, Dataset | None):
+        raise UsageError(f'dataset should be a dataset, such as make("Size", [1, 2]); got {dataset!r}.')
+    if not isinstance(fixture, Fixture | None):
+        raise UsageError(f"fixture should be an instance of a Fixture, as in fixture=MyFixture(); got {fixture!r}.")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise UsageError(f"timeout should be a number of seconds above 0; got {timeout!r}.")
+    for option, reason in reasons.items():
+        if reason is not None and not (isinstance(reason, str) and reason):
+            raise UsageError(f'{option} takes the reason, as in {option}="overflows in F16"; got {reason!r}.')

@@ -1,0 +1,46 @@
+"""Modes, log levels and the outcomes of a case."""
+
+from enum import Enum, IntEnum, StrEnum
+
+
+class DatasetMode(Enum):
+    """When a case runs, and which cases a run takes."""
+
+    DISABLED = 0
+    PRECOMMIT = 1
+    NIGHTLY = 2
+    ALL = 3
+
+    def selects(self, declared: "DatasetMode") -> bool:
+        return self is declared or bool(self.value & declared.value)
+
+
+class LogLevel(IntEnum):
+    """How much a run prints. Each level includes those before it, and none changes a result."""
+
+    NONE = 0
+    CONFIG = 1
+    TESTS = 2
+    ERRORS = 3
+    DEBUG = 4
+    MEASUREMENTS = 5
+    ALL = 6
+
+
+class Outcome(StrEnum):
+    """The `status` of a result."""
+
+    SUCCESS = "SUCCESS"
+    EXPECTED_FAILURE = "EXPECTED_FAILURE"
+    SKIPPED = "SKIPPED"
+    DISABLED = "DISABLED"
+    FLAKY = "FLAKY"
+    FAILED = "FAILED"
+    CRASHED = "CRASHED"
+    TIMEOUT = "TIMEOUT"
+    UNEXPECTED_PASS = "UNEXPECTED_PASS"
+
+
+BROKEN = frozenset({Outcome.FAILED, Outcome.CRASHED, Outcome.TIMEOUT})
+FAILING = BROKEN | {Outcome.UNEXPECTED_PASS}
+NOT_RUN = frozenset({Outcome.SKIPPED, Outcome.DISABLED})

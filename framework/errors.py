@@ -1,0 +1,5 @@
+"""The one error that is shown as a message, with no traceback."""
+
+
+class UsageError(Exception):
+    """Something that the user can mend. The text names the cause and the fix."""

@@ -1,0 +1,52 @@
+"""What `--log-level` prints: ACL's lines, a case at a time."""
+
+from ..enums import FAILING, LogLevel, Outcome
+from ..records import Header, Result
+from .console import error_messages
+from .screen import Screen
+
+
+def header_entries(header: Header) -> dict[str, str]:
+    return {
+        "Version": f"kerncheck {header.version}",
+        "CommandLine": header.command_line,
+        "Seed": str(header.seed),
+        **{f"Device {backend}": device for backend, device in header.devices.items()},
+        "Iterations": str(header.settings["iterations"]),
+        "Dataset mode": header.selection["mode"].upper(),
+    }
+
+
+def infos(result: Result) -> list[str]:
+    return [f"{result.status}: {result.reason}"] if result.reason else []
+
+
+class AclLog:
+    def __init__(self, screen: Screen, header: Header, level: LogLevel, rerun: bool) -> None:
+        self._screen = screen
+        self._header = header
+        self._level = level
+        self._rerun = rerun
+
+    def print_header(self) -> None:
+        if self._level >= LogLevel.CONFIG:
+            for key, value in header_entries(self._header).items():
+                self._screen.line(f"{key} = {value}", "blue")
+
+    def print_case(self, result: Result) -> None:
+        screen, level = self._screen, self._level
+        if result.status is Outcome.DISABLED:
+            return
+        if level >= LogLevel.TESTS:
+            screen.line(f"Running [{result.id}] '{result.name}'", "green")
+        levels = [failure.level for failure in result.failures] or [LogLevel.ERRORS]
+        messages = [
+            text for text, shown_from in zip(error_messages(result), levels, strict=False) if level >= shown_from
+        ]
+        for message in messages:
+            screen.line(f"{'ERROR' if result.status in FAILING else 'EXPECTED ERROR'}: {message}", "red")
+        if level >= LogLevel.DEBUG:
+            for message in infos(result):
+                screen.line(f"INFO: {message}", "red")
+        if self._rerun and result.status in FAILING and level >= LogLevel.ERRORS:
+            screen.line(f"Rerun: {self._header.rerun_command(result.name)}", "cyan")

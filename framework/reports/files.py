@@ -1,0 +1,39 @@
+"""Writing report files."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from ..errors import UsageError
+
+
+def check_writable(paths: Mapping[str, Path]) -> None:
+    """Find a bad path before the run, and without touching what an earlier run left there."""
+    options: dict[Path, str] = {}
+    for option, path in paths.items():
+        if (other := options.setdefault(path.resolve(), option)) != option:
+            raise UsageError(f"{other} and {option} both name {path}. Give each its own file.")
+        with explained(f"{option}: cannot write {path}"):
+            if path.exists():
+                os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK))
+            else:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=path.parent).close()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    with explained(f"Cannot write {path}"), path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        yield file
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{error.filename} is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"{action}: {cause}. Choose another path, or mend this one.") from None

@@ -1,0 +1,54 @@
+"""What is shown while cases run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ..enums import FAILING
+from ..records import Result
+
+Listener = Callable[[Result], None]
+
+
+@contextmanager
+def progress_bar(total: int, setback: str) -> Iterator[Callable[[bool], None]]:
+    """On a terminal's standard error. Call the function after each step, with whether it was a setback."""
+    from rich.console import Console  # only a terminal is worth the time that these imports take
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", style="red")
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=total)
+        setbacks = 0
+
+        def advance(is_setback: bool) -> None:
+            nonlocal setbacks
+            setbacks += is_setback
+            progress.update(task, advance=1, description=f"{setbacks} {setback}" if setbacks else "")
+
+        yield advance
+
+
+@contextmanager
+def case_progress(total: int) -> Iterator[Listener]:
+    with progress_bar(total, "failed") as advance:
+        yield lambda result: advance(result.status in FAILING)
+
+
+@contextmanager
+def in_order(ids: Sequence[int], listener: Listener) -> Iterator[Listener]:
+    """Hold results back until those before them have come."""
+    early: dict[int, Result] = {}
+    position = 0
+
+    def receive(result: Result) -> None:
+        nonlocal position
+        early[result.id] = result
+        while position < len(ids) and ids[position] in early:
+            listener(early.pop(ids[position]))
+            position += 1
+
+    try:
+        yield receive
+    finally:
+        for case_id in sorted(early):
+            listener(early[case_id])

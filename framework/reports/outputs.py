@@ -1,0 +1,100 @@
+"""Which reports go where."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from ..enums import LogLevel
+from ..records import Header, Result
+from ..run.results_file import Results
+from . import console
+from .acl_log import AclLog
+from .files import writing
+from .json_report import write_json
+from .live import Listener, case_progress, in_order
+from .screen import Screen
+from .tally import PASSED, Tally
+
+
+@dataclass(frozen=True)
+class Outputs:
+    log_level: LogLevel | None = None
+    log_format: str = "pretty"
+    log_file: Path | None = None
+    json_file: Path | None = None
+    pretty_file: Path | None = None
+    pretty_console: bool = False
+    color_output: bool | None = None
+    rerun_cmd: bool = True
+
+    def files(self) -> dict[str, Path]:
+        paths = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
+        return {f"--{name.replace('_', '-')}": path for name, path in paths.items()}
+
+    @contextmanager
+    def live(self, header: Header, ids: Sequence[int]) -> Iterator[Listener]:
+        """Print the header, and give the function to call with each result."""
+        screen = self._screen(sys.stdout)
+        if self._pretty_on_console and self.log_level is not None:
+            log = AclLog(screen, header, self.log_level, self.rerun_cmd)
+            log.print_header()
+
+            def print_case(result: Result) -> None:
+                log.print_case(result)
+                screen.flush()
+
+            with in_order(ids, print_case) as listener:
+                yield listener
+            return
+        if self._pretty_on_console:
+            console.print_header(screen, header)
+            screen.flush()
+        with case_progress(len(ids)) if sys.stderr.isatty() else nullcontext(lambda result: None) as listener:
+            yield listener
+
+    def write(self, results: Results, seconds: float | None = None, *, after_live: bool = False) -> int:
+        """Write every report, and return the exit code that the results call for."""
+        tally = Tally(results, results.header.selection["count"])
+        summary = tally.summary(tally.seconds if seconds is None else seconds)
+        main_file = self.log_file if self.log_format != "none" else None
+        for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
+            with writing(path) if path else nullcontext() as file:
+                if file and format == "json":
+                    write_json(file, results.header, results)
+                elif file:
+                    self._print_pretty(Screen(file), results, tally, after_live=False)
+                    self._print_summary(Screen(file), summary, tally)
+
+        json_on_console = self.log_format == "json" and not self.log_file
+        if self._pretty_on_console:
+            self._print_pretty(self._screen(sys.stdout), results, tally, after_live)
+        if json_on_console:
+            write_json(sys.stdout, results.header, results)
+        self._print_summary(self._screen(sys.stderr if json_on_console else sys.stdout), summary, tally)
+        return tally.exit_code
+
+    @property
+    def _pretty_on_console(self) -> bool:
+        return self.pretty_console or (self.log_format == "pretty" and not self.log_file)
+
+    def _screen(self, stream: TextIO) -> Screen:
+        return Screen(stream, stream.isatty() if self.color_output is None else self.color_output)
+
+    def _print_pretty(self, screen: Screen, results: Results, tally: Tally, after_live: bool) -> None:
+        if self.log_level is None:
+            if not after_live:
+                console.print_header(screen, results.header)
+            console.print_findings(screen, results.header, results, tally, self.rerun_cmd)
+        elif not after_live:
+            log = AclLog(screen, results.header, self.log_level, self.rerun_cmd)
+            log.print_header()
+            for result in results:
+                log.print_case(result)
+
+    def _print_summary(self, screen: Screen, summary: list[str], tally: Tally) -> None:
+        if self.log_level is not LogLevel.NONE:
+            for line in summary:
+                screen.line(line, "bold green" if tally.exit_code == PASSED else "bold red")

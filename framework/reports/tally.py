@@ -1,0 +1,59 @@
+"""Counts of outcomes, the summary and the exit code."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..enums import FAILING, NOT_RUN, Outcome
+from ..records import Result
+
+PASSED, FAILED, BAD_INPUT, NOTHING_RAN, INTERRUPTED = 0, 1, 2, 5, 130
+
+# Outcomes that ACL's summary line has no word for.
+_BESIDES = {
+    Outcome.SKIPPED: "skipped",
+    Outcome.FLAKY: "flaky (counted as passed)",
+    Outcome.UNEXPECTED_PASS: "passed unexpectedly (counted as failed)",
+    Outcome.TIMEOUT: "timed out (counted as crashed)",
+}
+
+
+class Tally:
+    def __init__(self, results: Iterable[Result], selected: int) -> None:
+        self.counts: Counter[Outcome] = Counter()
+        self.skips: Counter[str] = Counter()
+        self.failing_tests: set[str] = set()
+        self.seconds = 0.0
+        for result in results:
+            self.counts[result.status] += 1
+            self.seconds += result.seconds
+            if result.status is Outcome.SKIPPED:
+                self.skips[result.reason] += 1
+            elif result.status in FAILING:
+                self.failing_tests.add(result.test)
+        self.missing = selected - self.counts.total()
+
+    @property
+    def exit_code(self) -> int:
+        if self.failing_tests or self.missing:
+            return FAILED
+        return PASSED if self.counts.keys() - NOT_RUN else NOTHING_RAN
+
+    def summary(self, seconds: float) -> list[str]:
+        count = self.counts
+        lines = [
+            f"Executed {count.total()} test(s) ({count[Outcome.SUCCESS] + count[Outcome.FLAKY]} passed, "
+            f"{count[Outcome.EXPECTED_FAILURE]} expected failures, "
+            f"{count[Outcome.FAILED] + count[Outcome.UNEXPECTED_PASS]} failed, "
+            f"{count[Outcome.CRASHED] + count[Outcome.TIMEOUT]} crashed, "
+            f"{count[Outcome.DISABLED]} disabled) in {int(seconds)} second(s)"
+        ]
+        if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
+            lines.append(f"Of these: {', '.join(besides)}.")
+        if self.missing:
+            lines.append(f"Incomplete: {self.missing} selected case(s) have no result.")
+        elif self.exit_code == NOTHING_RAN:
+            cause = (
+                "every case was skipped or disabled" if count else "no case is selected (see --mode and the filters)"
+            )
+            lines.append(f"Nothing ran: {cause}.")
+        return lines

@@ -1,0 +1,1 @@
+"""Select cases, execute them and store their results."""

@@ -1,0 +1,111 @@
+"""Which cases a command takes."""
+
+import difflib
+import re
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..declare.catalog import Catalog
+from ..enums import DatasetMode
+from ..errors import UsageError
+
+MAX_CASES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    mode: str = "precommit"
+    filter: str | None = None
+    filter_id: str | None = None
+    exclude: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Found now, so that a slip in a flag does not wait for the suites to load.
+        _compiled("--filter", self.filter or "")
+        for pattern in self.exclude:
+            _compiled("--exclude", pattern)
+        parse_ids(self.filter_id)
+
+    def ids(self, catalog: Catalog) -> Sequence[int]:
+        """The selected ids, ascending."""
+        candidates = self._candidates(catalog)
+        if (count := sum(map(len, candidates))) > MAX_CASES:
+            raise UsageError(
+                f"A run looks at no more than {MAX_CASES:,} cases, and this one has {count:,}. "
+                "Narrow it with a path, --mode, --filter-id or --case."
+            )
+        return array("q", self._matching(catalog, candidates))
+
+    def stream(self, catalog: Catalog) -> Iterator[int]:
+        """The same ids one at a time, with no limit."""
+        return self._matching(catalog, self._candidates(catalog))
+
+    def _candidates(self, catalog: Catalog) -> list[Sequence[int]]:
+        """All that can be decided without naming a case."""
+        wanted = parse_ids(self.filter_id)
+        if self.cases:
+            named = sorted({_id_of(name, catalog) for name in self.cases})
+            return [[case_id for case_id in named if any(case_id in span for span in wanted)]]
+        mode = DatasetMode[self.mode.upper()]
+        return [
+            range(max(ids.start, span.start), min(ids.stop, span.stop))
+            for test, ids in catalog.tests()
+            if mode.selects(test.mode)
+            for span in wanted
+        ]
+
+    def _matching(self, catalog: Catalog, candidates: list[Sequence[int]]) -> Iterator[int]:
+        include, exclude = re.compile(self.filter or ""), [re.compile(pattern) for pattern in self.exclude]
+        for ids in candidates:
+            if not (self.filter or exclude):
+                yield from ids
+                continue
+            for case_id in ids:
+                name = catalog.case(case_id).name
+                if include.search(name) and not any(pattern.search(name) for pattern in exclude):
+                    yield case_id
+
+
+def parse_ids(text: str | None) -> list[range]:
+    """`3,7`, `3-7`, `3,...,7`, `...,7` or `3,...`, as ascending ranges that do not overlap."""
+    if text is None:
+        return [range(sys.maxsize)]
+    spans: list[range] = []
+    for token in re.sub(r"(^|,)\s*\.\.\.\s*(,|$)", "…", text).split(","):
+        numbers = re.fullmatch(r"\s*(?:(\d{1,19})(?:\s*-\s*(\d{1,19}))?|(\d{0,19})(?:\s*…\s*(\d{0,19}))+)\s*", token)
+        if not numbers:
+            raise UsageError(f"--filter-id: cannot read {text!r}. Write ids and ranges, as in 3,7 or 3-7 or 3,...,7.")
+        first = int(numbers[1] or numbers[3] or 0)
+        last = int(numbers[2] or numbers[1] or numbers[4] or sys.maxsize)
+        if last < first:
+            raise UsageError(f"--filter-id: the range from {first} to {last} is empty. Put the smaller id first.")
+        spans.append(range(first, last + 1))
+    merged: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if merged and span.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
+        else:
+            merged.append(span)
+    return merged
+
+
+def _compiled(option: str, pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise UsageError(
+            f"{option}: {pattern!r} is not a regular expression: {error}. "
+            "Escape special characters with a backslash, or give an exact name to --case."
+        ) from None
+
+
+def _id_of(name: str, catalog: Catalog) -> int:
+    if (case_id := catalog.find(name)) is not None:
+        return case_id
+    first_cases = {test.name: ids[0] for test, ids in catalog.tests()}
+    similar = difflib.get_close_matches(name.partition("@")[0], first_cases, n=1)
+    example = f" A similar one is {catalog.case(first_cases[similar[0]]).name!r}." if similar else ""
+    raise UsageError(f"--case: no case is named {name!r}.{example} `kerncheck list --mode=all` prints the names.")

@@ -1,0 +1,19 @@
+"""One pure NumPy function for each operator, on NCHW arrays. None shares code with the operator that it judges."""
+
+from .col2im import col2im
+from .pooling_layer import pooling_layer
+from .prior_box_layer import prior_box_layer
+from .quantization import dequantize, quantize
+from .roi_pooling_layer import roi_pooling_layer
+from .scale import scale, scale_valid_region
+
+__all__ = [
+    "col2im",
+    "dequantize",
+    "pooling_layer",
+    "prior_box_layer",
+    "quantize",
+    "roi_pooling_layer",
+    "scale",
+    "scale_valid_region",
+]

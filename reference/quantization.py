@@ -1,0 +1,38 @@
+"""Between stored elements and the float32 in which references compute."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kerncheck.core import QuantizationInfo
+
+Array = NDArray[Any]
+
+
+def dequantize(values: Array, info: QuantizationInfo) -> Array:
+    return (values.astype(np.float32) - np.float32(info.offset)) * np.float32(info.scale)
+
+
+def quantize(values: Array, info: QuantizationInfo, dtype: DTypeLike = np.uint8) -> Array:
+    """Halves round away from zero, and the result saturates."""
+    limits = np.iinfo(np.dtype(dtype).name)
+    steps = round_half_away(values.astype(np.float32, copy=False) / np.float32(info.scale))
+    codes: Array = np.clip(steps + info.offset, limits.min, limits.max)
+    return codes.astype(dtype)
+
+
+def round_half_away(values: Array) -> Array:
+    """In float64, where adding a half to a float32 is exact."""
+    wide = values.astype(np.float64)
+    rounded: Array = np.trunc(wide + np.copysign(0.5, wide))
+    return rounded
+
+
+def to_real(values: Array, info: QuantizationInfo | None) -> Array:
+    return dequantize(values, info) if info else values.astype(np.float32, copy=False)
+
+
+def to_stored(values: Array, dtype: DTypeLike, info: QuantizationInfo | None) -> Array:
+    """Plain integers are truncated."""
+    return quantize(values, info, dtype) if info else values.astype(dtype, copy=False)

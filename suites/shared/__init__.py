@@ -1,0 +1,1 @@
+"""Declarations that several suites make, each with its own operator."""

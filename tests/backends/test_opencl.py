@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+
+from kerncheck.backends.opencl import CLPoolingLayer, Kernel, backend, inout, local, output
+from kerncheck.core import DataLayout, DataType, PaddingSize, PoolingLayerInfo, PoolingType, TensorInfo, TensorShape
+from kerncheck.framework import validate
+from kerncheck.framework.errors import UsageError
+
+X = np.arange(8, dtype=np.float32)
+
+
+def kernel(body, parameters="global float *x, global float *y", **options):
+    return Kernel.from_source(f"kernel void k({parameters}) {{ int i = get_global_id(0); {body} }}", "k", **options)
+
+
+@pytest.mark.parametrize("dtype", ["float", "int", "uchar"])
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("if (i < 5) y[i] = x[i];", "of them were never written"),
+        ("y[i] = x[i]; y[i + 8] = x[i + 8];", "wrote past the end of `y`"),
+        ("y[i] = x[i]; y[i + 8] *= 2;", "wrote past the end of `y`"),
+        ("y[i] = x[i]; y[i - 8] = 0;", "wrote before the start of `y`"),
+        ("y[i] = x[i]; if (i == 3) x[i] = 9;", r"changed its input `x`: 1 element\(s\), the first at \[3\]"),
+    ],
+)
+def test_memory_faults_are_caught_each_with_its_own_message(dtype, body, message):
+    x = X.astype({"float": np.float32, "int": np.int32, "uchar": np.uint8}[dtype])
+    y = output(8, x.dtype)
+    with pytest.raises(AssertionError, match=message):
+        kernel(body, f"global {dtype} *x, global {dtype} *y")(x, y, global_size=8)
+        validate(y, x)
+    assert x[3] == 3
+
+
+def test_numbers_take_the_declared_type():
+    y = output(5, np.float32)
+    parameters = "global float *y, uchar a, long b, float c, int3 d, Size e"
+    source = f"typedef ushort Size; kernel void k({parameters}) {{ vstore4((float4)(a, b, c, d.z), 0, y); y[4] = e; }}"
+    Kernel.from_source(source, "k")(y, 200, -(2**40), 3, (1, 2, 7), np.uint16(9), global_size=1)
+    assert y.tolist() == [200, -(2**40), 3, 7, 9]
+    with pytest.raises(UsageError, match=r"`Size e`.*NumPy scalar"):
+        Kernel.from_source(source, "k")(y, 200, 1, 3, (1, 2, 7), 9, global_size=1)
+
+
+@pytest.mark.parametrize("element", ["float4", "uchar", "void", "Pair"])
+def test_what_a_pointer_accepts(element):
+    source = f"typedef struct {{ int a, b; }} Pair; kernel void k(global {element} *x) {{ *(global float *)x = 5; }}"
+    x = inout(X)
+    Kernel.from_source(source, "k")(x, global_size=1)
+    assert (x[0], X[0]) == (5, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sizes", "message"),
+    [
+        ((X,), {}, r"takes 2 arguments, not 1. `n` is missing"),
+        ((X.astype(float), 1), {}, r"Argument 1 of k, `float\* x`, needs float32 elements, and got float64"),
+        (([1.0], 1), {}, "needs a NumPy array"),
+        ((X, 1.5), {}, "`int n`, needs one integer"),
+        ((X, X), {}, "got an array"),
+        ((X, 2**31), {}, "cannot hold"),
+        ((X, 1), {"global_size": 0}, "above 0"),
+        ((X, 1), {"local_size": 3}, "a multiple of local_size"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, sizes, message):
+    with pytest.raises(UsageError, match=message):
+        kernel("", "global float *x, int n")(*arguments, **{"global_size": 8, **sizes})
+
+
+def test_local_memory_views_and_several_outputs():
+    reverse = kernel(
+        "tile[get_local_id(0)] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = tile[3 - get_local_id(0)]; z[i] = i;",
+        "global const float *x, global float *y, global int *z, local float *tile",
+    )
+    y, z = output((8, 2), np.float32), output(8, np.int32)
+    reverse(X[::-1], y[:, 1], z, local(4, np.float32), global_size=8, local_size=4)
+    assert (y[:, 1].tolist(), z.tolist()) == ([4, 5, 6, 7, 0, 1, 2, 3], list(range(8)))
+    assert np.isnan(y[:, 0]).all()
+
+
+def test_a_kernel_that_does_not_compile_gives_the_compiler_s_log(project):
+    project.write("kernel void k(global float *y)\n{\n    y[0] = oops;\n}", "k.cl")
+    result = project.body("""
+        from kerncheck.backends.opencl import Kernel
+        Kernel("k.cl", "k", defines={"N": 4})(np.ones(1, np.float32), global_size=1)
+    """)
+    assert result.status == "CRASHED"
+    for part in "-DN=4", "k.cl:3", "oops":
+        assert part in result.failures[0].text
+    assert "Traceback" not in result.failures[0].text
+
+
+def test_a_missing_kernel_or_file_is_named():
+    with pytest.raises(UsageError, match="It has: k"):
+        Kernel.from_source("kernel void k() {}", "other")(global_size=1)
+    with pytest.raises(UsageError, match=r"Cannot read the kernel .*nowhere\.cl"):
+        Kernel("nowhere.cl", "k")(global_size=1)
+
+
+def test_a_missing_extension_skips_the_case(project):
+    result = project.body("""
+        from kerncheck.backends.opencl import Kernel
+        source = "#pragma OPENCL EXTENSION cl_future : enable\\nkernel void k() { future(); }"
+        Kernel.from_source(source, "k")(global_size=1)
+    """)
+    assert (result.status, result.reason) == ("SKIPPED", "The OpenCL device lacks cl_future.")
+
+
+def test_an_edit_to_a_kernel_or_a_header_is_never_hidden(project):
+    project.write('#pragma once\n#include "inner.h"\n', "include/outer.h")
+    text = '/*\n#include "outer.h"\n*/\n#include <outer.h>\nkernel void k(global int *y) { *y = N * FACTOR + 0; }'
+    sums = Kernel(project.write(text, "k.cl"), "k", include_dirs=[project.folder / "include"])
+    y, seen = output(1, np.int32), []
+    for number, last_term, factor in (1, 0, 1), (2, 0, 1), (2, 5, 1), (2, 5, 10):
+        project.write(f'#include "outer.h"\n#define N {number}', "include/inner.h")
+        project.write(text.replace("+ 0", f"+ {last_term}"), "k.cl")
+        sums(y, global_size=1, defines={"FACTOR": factor})
+        seen.append(int(y[0]))
+    assert seen == [1, 2, 7, 25]
+
+
+def test_a_cached_build_keeps_its_signature_and_a_damaged_one_is_replaced(tmp_path, monkeypatch):
+    backend.require_device()
+    monkeypatch.setenv("KERNCHECK_CACHE", str(tmp_path))
+    for damage in False, True, False:
+        with pytest.raises(UsageError, match=r"`float\* y`, needs float32"):
+            kernel("y[i] = x[i];")(X, output(8, np.int32), global_size=8)
+        (entry,) = (tmp_path / "opencl").iterdir()
+        assert entry.stat().st_size > 100
+        if damage:
+            entry.write_bytes(b"")
+
+
+def test_configure_fills_in_the_output_and_allocate_fixes_it():
+    source = backend.tensor(TensorInfo(TensorShape(2, 4, 1), DataType.F32, DataLayout.NHWC, padding=PaddingSize(1, 2)))
+    pooled, operator = backend.tensor(), CLPoolingLayer()
+    operator.configure(source, pooled, PoolingLayerInfo(PoolingType.MAX))
+    assert pooled.info == TensorInfo(TensorShape(2), DataType.F32, DataLayout.NHWC)
+    with pytest.raises(UsageError, match="allocate"):
+        operator.run()
+    source.allocate(X.reshape(2, 1, 4))
+    pooled.allocate()
+    assert not pooled.info.is_resizable
+    with pytest.raises(AssertionError, match="never written"):
+        validate(pooled, np.float32([[[3]], [[7]]]))
+    operator.run()
+    assert validate(pooled, np.float32([[[3]], [[7]]]))
+    with pytest.raises(AssertionError, match="shapes differ"):
+        validate(pooled, np.float32([3, 7]))
+    with pytest.raises(ValueError, match="output_shape"):
+        operator.configure(source, source, PoolingLayerInfo(PoolingType.MAX))
+
+
+def test_devices_says_which_work(project):
+    run = project.cli("devices")
+    assert run.returncode == 0
+    assert len([line for line in run.stdout.splitlines() if line.startswith("opencl:") and "default" in line]) == 1

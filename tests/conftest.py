@@ -1,0 +1,103 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from kerncheck.framework.attempt import Skipped
+from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.run.execute import execute
+from kerncheck.framework.settings import Settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SCRIPTS = Path(sys.executable).parent
+PRELUDE = "import os, sys, time; import numpy as np; from kerncheck.core import *; from kerncheck.framework import *\n"
+
+
+def missing(what):
+    """CI installs everything, so there a missing tool is a fault."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture(scope="session")
+def needs():
+    def check(present, what):
+        if not present:
+            missing(f"needs {what}")
+        return present
+
+    return check
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Skipped as skipped:
+        missing(str(skipped))
+
+
+@dataclass
+class Project:
+    """A user's folder."""
+
+    folder: Path
+
+    def write(self, source, name="suite.py"):
+        """Line 1 of a Python file imports the public API, and `source` starts on line 2."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = textwrap.dedent(source).lstrip("\n")
+        path.write_text(PRELUDE + text if name.endswith(".py") else text)
+        return path
+
+    def execute(self, source, **options):
+        """The results of all cases, run in this process."""
+        catalog = collect([str(self.write(source))])
+        return [execute(catalog.case(case_id), Settings(**options)) for case_id in range(len(catalog))]
+
+    def body(self, source, **options):
+        """The result of one case with this body, which starts on line 4."""
+        body = textwrap.indent(textwrap.dedent(source).lstrip("\n"), "    ")
+        return self.execute(f'@test_case("Case")\ndef _(rng):\n{body}\n', **options)[0]
+
+    def start(self, command, env=None, **options):
+        environment = {**os.environ, "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", **(env or {})}
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+        return subprocess.Popen(command, cwd=self.folder, env=environment, **streams)
+
+    def shell(self, command, env=None, **options):
+        process = self.start(["sh", "-c", command] if isinstance(command, str) else command, env, **options)
+        try:
+            output, errors = process.communicate(timeout=600)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+    def cli(self, *arguments, **options):
+        """The installed command."""
+        return self.shell(["kerncheck", *map(str, arguments)], **options)
+
+    def stored(self, name=".kerncheck/last.jsonl"):
+        header, *records = map(json.loads, (self.folder / name).read_text().splitlines())
+        return header, records
+
+    def statuses(self, name=".kerncheck/last.jsonl"):
+        return {record["name"]: record["status"] for record in self.stored(name)[1]}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield Project(tmp_path)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
