@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .backend import KernelBackend
 
 _FILLER_ELEMENTS = 1 << 14
+_ALIGNMENT = 256
 
 
 class Allocation:
@@ -39,18 +40,18 @@ class Allocation:
         self._image[self._end :] = filler[self._start : 2 * self._start]
         if size > values.size:
             self._image[self._start : self._end] = np.resize(filler, self._end - self._start)
+        self.values = self._find_values()  # as of the last launch
         self.values[...] = values
         self.buffer = backend.upload(self._image)
 
-    @property
-    def values(self) -> Array:
-        """As of the last launch."""
+    def _find_values(self) -> Array:
         return self._view(self._image[self._start : self._end].view(self._dtype).reshape(self._shape))
 
     def read_back(self, name: str, writable: bool) -> Iterator[Failure]:
         """Fetch what a launch has left, and yield what it should not have done to the argument `name`."""
         old_image, old_values = self._image, self.values
         self._image = self.buffer.download()
+        self.values = self._find_values()
         for place, band in ("before the start", slice(self._start)), ("past the end", slice(self._end, None)):
             if self._image[band].tobytes() != old_image[band].tobytes():
                 touched = np.flatnonzero(self._image[band] != old_image[band]) + (band.start or 0) - self._start
@@ -68,6 +69,15 @@ class Allocation:
                 f"{list(map(int, first))}, from {old_values[first]!s} to {self.values[first]!s}. "
                 "If that is meant, pass inout(array).",
             )
+
+
+def aligned_copy(image: Array) -> Array:
+    """For devices that work in the host's memory. It is aligned for any vector type."""
+    spare = np.empty(image.size + _ALIGNMENT, np.uint8)
+    start = -spare.__array_interface__["data"][0] % _ALIGNMENT
+    copy = spare[start : start + image.size]
+    copy[:] = image
+    return copy
 
 
 def _filler(dtype: np.dtype[Any], seed: int) -> Array:

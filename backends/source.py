@@ -1,5 +1,7 @@
 """Kernel source with its includes pasted in, so that its text alone decides whether a cached build is still good."""
 
+import functools
+import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +29,8 @@ class Fragment:
     @classmethod
     def of_file(cls, file: str) -> "Fragment":
         try:
-            return cls(file, 1, Path(file).read_text(encoding="utf-8-sig", errors="replace"))
+            with io.FileIO(file) as stream:  # read before every launch, so without the layers of a text file
+                return cls(file, 1, _decoded(stream.readall()))
         except OSError as error:
             raise UsageError(
                 f"Cannot read the kernel {file}: {error.strerror}. A relative path starts at the suite file's folder."
@@ -90,6 +93,11 @@ class Includer:
             )
         folders = [Path(including_file).parent, *self._include_dirs] if spelling[0] == '"' else self._include_dirs
         return next((str(path.resolve()) for folder in folders if (path := folder / spelling[1:-1]).is_file()), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _decoded(content: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
 
 
 def _c_line_directive(piece: Fragment) -> str:

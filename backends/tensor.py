@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kerncheck.core import DataLayout, PaddingSize, TensorInfo
+from kerncheck.core import DataLayout, PaddingSize, TensorInfo, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.checks.operands import DeviceTensor
@@ -36,14 +36,14 @@ class Tensor(DeviceTensor):
         if values is None:
             self.poison_seed = attempt.active().next_noise_seed()
             values = poison(shape, dtype, self.poison_seed)
-        elif values.dtype != dtype or info.shape.from_array_shape(values.shape) != info.logical_shape:
+        elif values.dtype != dtype or TensorShape.from_array_shape(values.shape) != info.logical_shape:
             raise UsageError(f"The tensor holds {dtype}{list(shape)}; got {values.dtype}{list(values.shape)}.")
         stored_shape = info.padded_shape.to_array_shape()
         self._allocation = Allocation(self.backend, values.reshape(shape), stored_shape, lambda a: _logical(info, a))
         self.info = info.replace(is_resizable=False)
 
     def read(self) -> Array:
-        values = self.allocation.values
+        values = self.allocation.values.view()
         values.flags.writeable = False  # the next launch is checked against them
         return values
 
@@ -81,4 +81,4 @@ class Tensor(DeviceTensor):
 def _logical(info: TensorInfo, stored: Array) -> Array:
     top, left = info.padding.top, info.padding.left
     values = stored[..., top : top + info.shape[1], left : left + info.shape[0]]
-    return np.moveaxis(values, -1, -3) if info.data_layout is DataLayout.NHWC else values
+    return values.swapaxes(-1, -2).swapaxes(-2, -3) if info.data_layout is DataLayout.NHWC else values

@@ -17,6 +17,9 @@ class PaddingSize(Record):
         if min(self.top, self.right, self.bottom, self.left) < 0:
             raise ValueError(f"padding cannot be negative; got {self}")
 
+    def __bool__(self) -> bool:
+        return bool(self.top or self.right or self.bottom or self.left)
+
     def __or__(self, other: "PaddingSize") -> "PaddingSize":
         """The smallest padding that holds both."""
         return PaddingSize(*map(max, astuple(self), astuple(other)))

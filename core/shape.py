@@ -19,7 +19,7 @@ class TensorShape:
 
     def __init__(self, *dimensions: int) -> None:
         try:
-            extents = [operator.index(extent) for extent in dimensions]
+            extents = list(map(operator.index, dimensions))
         except TypeError:
             raise TypeError(f"TensorShape takes integers, as in TensorShape(27, 13, 2); got {dimensions}") from None
         if len(extents) > MAX_DIMENSIONS or min(extents, default=0) < 0:
@@ -34,7 +34,7 @@ class TensorShape:
 
     def to_array_shape(self, ndim: int = 4) -> tuple[int, ...]:
         """The shape in NumPy's order, with leading 1s up to `ndim` axes."""
-        return tuple(self[dimension] for dimension in reversed(range(max(ndim, len(self)))))
+        return (self[ndim],) * (ndim - len(self.dimensions)) + self.dimensions[::-1]
 
     def to_layout(self, layout: DataLayout) -> "TensorShape":
         """How a tensor of this logical (w, h, c, n) shape is stored in `layout`."""

@@ -1,6 +1,7 @@
 """All that is known of a tensor but its values."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .enums import DataLayout, DataType
 from .padding import PaddingSize
@@ -36,16 +37,16 @@ class TensorInfo(Record):
     def is_empty(self) -> bool:
         return not self.shape.dimensions
 
-    @property
+    @cached_property
     def logical_shape(self) -> TensorShape:
         """The shape as (w, h, c, n), whatever the layout."""
         return self.shape.from_layout(self.data_layout)
 
-    @property
+    @cached_property
     def padded_shape(self) -> TensorShape:
         """The shape of the memory that the tensor takes."""
         shape, padding = self.shape, self.padding
-        if self.is_empty:
+        if self.is_empty or not padding:
             return shape
         return TensorShape(
             padding.left + shape[0] + padding.right, padding.top + shape[1] + padding.bottom, *shape.dimensions[2:]

@@ -9,6 +9,7 @@ from kerncheck.framework import skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
+from ..allocation import aligned_copy
 from ..backend import Buffer
 
 
@@ -40,12 +41,16 @@ class Context:
         self.rounds_division_on_request = bool(
             device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         )
+        self._is_gpu = _is_gpu(device)
         self._largest_buffer = device.max_mem_alloc_size
 
     def upload(self, image: Array, guard_bytes: int) -> "GuardedBuffer":
         if image.size > self._largest_buffer:
             skip(f"The OpenCL device takes buffers of at most {self._largest_buffer:,} bytes.")
-        whole = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=image)
+        if self._is_gpu:
+            whole = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=image)
+        else:  # several times faster than letting a CPU runtime allocate
+            whole = cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=aligned_copy(image))
         return GuardedBuffer(self.queue, whole, whole.get_sub_region(guard_bytes, image.size - guard_bytes), image.size)
 
 
