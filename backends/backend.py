@@ -29,7 +29,7 @@ class Buffer(ABC):
 
 @dataclass(frozen=True)
 class Grid:
-    global_size: tuple[int, ...]
+    global_size: tuple[int, ...] = (1,)
     local_size: tuple[int, ...] | None = None
 
 
@@ -37,6 +37,7 @@ class Program(ABC):
     """One kernel, built."""
 
     parameters: Sequence[Parameter]
+    has_grid = True  # false for a plain function, which takes no `global_size`
 
     @abstractmethod
     def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
@@ -61,6 +62,6 @@ class KernelBackend(Backend):
 
     def probe(self) -> None:
         buffer = self.upload(np.full(self.guard_bytes // 2 + 1, 41, np.int32).view(np.uint8))
-        self.build(Source.of_text(self.probe_source), "probe", ()).launch([buffer], Grid((1,)))
+        self.build(Source.of_text(self.probe_source), "probe", ()).launch([buffer], Grid())
         if (answer := buffer.download()[self.guard_bytes :].view(np.int32)[0]) != 42:
             raise RuntimeError(f"a kernel computed 41 + 1 = {answer}")

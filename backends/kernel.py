@@ -82,14 +82,20 @@ class Kernel:
     def __call__(
         self,
         *arguments: Any,
-        global_size: Size,
+        global_size: Size | None = None,
         local_size: Size | None = None,
         defines: Mapping[str, object] | None = None,
     ) -> None:
         """Run the kernel to its end. Outputs are updated, and inputs and guard bands are checked."""
         self.backend.require_device()
-        grid = _grid(global_size, local_size)
         program = self._program({**self._defines, **(defines or {})})
+        if program.has_grid != (global_size is not None):
+            raise UsageError(
+                f"{self.name} needs global_size=, the number of work items."
+                if program.has_grid
+                else f"{self.name} takes no global_size. To have its work split, end its parameters with `begin, end`."
+            )
+        grid = Grid() if global_size is None else _grid(global_size, local_size)
         if len(arguments) != len(program.parameters):
             raise UsageError(self._wrong_count(program.parameters, len(arguments)))
         memories: dict[int, _Memory] = {}

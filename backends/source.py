@@ -46,12 +46,23 @@ class Source:
     def of_text(cls, text: str) -> "Source":
         return cls((Fragment("<source>", 1, text),))
 
-    def render(self, line_directive: Callable[[Fragment], str] | None = None) -> str:
-        """One text, in which the compiler's messages name the author's files and lines."""
-        lines = [f"#define {name} {value}" for name, value in self.defines]
+    def render(self) -> str:
+        """One text for a C compiler, whose messages then name the author's files and lines."""
+        lines = self._define_lines()
         for piece in self.pieces:
-            lines += [(line_directive or _c_line_directive)(piece), piece.text]
+            name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
+            lines += [f'#line {piece.line} "{name}"', piece.text]
         return "\n".join([*lines, ""])
+
+    def lines(self) -> list[Fragment]:
+        """Line by line, for a language whose `#line` takes no file name."""
+        lines = [Fragment("<defines>", 1, text) for text in self._define_lines()]
+        for piece in self.pieces:
+            lines += [Fragment(piece.file, *numbered) for numbered in enumerate(piece.text.split("\n"), piece.line)]
+        return lines
+
+    def _define_lines(self) -> list[str]:
+        return [f"#define {name} {value}" for name, value in self.defines]
 
 
 class Includer:
@@ -98,8 +109,3 @@ class Includer:
 @functools.lru_cache(maxsize=256)
 def _decoded(content: bytes) -> str:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
-
-
-def _c_line_directive(piece: Fragment) -> str:
-    name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
-    return f'#line {piece.line} "{name}"'

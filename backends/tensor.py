@@ -3,8 +3,6 @@
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from kerncheck.core import DataLayout, PaddingSize, TensorInfo, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array

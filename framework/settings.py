@@ -11,6 +11,7 @@ class Settings:
     devices: tuple[str, ...] = ()
     required_backends: tuple[str, ...] = ()
     iterations: int = 1
+    threads: int = 1
     delay: float = 0.0
     throw_errors: bool = False
 
@@ -20,4 +21,6 @@ class Settings:
         arguments = [*paths, f"--seed={self.seed}", *(f"--device={text}" for text in self.devices)]
         if self.iterations > 1:
             arguments.append(f"--iterations={self.iterations}")
+        if self.threads > 1:
+            arguments.append(f"--threads={self.threads}")
         return arguments

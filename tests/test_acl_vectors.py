@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kerncheck import reference
-from kerncheck.backends import opencl
+from kerncheck.backends import cpu, gles, opencl
 from kerncheck.backends.operators.pooling_layer import pooled_size
 from kerncheck.backends.operators.scale import valid_region
 from kerncheck.core import (
@@ -35,8 +35,8 @@ from kerncheck.core import (
 from kerncheck.reference.pooling_layer import Axis
 
 FOLDER = Path(os.environ.get("KERNCHECK_ACL_VECTORS") or Path(__file__).parent / "vectors").resolve()
-POOLING_OPERATORS = [opencl.CLPoolingLayer]
-SCALE_OPERATORS = [opencl.CLScale]
+POOLING_OPERATORS = [opencl.CLPoolingLayer, gles.GCPoolingLayer]
+SCALE_OPERATORS = [opencl.CLScale, cpu.NEScale]
 
 
 def load(name):
@@ -170,7 +170,11 @@ def area_means(case):
     return means
 
 
-@vectors("scale", SCALE_OPERATORS)
+def offers_policy(case, operator, layout):
+    return operator is not cpu.NEScale or case["policy"] != "AREA" or (case["data_type"], layout.name) == ("U8", "NCHW")
+
+
+@vectors("scale", SCALE_OPERATORS, offered=offers_policy)
 def test_scale(case, operator, layout):
     src, expected = case["src"], case["dst"]
     size = Size2D(case["dst_width"], case["dst_height"])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.core import BorderMode, DataLayout, DataType, SamplingPolicy
+from kerncheck.core import BorderMode, DataType
 
 from ..operators.col2im import Col2Im
 from ..operators.pooling_layer import PoolingLayer
@@ -13,6 +13,7 @@ from ..operators.prior_box_layer import PriorBoxLayer
 from ..operators.roi_pooling_layer import ROIPoolingLayer
 from ..operators.scale import Scale
 from ..tensor import Tensor
+from ..view import view_of
 from .runtime import Kernel, backend
 
 # One size for every launch, since PoCL compiles a kernel again for each new one.
@@ -28,11 +29,6 @@ _ELEMENT_DEFINES: dict[DataType, dict[str, object]] = {
 }
 
 _MOVED_AS = {1: "uchar", 2: "ushort", 4: "uint"}  # by size, so that a copy keeps every bit
-
-# As `View` in kernels/tensor.h.
-_VIEW = np.dtype(
-    [("shape", "i4", 4), ("stride", "i4", 4), ("first", "i4"), ("channels_last", "i4"), ("scale", "f4"), ("zero", "i4")]
-)
 
 
 class CLCol2Im(Col2Im):
@@ -106,10 +102,10 @@ class CLScale(Scale):
             self._input,
             output,
             self._ratios,
-            0.5 if info.sampling_policy is SamplingPolicy.CENTER else 0,
+            self._centre,
             info.align_corners,
             info.border_mode is BorderMode.REPLICATE,
-            np.array([info.constant_border_value], output.info.data_type.dtype),
+            self._border,
             **{**_ELEMENT_DEFINES[output.info.data_type], self._policy.name: 1},
         )
 
@@ -117,7 +113,9 @@ class CLScale(Scale):
 def _launch(name: str, work: tuple[int, ...], *arguments: Any, **defines: object) -> None:
     """Each tensor among the arguments is followed by its View."""
     backend.require_device()
-    passed = [part for argument in arguments for part in _with_view(argument)]
+    passed = []
+    for argument in arguments:
+        passed += [argument, view_of(argument)[()]] if isinstance(argument, Tensor) else [argument]
     global_size = tuple(extent + -extent % group for extent, group in zip(work, _WORK_GROUP, strict=True))
     kernel = _kernel(name, backend.context.rounds_division_on_request)
     kernel(*passed, global_size=global_size, local_size=_WORK_GROUP, defines=defines)
@@ -126,14 +124,6 @@ def _launch(name: str, work: tuple[int, ...], *arguments: Any, **defines: object
 @functools.cache
 def _kernel(name: str, rounds_division: bool) -> Kernel:
     return Kernel(f"kernels/{name}.cl", name, options=["-cl-fp32-correctly-rounded-divide-sqrt"] * rounds_division)
-
-
-def _with_view(argument: Any) -> tuple[Any, ...]:
-    if not isinstance(argument, Tensor):
-        return (argument,)
-    info = argument.info
-    layout = argument.extents, argument.strides, argument.offset, info.data_layout is DataLayout.NHWC
-    return argument, np.array((*layout, info.quantization.scale or 1, info.quantization.offset), _VIEW)[()]
 
 
 def _walk(tensor: Tensor) -> tuple[int, int, int]:

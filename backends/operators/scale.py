@@ -38,6 +38,8 @@ class Scale(Operator):
         self._input, self._output, self._info = input, output, info
         # Divided here, because devices need not round a division correctly and an index would then differ.
         self._ratios = tuple(_ratio(input.extents[axis], output.extents[axis], info) for axis in (0, 1))
+        self._centre = _centre(info)
+        self._border = np.array([info.constant_border_value], input.info.data_type.dtype)
         self._policy = info.interpolation_policy
         if self._policy is InterpolationPolicy.AREA and max(self._ratios) <= 1:
             self._policy = InterpolationPolicy.NEAREST_NEIGHBOR
@@ -60,7 +62,7 @@ class Scale(Operator):
 def valid_region(input: TensorInfo, output_shape: TensorShape, info: ScaleKernelInfo) -> ValidRegion:
     """The part of the output that reads only valid input or a defined border."""
     policy = info.interpolation_policy
-    centre = np.float32(0.5 if info.sampling_policy is SamplingPolicy.CENTER else 0)
+    centre = _centre(info)
     anchor, extents = [], []
     for axis in 0, 1:
         span = input.valid_region.span(axis)
@@ -76,6 +78,11 @@ def valid_region(input: TensorInfo, output_shape: TensorShape, info: ScaleKernel
         anchor.append(max(start, 0))
         extents.append(max(min(end, output_shape[axis]) - anchor[-1], 0))
     return ValidRegion(tuple(anchor), TensorShape(*extents, *output_shape.dimensions[2:]))
+
+
+def _centre(info: ScaleKernelInfo) -> np.float32:
+    """Where in a pixel its sample lies."""
+    return np.float32(0.5 if info.sampling_policy is SamplingPolicy.CENTER else 0)
 
 
 def _ratio(source: int, scaled: int, info: ScaleKernelInfo) -> np.float32:

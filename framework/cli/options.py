@@ -62,6 +62,9 @@ execution_options = _together(
         multiple=True,
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
+    click.option(
+        "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."
+    ),
 )
 
 log_format_option = click.option(

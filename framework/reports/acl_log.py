@@ -13,6 +13,7 @@ def header_entries(header: Header) -> dict[str, str]:
         "Seed": str(header.seed),
         **{f"Device {backend}": device for backend, device in header.devices.items()},
         "Iterations": str(header.settings["iterations"]),
+        "Threads": str(header.settings["threads"]),
         "Dataset mode": header.selection["mode"].upper(),
     }
 

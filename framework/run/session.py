@@ -34,7 +34,7 @@ def run_session(settings: Settings, selection: Selection, outputs: Outputs, resu
         seed=settings.seed,
         selection={"paths": settings.paths, **asdict(selection), "count": len(ids), "suites": catalog.fingerprint()},
         devices=connect_backends(settings),
-        settings={"iterations": settings.iterations},
+        settings={"iterations": settings.iterations, "threads": settings.threads},
         rerun=settings.rerun_arguments(),
         command_line=shlex.join(["kerncheck", *sys.argv[1:]]),
         version=version("kerncheck"),

@@ -7,6 +7,7 @@ import pytest
 
 import kerncheck.backends
 import kerncheck.suites
+from kerncheck.framework.backend import load_backends
 from kerncheck.framework.declare.collect import collect
 
 
@@ -26,6 +27,8 @@ def test_acl_s_case_names_are_kept(cases):
     ("pattern", "counts"),
     [
         ("CL/PoolingLayer/Float", {"ALL": 720, "NIGHTLY": 480}),
+        ("GC/PoolingLayer/Float", {"ALL": 720, "NIGHTLY": 480}),
+        ("NEON/Scale/(Configuration|.*/Run)", {"ALL": 780, "NIGHTLY": 96}),
         ("CL/Scale/.*/Run", {"ALL": 600, "NIGHTLY": 96}),
         ("CL/PriorBoxLayer/Float", {"PRECOMMIT": 2, "NIGHTLY": 2}),
         ("CL/RoiPooling/.*/Small", {"ALL": 32}),
@@ -61,8 +64,10 @@ def test_no_case_tolerates_a_share_of_mismatches():
 
 
 def test_the_main_job_passes_from_another_folder(project):
-    run = project.cli("run", "--require-backend=opencl")
+    for backend in load_backends():
+        backend.require_device()
+    run = project.cli("run", *(f"--require-backend={name}" for name in ("opencl", "gles", "cpu")))
     assert run.returncode == 0, run.stdout
-    statuses = [status for name, status in project.statuses().items() if name.startswith("CL/")]
-    assert len(statuses) >= 1500
+    statuses = project.statuses().values()
+    assert len(statuses) >= 3000
     assert set(statuses) == {"SUCCESS"}

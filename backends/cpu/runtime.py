@@ -1,0 +1,101 @@
+"""The native backend."""
+
+import ctypes
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from kerncheck.framework import attempt
+from kerncheck.framework.backend import Device
+from kerncheck.framework.checks.elements import Array
+
+from .. import kernel
+from ..allocation import aligned_copy
+from ..backend import Buffer, BuildError, Grid, KernelBackend, Program
+from ..source import Source
+from .compiler import Compiler
+from .signature import parameters_of
+
+
+class HostBuffer(Buffer):
+    def __init__(self, image: Array, guard_bytes: int) -> None:
+        self.image = aligned_copy(image)
+        self.pointer = ctypes.c_void_p(self.image.ctypes.data + guard_bytes)
+
+    def download(self) -> Array:
+        return self.image.copy()
+
+
+class Function(Program):
+    """If its last parameters are `begin, end`, each thread calls it for its share of `global_size`."""
+
+    def __init__(self, function: Any, name: str, preprocessed: str) -> None:
+        self._function = function
+        parameters = parameters_of(name, preprocessed)
+        self.has_grid = [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]
+        self.parameters = parameters[:-2] if self.has_grid else parameters
+        self._range = parameters[len(self.parameters) :]
+
+    def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
+        passed = list(map(_to_c, arguments))
+        if not self.has_grid:
+            self._function(*passed)
+            return
+        work = math.prod(grid.global_size)
+        threads = min(attempt.active().settings.threads, work)
+        edges = [_to_c(self._range[1].convert(work * share // threads)) for share in range(threads + 1)]
+        own_share, *others = itertools.pairwise(edges)
+        futures = [_helpers(len(others)).submit(self._function, *passed, *share) for share in others]
+        self._function(*passed, *own_share)
+        for future in futures:
+            future.result()
+
+
+class CPUBackend(KernelBackend):
+    name = "cpu"
+    advice = "Install a C compiler (Debian: apt install gcc), or name one in the variable CC."
+    probe_source = "void probe(int *number) { *number += 1; }"
+
+    def list_devices(self) -> list[Device]:
+        compiler = Compiler.find()
+        return [Device(compiler.description, handle=compiler)] if compiler else []
+
+    def open(self, device: Device) -> None:
+        self._compiler: Compiler = device.handle
+
+    def upload(self, image: Array) -> Buffer:
+        return HostBuffer(image, self.guard_bytes)
+
+    def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
+        library, preprocessed = self._compiler.build(source.render(), options)
+        try:
+            return Function(ctypes.CDLL(str(library))[name], name, preprocessed)
+        except AttributeError:
+            raise BuildError("The source has no function of that name, or it is static.") from None
+        except OSError as error:
+            raise BuildError(str(error)) from None
+
+
+backend = CPUBackend()
+
+
+class Kernel(kernel.Kernel):
+    """A C function."""
+
+    backend = backend
+
+
+def _to_c(argument: HostBuffer | Array) -> Any:
+    if isinstance(argument, HostBuffer):
+        return argument.pointer
+    return np.ctypeslib.as_ctypes_type(argument.dtype)(argument.item())
+
+
+@functools.cache
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count)

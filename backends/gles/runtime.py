@@ -1,0 +1,62 @@
+"""The OpenGL ES backend. PyOpenGL is imported only when a device is needed."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from kerncheck.framework.backend import Device
+from kerncheck.framework.checks.elements import Array
+
+from .. import kernel
+from ..backend import Buffer, BuildError, KernelBackend, Program
+from ..source import Source
+
+if TYPE_CHECKING:
+    from .driver import Context
+
+
+class GLESBackend(KernelBackend):
+    name = "gles"
+    advice = "Install EGL and OpenGL ES 3.1 (Debian: apt install libegl1 libegl-mesa0 libgles2 libgl1-mesa-dri)."
+    probe_source = """#version 310 es
+        layout(local_size_x = 1) in;
+        layout(std430, binding = 0) buffer Number { int number; };
+        void main() { number += 1; }
+    """
+
+    context: "Context"
+
+    def list_devices(self) -> list[Device]:
+        try:
+            for library in "libEGL.so.1", "libGLESv2.so.2":
+                ctypes.CDLL(library)
+        except OSError:
+            return []
+        os.environ["PYOPENGL_PLATFORM"] = "egl"
+        from .driver import list_devices
+
+        return list_devices()
+
+    def open(self, device: Device) -> None:
+        self.context = device.handle
+        self.context.make_current()
+
+    def upload(self, image: Array) -> Buffer:
+        return self.context.upload(image, self.guard_bytes)
+
+    def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
+        from .program import ShaderProgram
+
+        if options:
+            raise BuildError("OpenGL ES has no compiler options. Use defines, or a #pragma.")
+        return ShaderProgram(self.context, source)
+
+
+backend = GLESBackend()
+
+
+class Kernel(kernel.Kernel):
+    """A GLSL ES compute shader. Its arguments are its storage blocks and uniforms, in the order of the source."""
+
+    backend = backend

@@ -1,0 +1,1 @@
+"""The operators in native SIMD."""

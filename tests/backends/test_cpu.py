@@ -1,0 +1,150 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from kerncheck.backends.cpu import Kernel, backend, operators, output
+from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
+from kerncheck.backends.cpu.runtime import Function, HostBuffer
+from kerncheck.backends.cpu.signature import parameters_of
+from kerncheck.framework import validate
+from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.run.execute import execute
+from kerncheck.framework.run.selection import Selection
+from kerncheck.framework.settings import Settings
+
+X = np.arange(8, dtype=np.float32)
+CROSS_COMPILER = "aarch64-linux-gnu-gcc"
+
+
+@pytest.mark.parametrize(
+    ("loop", "message"),
+    [
+        ("for (int i = 0; i < n - 1; i++) y[i] = x[i];", "1 of them were never written"),
+        ("for (int i = 0; i <= n; i++) y[i] = x[i];", "wrote past the end of `y`"),
+        ("for (int i = 0; i < n; i++) y[i] = x[i]++;", "changed its input `x`"),
+    ],
+)
+def test_memory_faults_are_caught(loop, message):
+    y = output(8, np.float32)
+    with pytest.raises(AssertionError, match=message):
+        Kernel.from_source(f"void k(float *x, float *y, int n) {{ {loop} }}", "k")(X, y, 8)
+        validate(y, X)
+
+
+def test_signatures():
+    source = "int k(void); int k(const float *restrict a, unsigned long int b, int16_t c[], Real d, void *const e) {}"
+    assert [(str(p), p.element, p.read_only) for p in parameters_of("k", source)] == [
+        ("float* a", "float32", True),
+        ("unsigned long b", "uint64", False),
+        ("int16_t* c", "int16", False),
+        ("Real d", None, False),
+        ("void* e", None, False),
+    ]
+
+
+def test_threads_split_the_work(project):
+    backend.require_device()
+    project.write("void k(int *y, long begin, long end) { for (long i = begin; i < end; i++) y[i] = begin; }", "k.c")
+    body = """
+        from kerncheck.backends.cpu import Kernel, output
+        y = output(7, np.int32)
+        Kernel("k.c", "k")(y, global_size=7)
+        validate(y, np.int32([0, 0, 2, 2, 4, 4, 4]))
+    """
+    assert [project.body(body, threads=count).status for count in (1, 3)] == ["FAILED", "SUCCESS"]
+
+
+def test_concurrent_runs_share_an_empty_cache(project):
+    backend.require_device()
+    env = {"KERNCHECK_CACHE": str(project.folder / "cache")}
+    command = ["kerncheck", "run", "--filter=NEON/Scale/Integer/U8", "--threads=3", "--require-backend=cpu"]
+    runs = [project.start([*command, f"--results={number}.jsonl"], env) for number in range(3)]
+    for run in runs:
+        assert "(120 passed" in run.communicate()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "suite", "hidden"),
+    [
+        ("cpu", "NEON/Scale/Float", {"CC": "no-such-compiler"}),
+        ("gles", "GC/.*Float", {"__EGL_VENDOR_LIBRARY_DIRS": "/none"}),
+    ],
+)
+def test_a_missing_backend_skips_unless_it_is_required(project, name, suite, hidden):
+    run = project.cli("run", f"--filter={suite}|Negative$", env=hidden)
+    assert run.returncode == 0
+    (skipped,) = [line for line in run.stdout.splitlines() if line.startswith("SKIPPED")]
+    assert "apt install" in skipped
+    assert project.cli("run", f"--require-backend={name}", env=hidden).returncode == 2
+
+
+class Emulated:
+    """Stands in for a function in a shared library: builds it for AArch64, and calls it under qemu."""
+
+    def __init__(self, folder, text, name, buffers):
+        self.folder, self.text, self.name, self.buffers = folder, text, name, buffers
+        self.program = None
+
+    def __call__(self, *arguments):
+        images = [self.buffers.get(getattr(argument, "value", None)) for argument in arguments]
+        blobs = [bytes(argument) if image is None else image for argument, image in zip(arguments, images, strict=True)]
+        self.program = self.program or self.build(arguments, images)
+        sent = b"".join(np.int64(len(blob)).tobytes() + bytes(blob) for blob in blobs)
+        received = subprocess.run(["qemu-aarch64", self.program], input=sent, capture_output=True, check=True).stdout
+        for blob, image in zip(blobs, images, strict=True):
+            if image is not None:
+                image[:] = np.frombuffer(received[: len(blob)], np.uint8)
+            received = received[len(blob) :]
+
+    def build(self, arguments, images):
+        passed = [
+            f"*({type(argument).__name__[2:]} *)data[{i}]"
+            if image is None
+            else f"(void *)(data[{i}] + {backend.guard_bytes})"
+            for i, (argument, image) in enumerate(zip(arguments, images, strict=True))
+        ]
+        main = f"""
+            #include <stdio.h>
+            #include <stdlib.h>
+            int main(void) {{
+                char *data[{len(passed)}]; long size[{len(passed)}];
+                for (int i = 0; i < {len(passed)}; i++)
+                    fread(size + i, 8, 1, stdin), fread(data[i] = malloc(size[i]), 1, size[i], stdin);
+                {self.name}({", ".join(passed)});
+                for (int i = 0; i < {len(passed)}; i++) fwrite(data[i], 1, size[i], stdout);
+            }}"""
+        program = self.folder / f"{self.name}-{hash(self.text)}"
+        # Leaving the other functions out makes the build several times quicker.
+        run_compiler(
+            [CROSS_COMPILER, *FLAGS], self.text + main, "-fwhole-program", "-static", "-o", str(program), "-lm"
+        )
+        return program
+
+
+def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypatch):
+    needs(shutil.which(CROSS_COMPILER) and shutil.which("qemu-aarch64"), "gcc-aarch64-linux-gnu and qemu-user")
+    backend.require_device()
+    buffers, texts = {}, set()
+
+    def upload(image):
+        buffer = HostBuffer(image, backend.guard_bytes)
+        buffers[buffer.pointer.value] = buffer.image
+        return buffer
+
+    def build(source, name, options):
+        texts.add(text := source.render())
+        return Function(Emulated(tmp_path, text, name, buffers), name, run_compiler([CROSS_COMPILER], text, "-E", "-P"))
+
+    monkeypatch.setattr(backend, "upload", upload)
+    monkeypatch.setattr(backend, "build", build)
+    for kernel in operators._KERNELS.values():
+        monkeypatch.setattr(kernel, "_builds", {})
+    catalog = collect([])
+    ids = Selection(filter="NEON/Scale/Edges/(Types|HardValues|Area)").ids(catalog)
+    results = [execute(catalog.case(case_id), Settings()) for case_id in ids]
+    assert len(results) > 100
+    assert [(result.name, result.failures) for result in results if result.status != "SUCCESS"] == []
+    assert len(texts) == 6
+    assert "fmul\tv" in run_compiler([CROSS_COMPILER, *FLAGS], texts.pop(), "-S", "-o", "-")  # NEON's vector multiply

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from kerncheck.backends.gles import GCPoolingLayer, Kernel, backend, inout, output
+from kerncheck.core import PoolingLayerInfo, PoolingType, Size2D, TensorInfo, TensorShape
+from kerncheck.framework import validate
+from kerncheck.framework.attempt import Skipped
+from kerncheck.framework.errors import UsageError
+
+X = np.arange(8, dtype=np.float32)
+
+
+def shader(body, declarations=""):
+    return Kernel.from_source(f"""// a comment may come first
+        #version 310 es
+        layout(local_size_x = 4) in;
+        layout(std430, binding = 1) buffer X {{ float x[]; }};
+        layout(std430, binding = 0) buffer Y {{ float y[]; }};
+        {declarations}
+        void main() {{ int i = int(gl_GlobalInvocationID.x); {body} }}
+    """)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("if (i < 7) y[i] = x[i];", "1 of them were never written"),
+        ("y[i] = x[i]; y[i + 8] = x[i + 8];", "wrote past the end of `y`"),
+        ("y[i] = x[i]; x[i] = 9.0;", "changed its input `x`"),
+    ],
+)
+def test_memory_faults_are_caught(body, message):
+    y = output(8, np.float32)
+    with pytest.raises(AssertionError, match=message):
+        shader(body)(X, y, global_size=8)
+        validate(y, X)
+
+
+def test_arguments_follow_the_source_even_if_unused():
+    y = inout(X[:7])
+    declarations = "uniform highp float unused, factor; /* uniform int no; */ uniform ivec2 shift;"
+    shader("if (i < y.length()) y[i] = y[i] * factor + float(shift.y);", declarations)(
+        X, y, 0, 2, (0, 1), global_size=7
+    )
+    assert y.tolist() == [1, 3, 5, 7, 9, 11, 13]
+    with pytest.raises(UsageError, match=r"`float\[\] x`, needs float32"):
+        shader("y[i] = x[i];")(np.arange(8), y, global_size=8)
+
+
+def test_a_build_error_names_the_header_and_its_line(project):
+    project.write("// line 1\nfloat f() { return oops; }", "f.h")
+    path = project.write('#version 310 es\nlayout(local_size_x = 1) in;\n#include "f.h"\nvoid main() {}', "k.comp")
+    with pytest.raises(UsageError, match=r"f\.h:2.*oops"):
+        Kernel(path)(global_size=1)
+
+
+def test_the_device_s_limits_are_respected(monkeypatch):
+    backend.require_device()
+    monkeypatch.setattr(backend.context, "most_groups", [128] * 3)
+    with pytest.raises(Skipped, match="work groups"):
+        shader("")(X, X, global_size=4 * 129)
+    source, pooled, operator = backend.tensor(TensorInfo(TensorShape(300, 300))), backend.tensor(), GCPoolingLayer()
+    operator.configure(source, pooled, PoolingLayerInfo(PoolingType.MAX, Size2D(1, 1)))
+    source.allocate(np.resize(X, (300, 300)))
+    pooled.allocate()
+    operator.run()  # 1,407 work groups
+    assert validate(pooled, source)
+    monkeypatch.setattr(backend.context, "largest_block", 31)
+    with pytest.raises(Skipped, match="storage blocks of at most 31"):
+        shader("")(X, X, global_size=8)
