@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.tracebacks import shortened
+from kerncheck.framework.tracebacks import located, shortened
 
 # Comments and strings are matched too, so that a directive inside one is passed over.
 _INCLUDE = re.compile(
@@ -48,21 +48,27 @@ class Source:
 
     def render(self) -> str:
         """One text for a C compiler, whose messages then name the author's files and lines."""
-        lines = self._define_lines()
-        for piece in self.pieces:
-            name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
-            lines += [f'#line {piece.line} "{name}"', piece.text]
-        return "\n".join([*lines, ""])
+        return "".join(f"{line.text}\n" for line in self.lines(marked=True))
 
-    def lines(self) -> list[Fragment]:
-        """Line by line, for a language whose `#line` takes no file name."""
-        lines = [Fragment("<defines>", 1, text) for text in self._define_lines()]
+    def lines(self, *, marked: bool = False) -> list[Fragment]:
+        """Each line with its origin, for a compiler that ignores `#line`. `marked` adds those directives."""
+        lines = [Fragment("<defines>", 1, f"#define {name} {value}") for name, value in self.defines]
         for piece in self.pieces:
+            if marked:
+                name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
+                lines.append(replace(piece, text=f'#line {piece.line} "{name}"'))
             lines += [Fragment(piece.file, *numbered) for numbered in enumerate(piece.text.split("\n"), piece.line)]
         return lines
 
-    def _define_lines(self) -> list[str]:
-        return [f"#define {name} {value}" for name, value in self.defines]
+
+def with_origins(log: str, place: str, lines: Sequence[Fragment]) -> str:
+    """Rewrite each match of the regex `place`, whose last group is a line number, as the author's file and line."""
+
+    def origin(found: re.Match[str]) -> str:
+        line = lines[min(int(found[found.lastindex or 0]), len(lines)) - 1]
+        return located(line.file, line.line)
+
+    return re.sub(place, origin, log.strip(), flags=re.MULTILINE)
 
 
 class Includer:

@@ -53,7 +53,7 @@ class Backend(ABC):
             if not (fault := self._try(device)):
                 self.device, self._problem = device, None
                 return
-            faults.append(f"{device.name} is listed, but fails: {fault}.")
+            faults.append(f"{device.name} is listed, but fails: {fault.rstrip('.')}.")
         self.device, self._problem = (
             None,
             " ".join([f"The {self.name} backend has no working device.", *faults, self.advice]),

@@ -10,11 +10,10 @@ from OpenGL import GLES3 as gl
 
 from kerncheck.framework import skip
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.tracebacks import located
 
 from ..backend import BuildError, Grid, Program
 from ..parameters import Parameter
-from ..source import Fragment, Source
+from ..source import Fragment, Source, with_origins
 from .driver import Context
 
 Setter = Callable[[Any], None]
@@ -38,6 +37,7 @@ _TYPE_NAMES = {
     for scalar, (vector, _, constant, _) in _SCALARS.items()
     for lanes in range(1, 5)
 }
+_LOG_PLACE = r"^0(?::(\d+)|\((\d+)\))"  # Mesa writes line 7 as `0:7`, and NVIDIA as `0(7)`
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _DECLARATION = re.compile(
     r"(?P<qualifiers>(?:\w+\s+)*)buffer\s+(?P<block>\w+)\s*\{(?P<members>[^}]*)\}"
@@ -123,7 +123,7 @@ def _compile(lines: Sequence[Fragment]) -> int:
     gl.glShaderSource(shader, "".join(f"{line.text}\n" for line in lines))
     gl.glCompileShader(shader)
     if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-        raise BuildError(_with_origins(gl.glGetShaderInfoLog(shader).decode(errors="replace"), lines))
+        raise BuildError(with_origins(gl.glGetShaderInfoLog(shader).decode(errors="replace"), _LOG_PLACE, lines))
     program = int(gl.glCreateProgram())
     gl.glAttachShader(program, shader)
     gl.glLinkProgram(program)
@@ -131,13 +131,3 @@ def _compile(lines: Sequence[Fragment]) -> int:
     if not gl.glGetProgramiv(program, gl.GL_LINK_STATUS):
         raise BuildError(gl.glGetProgramInfoLog(program).decode(errors="replace"))
     return program
-
-
-def _with_origins(log: str, lines: Sequence[Fragment]) -> str:
-    """Mesa writes line 7 as `0:7`, and NVIDIA as `0(7)`."""
-
-    def origin(found: re.Match[str]) -> str:
-        line = lines[min(int(found[1] or found[2]), len(lines)) - 1]
-        return located(line.file, line.line)
-
-    return re.sub(r"^0(?::(\d+)|\((\d+)\))", origin, log.strip(), flags=re.MULTILINE)

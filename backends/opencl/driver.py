@@ -48,7 +48,9 @@ class Context:
         if image.size > self._largest_buffer:
             skip(f"The OpenCL device takes buffers of at most {self._largest_buffer:,} bytes.")
         if self._is_gpu:
-            whole = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=image)
+            # Not COPY_HOST_PTR: NVIDIA would then move only the sub-buffer to the device, without the first guard.
+            whole = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, image.size)
+            cl.enqueue_copy(self.queue, whole, image)
         else:  # several times faster than letting a CPU runtime allocate
             whole = cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=aligned_copy(image))
         return GuardedBuffer(self.queue, whole, whole.get_sub_region(guard_bytes, image.size - guard_bytes), image.size)

@@ -19,6 +19,7 @@ from ..arrays import Local
 from ..backend import BuildError, Grid, Program
 from ..cache import cache_entry, publish
 from ..parameters import Kind, Parameter
+from ..source import Source, with_origins
 from .driver import Context, GuardedBuffer
 
 _ELEMENTS = {
@@ -34,6 +35,7 @@ _ELEMENTS = {
     "float": "float32",
     "double": "float64",
 }
+_LOG_PLACE = r"^<kernel>:(\d+)"  # NVIDIA's compiler ignores `#line`
 _ENABLED_EXTENSION = re.compile(r"^\s*#\s*pragma\s+OPENCL\s+EXTENSION\s+(\w+)\s*:\s*enable", re.MULTILINE)
 
 
@@ -42,16 +44,22 @@ class OpenCLProgram(Program):
         self.parameters = parameters
         self._context = context
         self._kernel = kernel
+        self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
         self._largest_group = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, context.device)
 
     def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
         if grid.local_size and math.prod(grid.local_size) > self._largest_group:
             skip(f"The OpenCL device runs this kernel in work groups of at most {self._largest_group}.")
         for index, argument in enumerate(arguments):
+            passed = self._passed(argument)
+            if isinstance(passed, bytes) and self._values.get(index) == passed:
+                continue
             try:
-                self._kernel.set_arg(index, self._passed(argument))
+                self._kernel.set_arg(index, passed)
             except cl.Error as error:
                 raise UsageError(f"OpenCL refuses the argument `{self.parameters[index]}`: {error}") from None
+            if isinstance(passed, bytes):
+                self._values[index] = passed
         cl.enqueue_nd_range_kernel(self._context.queue, self._kernel, grid.global_size, grid.local_size).wait()
 
     def _passed(self, argument: Any) -> Any:
@@ -64,8 +72,8 @@ class OpenCLProgram(Program):
         return (np.resize(argument, 4) if argument.size == 3 else argument).tobytes()  # a 3-vector has the size of 4
 
 
-def build(context: Context, text: str, name: str, options: Sequence[str]) -> OpenCLProgram:
-    device = context.device
+def build(context: Context, source: Source, name: str, options: Sequence[str]) -> OpenCLProgram:
+    device, text = context.device, source.render()
     entry = cache_entry("opencl", text, name, options, device.name, device.driver_version, device.platform.version)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's runtime chatters about every build
@@ -73,7 +81,7 @@ def build(context: Context, text: str, name: str, options: Sequence[str]) -> Ope
             signature, binary = entry.read_bytes().split(b"\n", 1)
             program = cl.Program(context.context, [device], [binary]).build(list(options))
             return OpenCLProgram(context, cl.Kernel(program, name), [Parameter(*row) for row in json.loads(signature)])
-        program = _compile(context, text, options)
+        program = _compile(context, source, options)
     if name not in (names := program.kernel_names.split(";")):
         raise BuildError(f"The source has no kernel of that name. It has: {', '.join(names) or 'none'}.")
     kernel = cl.Kernel(program, name)
@@ -83,14 +91,15 @@ def build(context: Context, text: str, name: str, options: Sequence[str]) -> Ope
     return OpenCLProgram(context, kernel, parameters)
 
 
-def _compile(context: Context, text: str, options: Sequence[str]) -> cl.Program:
+def _compile(context: Context, source: Source, options: Sequence[str]) -> cl.Program:
+    text = source.render()
     program = cl.Program(context.context, text)
     try:
         program.build([*options, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
     except cl.Error as error:
         for extension in set(_ENABLED_EXTENSION.findall(text)) - set(context.device.extensions.split()):
             skip(f"The OpenCL device lacks {extension}.")
-        raise BuildError(_compiler_log(str(error))) from None
+        raise BuildError(with_origins(_compiler_log(str(error)), _LOG_PLACE, source.lines(marked=True))) from None
     return program
 
 

@@ -39,7 +39,7 @@ class OpenCLBackend(KernelBackend):
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         from .program import build
 
-        return build(self.context, source.render(), name, options)
+        return build(self.context, source, name, options)
 
 
 backend = OpenCLBackend()

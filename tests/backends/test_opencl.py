@@ -94,7 +94,7 @@ def test_a_kernel_that_does_not_compile_gives_the_compiler_s_log(project):
 
 def test_a_missing_kernel_or_file_is_named():
     with pytest.raises(UsageError, match="It has: k"):
-        Kernel.from_source("kernel void k() {}", "other")(global_size=1)
+        Kernel.from_source("kernel void k(global int *y) { *y = 1; }", "other")(global_size=1)
     with pytest.raises(UsageError, match=r"Cannot read the kernel .*nowhere\.cl"):
         Kernel("nowhere.cl", "k")(global_size=1)
 
