@@ -16,6 +16,9 @@ class Usage:
     seconds: float
     megabytes: float  # the peak of the largest process
 
+    def __str__(self):
+        return f"{self.seconds:.3g} s, {self.megabytes:.0f} MB"
+
 
 def command(folder, program, *arguments, env=None):
     """Run an installed program, which must succeed, from start to exit."""

@@ -3,15 +3,17 @@ import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from kerncheck.backends.source import Fragment
 from kerncheck.framework.attempt import Skipped
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.run.execute import execute
+from kerncheck.framework.run.selection import Selection
 from kerncheck.framework.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -101,3 +103,28 @@ def project(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def run_with_fault(monkeypatch):
+    """The results of the bundled cases that match `pattern`, with `old` replaced by `new` in one kernel file."""
+
+    def run(file, old, new, pattern):
+        read = Fragment.of_file
+
+        def read_with_fault(path):
+            fragment = read(path)
+            if not path.endswith(f"/{file}"):
+                return fragment
+            assert fragment.text.count(old) == 1
+            return replace(fragment, text=fragment.text.replace(old, new))
+
+        monkeypatch.setattr(Fragment, "of_file", read_with_fault)
+        catalog = collect([])
+        results = [execute(catalog.case(case_id), Settings()) for case_id in Selection(filter=pattern).ids(catalog)]
+        for result in results:
+            if result.status == "SKIPPED":
+                missing(result.reason)
+        return results
+
+    return run

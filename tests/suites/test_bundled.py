@@ -71,3 +71,15 @@ def test_the_main_job_passes_from_another_folder(project):
     statuses = project.statuses().values()
     assert len(statuses) >= 3000
     assert set(statuses) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "pattern"),
+    [
+        ("prior_box_layer.cl", "if (clip)", "if (0)", "CL/PriorBoxLayer/Edges/Known"),
+        ("pooling_layer.comp", "in_size + pad_after", "end", "GC/PoolingLayer/Edges/Known.*F32"),
+        ("scale.c", "roundf(source)", "source", "NEON/Scale/Edges/Ties"),
+    ],
+)
+def test_a_planted_fault_is_caught_on_each_backend(run_with_fault, file, old, new, pattern):
+    assert {result.status for result in run_with_fault(file, old, new, pattern)} == {"SUCCESS", "FAILED"}

@@ -1,0 +1,50 @@
+"""The runner's own cost, beside pytest."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from measure import command, row, typical
+
+SUITE = """
+from kerncheck.framework import *
+
+@test_case("Case", DatasetMode.ALL, make("A", range({rows} // 1000)) * make("B", range(1000)))
+def _(a, b):
+    expect(a + b == b + a)
+"""
+PYTEST = """
+import pytest
+
+@pytest.mark.parametrize("a", range(100))
+@pytest.mark.parametrize("b", range(1000))
+def test_case(a, b):
+    assert a + b == b + a
+"""
+
+
+def bundled(folder):
+    typical(folder, "kerncheck", "run", "--filter=^CL")
+    _, *results = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
+    row(
+        "Bundled OpenCL cases in one process",
+        f"{len(results) / sum(result['seconds'] for result in results):.0f} a second",
+    )
+
+
+def trivial(folder):
+    (folder / "suite.py").write_text(SUITE.format(rows=100_000))
+    (folder / "test_peer.py").write_text(PYTEST)
+    ours, peer = typical(folder, "kerncheck", "run", "suite.py"), command(folder, "pytest", "-q", "test_peer.py")
+    row("100,000 trivial cases in one process", f"{ours}; pytest {peer}: {peer.seconds / ours.seconds:.0f} times")
+
+
+def one_row(folder):
+    (folder / "suite.py").write_text(SUITE.format(rows=10**9))
+    row("One row of 10^9", typical(folder, "kerncheck", "run", "suite.py", "--filter-id=987654321"))
+
+
+if __name__ == "__main__":
+    for benchmark in bundled, trivial, one_row:
+        with tempfile.TemporaryDirectory() as name:
+            benchmark(Path(name))
