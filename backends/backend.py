@@ -48,6 +48,7 @@ class KernelBackend(Backend):
     guard_bytes = 4096
     probe_source: str
     """A kernel `probe`, whose one work item adds 1 to the int in its one buffer."""
+    _probe: Program | None = None
 
     @abstractmethod
     def upload(self, image: Array) -> Buffer:
@@ -62,6 +63,8 @@ class KernelBackend(Backend):
 
     def probe(self) -> None:
         buffer = self.upload(np.full(self.guard_bytes // 2 + 1, 41, np.int32).view(np.uint8))
-        self.build(Source.of_text(self.probe_source), "probe", ()).launch([buffer], Grid())
+        if self._probe is None or self.device is None:  # an open device is probed after every failure
+            self._probe = self.build(Source.of_text(self.probe_source), "probe", ())
+        self._probe.launch([buffer], Grid())
         if (answer := buffer.download()[self.guard_bytes :].view(np.int32)[0]) != 42:
             raise RuntimeError(f"a kernel computed 41 + 1 = {answer}")

@@ -24,7 +24,7 @@ def test_case(a, b):
 
 
 def bundled(folder):
-    typical(folder, "kerncheck", "run", "--filter=^CL")
+    typical(folder, "kerncheck", "run", "--filter=^CL", "--jobs=0")
     _, *results = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
     row(
         "Bundled OpenCL cases in one process",
@@ -35,8 +35,21 @@ def bundled(folder):
 def trivial(folder):
     (folder / "suite.py").write_text(SUITE.format(rows=100_000))
     (folder / "test_peer.py").write_text(PYTEST)
-    ours, peer = typical(folder, "kerncheck", "run", "suite.py"), command(folder, "pytest", "-q", "test_peer.py")
-    row("100,000 trivial cases in one process", f"{ours}; pytest {peer}: {peer.seconds / ours.seconds:.0f} times")
+    for label, jobs in ("in one process", 0), ("in 2 workers", 2):
+        ours = typical(folder, "kerncheck", "run", "suite.py", f"--jobs={jobs}")
+        peer = command(folder, "pytest", "-q", "test_peer.py", f"-n{jobs}")
+        row(f"100,000 trivial cases {label}", f"{ours}; pytest {peer}: {peer.seconds / ours.seconds:.0f} times")
+
+
+def million(folder):
+    (folder / "suite.py").write_text(SUITE.format(rows=1_000_000))
+    row("1,000,000 cases with JUnit", command(folder, "kerncheck", "run", "suite.py", "--junit-file=out.xml"))
+
+
+def two_workers(folder):
+    (folder / "suite.py").write_text(SUITE.format(rows=1000).replace("a + b == b + a", "sum(range(1_000_000))"))
+    one, two = (command(folder, "kerncheck", "run", "suite.py", f"--jobs={jobs}").seconds for jobs in (1, 2))
+    row("1,000 CPU-bound cases", f"{one:.1f} s with 1 worker, {two:.1f} s with 2: {one / two:.2f} times")
 
 
 def one_row(folder):
@@ -45,6 +58,6 @@ def one_row(folder):
 
 
 if __name__ == "__main__":
-    for benchmark in bundled, trivial, one_row:
+    for benchmark in bundled, trivial, million, two_workers, one_row:
         with tempfile.TemporaryDirectory() as name:
             benchmark(Path(name))

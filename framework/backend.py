@@ -47,6 +47,15 @@ class Backend(ABC):
         if self._problem:
             raise Skipped(self._problem)
 
+    def is_lost(self) -> bool:
+        """Whether a case has left the open device unusable."""
+        try:
+            if self.device:
+                self.probe()
+        except Exception:
+            return True
+        return False
+
     def _connect(self, devices: Sequence[Device]) -> None:
         faults = []
         for device in by_preference(devices):
@@ -61,6 +70,7 @@ class Backend(ABC):
 
     def _try(self, device: Device) -> str | None:
         """A device that is listed may still fail every build."""
+        self.device = None
         try:
             self.open(device)
             self.probe()
@@ -78,8 +88,8 @@ def load_backends(*, only_imported: bool = False) -> list[Backend]:
     return [point.load() for point in points if point.module in sys.modules or not only_imported]
 
 
-def connect_backends(settings: Settings) -> dict[str, str]:
-    """Open a device for each backend that the suites import or the run requires, and name them."""
+def connect_backends(settings: Settings) -> list[Backend]:
+    """Open a device for each backend that the suites import or the run requires."""
     backends = {backend.name: backend for backend in load_backends(only_imported=True)}
     for name in settings.required_backends:
         backends[name] = _backend_named(name)
@@ -91,7 +101,11 @@ def connect_backends(settings: Settings) -> dict[str, str]:
         backend._connect(asked_for or backend.list_devices())
         if backend._problem and (asked_for or name in settings.required_backends):
             raise UsageError(backend._problem)
-    return {name: backend.device.name if backend.device else "none" for name, backend in backends.items()}
+    return list(backends.values())
+
+
+def device_names(backends: Sequence[Backend]) -> dict[str, str]:
+    return {backend.name: backend.device.name if backend.device else "none" for backend in backends}
 
 
 def device_ids(backend: Backend) -> dict[str, Device]:

@@ -1,5 +1,9 @@
-"""The one error that is shown as a message, with no traceback."""
+"""Errors that are shown as a message, with no traceback."""
 
 
 class UsageError(Exception):
     """Something that the user can mend. The text names the cause and the fix."""
+
+
+class NothingToRun(Exception):
+    """The text says why."""

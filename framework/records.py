@@ -30,6 +30,15 @@ class Result:
     row: dict[str, str] = field(default_factory=dict)  # how the value of each column prints
     failures: list[Failure] = field(default_factory=list)
     reason: str = ""  # why it was skipped, disabled or expected to fail
+    output: str = ""  # what a failing case printed
+    retries: int = 0
+    before_baseline: Outcome | None = None  # the status that a baseline has replaced
+    header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
+
+    @property
+    def rerun_command(self) -> str:
+        assert self.header
+        return self.header.rerun_command(self.name)
 
     @property
     def test(self) -> str:
@@ -44,8 +53,14 @@ class Result:
 
     @classmethod
     def from_line(cls, line: bytes) -> Self:
-        result = cls(**json.loads(line.decode()))
+        return cls.from_record(json.loads(line.decode()))
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        result = cls(**record)
         result.status = Outcome(result.status)
+        if result.before_baseline:
+            result.before_baseline = Outcome(result.before_baseline)
         if result.failures:
             result.failures = [Failure(**failure) for failure in result.failures]  # type: ignore[arg-type]
         return result
@@ -62,6 +77,11 @@ class Header:
     version: str
     started: str
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the selected cases, as it reads back. `suites` stands for the paths, however they are spelt."""
+        return {key: json.loads(json.dumps(value)) for key, value in self.selection.items() if key != "paths"}
+
     def rerun_command(self, name: str, *extra: str) -> str:
         return shlex.join(["kerncheck", "run", *self.rerun, f"--case={name}", *extra])
 
@@ -69,5 +89,5 @@ class Header:
         return f"{_encode({'format_version': FORMAT_VERSION, **asdict(self)})}\n".encode()
 
 
-_OPTIONAL_FIELDS = [record_field.name for record_field in fields(Result)][4:]
+_OPTIONAL_FIELDS = [record_field.name for record_field in fields(Result)][4:-1]
 _encode = json.JSONEncoder(default=asdict, check_circular=False).encode

@@ -2,6 +2,11 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
+DEFAULT_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,9 @@ class Settings:
     threads: int = 1
     delay: float = 0.0
     throw_errors: bool = False
+    stop_on_error: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    retries: int = 0
 
     def rerun_arguments(self) -> list[str]:
         """What a command needs to give one case the same data and the same conditions."""
@@ -23,4 +31,10 @@ class Settings:
             arguments.append(f"--iterations={self.iterations}")
         if self.threads > 1:
             arguments.append(f"--threads={self.threads}")
+        if self.timeout != DEFAULT_TIMEOUT:
+            arguments.append(f"--timeout={self.timeout:g}")
         return arguments
+
+    def recorded(self) -> dict[str, Any]:
+        """Those that change what a result means."""
+        return {"iterations": self.iterations, "threads": self.threads}

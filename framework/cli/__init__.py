@@ -4,11 +4,12 @@ import click
 
 from .devices import devices
 from .listing import list_cases
+from .report import report
 from .run import run
 
 
 @click.group(
-    commands=[run, list_cases, devices],
+    commands=[run, list_cases, devices, report],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": str.lower,

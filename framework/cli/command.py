@@ -1,12 +1,15 @@
 """What all commands have in common."""
 
 import dataclasses
+import errno
+import signal
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import click
 
-from ..errors import UsageError
+from ..errors import NothingToRun, UsageError
 
 T = TypeVar("T")
 
@@ -24,12 +27,23 @@ class Command(click.Command):
         return super().parse_args(ctx, [spellings.get(argument.lower(), argument) for argument in args])
 
     def invoke(self, ctx: click.Context) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI ends a job; it is like Ctrl-C
         try:
             exit_code = super().invoke(ctx)
+            sys.stdout.flush()
         except UsageError as error:
             from ..reports.screen import printable
 
             click.echo(f"Error: {printable(str(error))}", err=True)
+            exit_code = 2
+        except NothingToRun as error:
+            click.echo(f"Nothing ran: {error}", err=True)
+            exit_code = 5
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            click.echo("Error: the disk is full. Free some space; --resume then goes on with a run.", err=True)
+            sys.stdout = None  # or Python would fail again, when it flushes at exit
             exit_code = 2
         except KeyboardInterrupt:
             exit_code = 130

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from .command import Command, from_options
+from .choice import choose_cases
+from .command import Command
 from .options import log_format_option, selection_options
 
 
@@ -22,10 +23,9 @@ def print_listing(options: dict[str, Any]) -> int:
     from ..declare.collect import collect
     from ..reports.listing import write_listing
     from ..reports.tally import NOTHING_RAN, PASSED
-    from ..run.selection import Selection
 
-    selection = from_options(Selection, options)
-    catalog = collect(options["paths"])
+    settings, selection = choose_cases(options)
+    catalog = collect(settings.paths)
     ids = selection.stream(catalog)
     if (first := next(ids, None)) is None:
         click.echo("No case is selected (see --mode and the filters).", err=True)

@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-import random
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,10 +8,18 @@ from typing import Any, TypeVar
 import click
 
 from ..enums import DatasetMode, LogLevel
+from ..settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+class Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -42,6 +50,9 @@ selection_options = _together(
     click.option(
         "--case", "cases", metavar="NAME", multiple=True, help="Take the case of this exact name, in any mode."
     ),
+    click.option("--shard", metavar="I/N", help="Take part I of N even parts, counted from 1."),
+    click.option("--last-failed", is_flag=True, help="Take the failures in the results file, with their seed."),
+    click.option("--results", type=FILE, help=f"The results file.  [default: {DEFAULT_RESULTS}]"),
 )
 
 execution_options = _together(
@@ -49,7 +60,6 @@ execution_options = _together(
         "--seed",
         type=click.IntRange(min=0),
         metavar="N",
-        default=lambda: random.getrandbits(32),
         help="The seed of all random data.  [default: random]",
     ),
     click.option(
@@ -65,6 +75,20 @@ execution_options = _together(
     click.option(
         "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."
     ),
+    click.option(
+        "--timeout",
+        type=Number(min=0, min_open=True),
+        metavar="SECONDS",
+        default=DEFAULT_TIMEOUT,
+        help=f"End a case that takes longer.  [default: {DEFAULT_TIMEOUT:g}]",
+    ),
+)
+
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(0, 256),
+    metavar="N",
+    help="Worker processes; 0 runs in this one.  [default: by the cores, the device and the run's size]",
 )
 
 log_format_option = click.option(
@@ -84,6 +108,8 @@ output_options = _together(
     click.option("--log-file", type=FILE, help="Send the main output to this file."),
     click.option("--json-file", type=FILE, help="Also write a JSON report."),
     click.option("--pretty-file", type=FILE, help="Also write the text report to this file."),
+    click.option("--junit-file", type=FILE, help="Also write a JUnit XML report."),
+    click.option("--baseline", type=FILE, help="A file of known failures. Only news fails the run."),
     toggle("pretty-console", "Print the text report even if the main output is a file or JSON."),
     toggle("color-output", "Use colour.  [default: on a terminal]", default=None),
     toggle("rerun-cmd", "End each failure with the command that repeats it.  [default: on]", default=True),

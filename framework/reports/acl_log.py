@@ -40,7 +40,7 @@ class AclLog:
             return
         if level >= LogLevel.TESTS:
             screen.line(f"Running [{result.id}] '{result.name}'", "green")
-        levels = [failure.level for failure in result.failures] or [LogLevel.ERRORS]
+        levels = [failure.level for failure in result.failures] + [LogLevel.ERRORS]
         messages = [
             text for text, shown_from in zip(error_messages(result), levels, strict=False) if level >= shown_from
         ]
@@ -50,4 +50,4 @@ class AclLog:
             for message in infos(result):
                 screen.line(f"INFO: {message}", "red")
         if self._rerun and result.status in FAILING and level >= LogLevel.ERRORS:
-            screen.line(f"Rerun: {self._header.rerun_command(result.name)}", "cyan")
+            screen.line(f"Rerun: {result.rerun_command}", "cyan")

@@ -35,20 +35,34 @@ def case_progress(total: int) -> Iterator[Listener]:
 
 
 @contextmanager
-def in_order(ids: Sequence[int], listener: Listener) -> Iterator[Listener]:
-    """Hold results back until those before them have come."""
-    early: dict[int, Result] = {}
-    position = 0
+def ordered(ids: Sequence[int], listener: Listener) -> Iterator[Listener]:
+    """Results reach `listener` in the order of `ids`, and at the end any that are still held back."""
+    queue = InOrder(ids)
 
     def receive(result: Result) -> None:
-        nonlocal position
-        early[result.id] = result
-        while position < len(ids) and ids[position] in early:
-            listener(early.pop(ids[position]))
-            position += 1
+        for due in queue.admit(result):
+            listener(due)
 
     try:
         yield receive
     finally:
-        for case_id in sorted(early):
-            listener(early[case_id])
+        for result in queue.held_back():
+            listener(result)
+
+
+class InOrder:
+    """Holds results back until those before them have come."""
+
+    def __init__(self, ids: Sequence[int]) -> None:
+        self._ids = ids
+        self._position = 0
+        self._early: dict[int, Result] = {}
+
+    def admit(self, result: Result) -> Iterator[Result]:
+        self._early[result.id] = result
+        while self._position < len(self._ids) and self._ids[self._position] in self._early:
+            self._position += 1
+            yield self._early.pop(self._ids[self._position - 1])
+
+    def held_back(self) -> list[Result]:
+        return [self._early[case_id] for case_id in sorted(self._early)]

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TextIO
 
 from ..enums import LogLevel
+from ..files import writing
 from ..records import Header, Result
-from ..run.results_file import Results
+from ..stored.results import Results
 from . import console
 from .acl_log import AclLog
-from .files import writing
 from .json_report import write_json
-from .live import Listener, case_progress, in_order
+from .junit import write_junit
+from .live import Listener, case_progress, ordered
 from .screen import Screen
 from .tally import PASSED, Tally
 
@@ -26,6 +27,7 @@ class Outputs:
     log_file: Path | None = None
     json_file: Path | None = None
     pretty_file: Path | None = None
+    junit_file: Path | None = None
     pretty_console: bool = False
     color_output: bool | None = None
     rerun_cmd: bool = True
@@ -46,7 +48,7 @@ class Outputs:
                 log.print_case(result)
                 screen.flush()
 
-            with in_order(ids, print_case) as listener:
+            with ordered(ids, print_case) as listener:
                 yield listener
             return
         if self._pretty_on_console:
@@ -57,7 +59,7 @@ class Outputs:
 
     def write(self, results: Results, seconds: float | None = None, *, after_live: bool = False) -> int:
         """Write every report, and return the exit code that the results call for."""
-        tally = Tally(results, results.header.selection["count"])
+        tally = Tally(results)
         summary = tally.summary(tally.seconds if seconds is None else seconds)
         main_file = self.log_file if self.log_format != "none" else None
         for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
@@ -67,6 +69,9 @@ class Outputs:
                 elif file:
                     self._print_pretty(Screen(file), results, tally, after_live=False)
                     self._print_summary(Screen(file), summary, tally)
+        if self.junit_file:
+            with writing(self.junit_file) as file:
+                write_junit(file, results, tally)
 
         json_on_console = self.log_format == "json" and not self.log_file
         if self._pretty_on_console:
@@ -86,8 +91,8 @@ class Outputs:
     def _print_pretty(self, screen: Screen, results: Results, tally: Tally, after_live: bool) -> None:
         if self.log_level is None:
             if not after_live:
-                console.print_header(screen, results.header)
-            console.print_findings(screen, results.header, results, tally, self.rerun_cmd)
+                console.print_header(screen, *results.headers)
+            console.print_findings(screen, results, tally, self.rerun_cmd)
         elif not after_live:
             log = AclLog(screen, results.header, self.log_level, self.rerun_cmd)
             log.print_header()

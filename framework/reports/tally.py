@@ -1,12 +1,13 @@
 """Counts of outcomes, the summary and the exit code."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 
 from ..enums import FAILING, NOT_RUN, Outcome
 from ..records import Result
+from ..stored.results import Results
 
 PASSED, FAILED, BAD_INPUT, NOTHING_RAN, INTERRUPTED = 0, 1, 2, 5, 130
+_SHOWN_FLAKY = 10
 
 # Outcomes that ACL's summary line has no word for.
 _BESIDES = {
@@ -18,23 +19,27 @@ _BESIDES = {
 
 
 class Tally:
-    def __init__(self, results: Iterable[Result], selected: int) -> None:
-        self.counts: Counter[Outcome] = Counter()
+    def __init__(self, results: Results) -> None:
+        self.by_test: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
+        self.flaky: list[Result] = []  # the first few
         self.skips: Counter[str] = Counter()
         self.failing_tests: set[str] = set()
         self.seconds = 0.0
         for result in results:
-            self.counts[result.status] += 1
+            self.by_test[result.test][result.status] += 1
             self.seconds += result.seconds
             if result.status is Outcome.SKIPPED:
                 self.skips[result.reason] += 1
             elif result.status in FAILING:
                 self.failing_tests.add(result.test)
-        self.missing = selected - self.counts.total()
+            elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
+                self.flaky.append(result)
+        self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
+        self.gaps, self._remarks = results.gaps, results.remarks()
 
     @property
     def exit_code(self) -> int:
-        if self.failing_tests or self.missing:
+        if self.failing_tests or self.gaps:
             return FAILED
         return PASSED if self.counts.keys() - NOT_RUN else NOTHING_RAN
 
@@ -49,9 +54,8 @@ class Tally:
         ]
         if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
             lines.append(f"Of these: {', '.join(besides)}.")
-        if self.missing:
-            lines.append(f"Incomplete: {self.missing} selected case(s) have no result.")
-        elif self.exit_code == NOTHING_RAN:
+        lines += [*self._remarks, *self.gaps]
+        if self.exit_code == NOTHING_RAN:
             cause = (
                 "every case was skipped or disabled" if count else "no case is selected (see --mode and the filters)"
             )

@@ -26,7 +26,7 @@ _CHECKED_NOTHING = (
 
 def execute(case: Case, settings: Settings) -> Result:
     test = case.test
-    result = blank_result(case, Outcome.DISABLED)
+    result = blank_result(case, settings)
     if test.disabled:
         result.reason = test.disabled
         return result
@@ -43,8 +43,10 @@ def execute(case: Case, settings: Settings) -> Result:
     return result
 
 
-def blank_result(case: Case, status: Outcome) -> Result:
-    return Result(case.id, case.name, status, row=dict(zip(case.test.dataset.columns, case.labels, strict=True)))
+def blank_result(case: Case, settings: Settings) -> Result:
+    return Result(
+        case.id, case.name, Outcome.DISABLED, row=dict(zip(case.test.dataset.columns, case.labels, strict=True))
+    )
 
 
 def _expect_failure(result: Result, reason: str) -> None:

@@ -1,17 +1,21 @@
 """Which cases a command takes."""
 
 import difflib
+import itertools
 import re
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..declare.catalog import Catalog
 from ..enums import DatasetMode
 from ..errors import UsageError
 
 MAX_CASES = 10_000_000
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Selection:
     filter_id: str | None = None
     exclude: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
+    shard: str | None = None
 
     def __post_init__(self) -> None:
         # Found now, so that a slip in a flag does not wait for the suites to load.
@@ -28,9 +33,10 @@ class Selection:
         for pattern in self.exclude:
             _compiled("--exclude", pattern)
         parse_ids(self.filter_id)
+        parse_shard(self.shard)
 
     def ids(self, catalog: Catalog) -> Sequence[int]:
-        """The selected ids, ascending."""
+        """The selected ids of all shards, ascending."""
         candidates = self._candidates(catalog)
         if (count := sum(map(len, candidates))) > MAX_CASES:
             raise UsageError(
@@ -40,8 +46,14 @@ class Selection:
         return array("q", self._matching(catalog, candidates))
 
     def stream(self, catalog: Catalog) -> Iterator[int]:
-        """The same ids one at a time, with no limit."""
-        return self._matching(catalog, self._candidates(catalog))
+        """This shard's ids one at a time, with no limit."""
+        index, count = parse_shard(self.shard)
+        return itertools.islice(self._matching(catalog, self._candidates(catalog)), index - 1, None, count)
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This shard's. They are dealt out in turn, since neighbours take about equally long."""
+        index, count = parse_shard(self.shard)
+        return items[index - 1 :: count]
 
     def _candidates(self, catalog: Catalog) -> list[Sequence[int]]:
         """All that can be decided without naming a case."""
@@ -90,6 +102,13 @@ def parse_ids(text: str | None) -> list[range]:
         else:
             merged.append(span)
     return merged
+
+
+def parse_shard(text: str | None) -> tuple[int, int]:
+    numbers = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", "1/1" if text is None else text)
+    if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2])):
+        raise UsageError(f"--shard: cannot use {text!r}. Write I/N with I from 1 to N, as in 2/4.")
+    return int(numbers[1]), int(numbers[2])
 
 
 def _compiled(option: str, pattern: str) -> re.Pattern[str]:

@@ -1,5 +1,6 @@
-"""Writing report files."""
+"""Turn trouble with the user's files into messages."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -7,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from ..errors import UsageError
+from .errors import UsageError
+
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def check_writable(paths: Mapping[str, Path]) -> None:
+def check_writable(paths: Mapping[str, Path], inputs: Mapping[str, Path]) -> None:
     """Find a bad path before the run, and without touching what an earlier run left there."""
-    options: dict[Path, str] = {}
+    options = {path.resolve(): option for option, path in inputs.items()}
     for option, path in paths.items():
         if (other := options.setdefault(path.resolve(), option)) != option:
             raise UsageError(f"{other} and {option} both name {path}. Give each its own file.")
@@ -36,4 +39,5 @@ def explained(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"{error.filename} is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise UsageError(f"{action}: {cause}. Choose another path, or mend this one.") from None
+        advice = "Free some space" if error.errno in _OUT_OF_SPACE else "Mend this path"
+        raise UsageError(f"{action}: {cause}. {advice}, or choose another path.") from None

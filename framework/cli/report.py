@@ -1,0 +1,35 @@
+"""`kerncheck report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..settings import DEFAULT_RESULTS
+from .command import Command, from_options
+from .options import FILE, output_options
+
+
+@click.command(cls=Command)
+@click.argument("paths", metavar="[RESULTS]...", nargs=-1, type=FILE)
+@output_options
+@click.option("--write-baseline", type=FILE, help="Add the failures to this file of known failures.")
+def report(paths: tuple[Path, ...], baseline: Path | None, write_baseline: Path | None, **options: Any) -> int:
+    """Merge results files, and write reports from them.
+
+    It exits as the run would have. A missing shard or case is a failure. With no file, it reads the last run's.
+    """
+    from ..files import check_writable
+    from ..reports.outputs import Outputs
+    from ..stored.baseline import Baseline, extend_baseline
+    from ..stored.results import Results
+
+    paths, outputs = paths or (DEFAULT_RESULTS,), from_options(Outputs, options)
+    inputs = {f"the results file {path}": path for path in paths}
+    check_writable({**outputs.files(), **({"--write-baseline": write_baseline} if write_baseline else {})}, inputs)
+    check_writable(outputs.files(), {"--baseline": baseline} if baseline else {})
+    with Results(paths, Baseline(baseline) if baseline else None, all_shards=True) as results:
+        exit_code = outputs.write(results)
+        if write_baseline:
+            click.echo(f"Added {extend_baseline(write_baseline, results)} entries to {write_baseline}.", err=True)
+    return exit_code

@@ -1,0 +1,75 @@
+"""Something that turns ids into results, and the simplest one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from typing import Self
+
+from ..backend import connect_backends, device_names
+from ..declare.catalog import Catalog
+from ..enums import BROKEN, Outcome
+from ..records import Result
+from ..settings import Settings
+from .execute import execute
+
+ResultStream = Generator[Result, None, None]
+
+
+class Executor(ABC):
+    def expect(self, count: int) -> None:
+        """So many cases will come."""
+
+    @abstractmethod
+    def connect(self, catalog: Catalog) -> dict[str, str]:
+        """Get ready to run these cases, and name the device of each backend."""
+
+    @abstractmethod
+    def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        """One result for each id, in any order."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def dismiss(self) -> None:
+        """No more cases will come, so workers can exit while reports are written."""
+
+    def close(self) -> None:
+        """End all that it has started."""
+
+
+class Retries:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._failed: dict[int, list[Result]] = {}
+
+    def settle(self, result: Result) -> Result | None:
+        """The case's final result, or None if it should run again. The first failure is the one that is kept."""
+        tries = [*self._failed.pop(result.id, ()), result]
+        if result.status in BROKEN and len(tries) <= self._limit:
+            self._failed[result.id] = tries
+            return None
+        first = tries[0]
+        first.retries = len(tries) - 1
+        if first.retries and result.status is Outcome.SUCCESS:
+            first.status, first.reason = Outcome.FLAKY, f"It passed on try {len(tries)}, after {first.status}."
+        return first
+
+
+class InProcess(Executor):
+    """For a debugger. Nothing is captured, and nothing ends a hang or survives a crash."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def connect(self, catalog: Catalog) -> dict[str, str]:
+        self._catalog = catalog
+        return device_names(connect_backends(self._settings))
+
+    def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        retries = Retries(settings.retries)
+        for case in map(self._catalog.case, ids):
+            while not (result := retries.settle(execute(case, settings))):
+                pass
+            yield result

@@ -1,0 +1,130 @@
+"""Run cases in worker processes on this machine."""
+
+import os
+import select
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..declare.catalog import Catalog
+from ..errors import UsageError
+from ..records import Result
+from ..settings import Settings
+from .executor import Executor, ResultStream, Retries
+from .schedule import Schedule
+from .worker_process import Ticket, WorkerProcess
+
+_MOST_WORKERS = 16
+_MOST_WORKERS_ON_A_GPU = 4  # each has its own context, and they take turns on the device
+_CASES_WORTH_A_WORKER = 200
+_SECONDS_WORTH_A_WORKER = 1
+_POLL_MILLISECONDS = 50
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Pool(Executor):
+    """With `jobs` None, it grows to the number of cores as far as the run is long enough to pay for it."""
+
+    def __init__(self, settings: Settings, jobs: int | None, folder: str | None = None) -> None:
+        self._settings, self._jobs, self._folder = settings, jobs, folder
+        self._most = jobs or max(1, min(usable_cores() // settings.threads, _MOST_WORKERS))
+        self._greeting: dict[str, Any] = {}
+        self._workers: dict[int, WorkerProcess] = {}
+        self._start(0)  # it loads while the runner collects
+
+    def expect(self, count: int) -> None:
+        for slot in range(self._wanted(count, seconds=0)):
+            self._start(slot)
+
+    def connect(self, catalog: Catalog) -> dict[str, str]:
+        return self.attach(catalog.fingerprint(), lambda case_id: Ticket.of(catalog.case(case_id), self._settings))
+
+    def attach(self, fingerprint: str, tickets: Callable[[int], Ticket]) -> dict[str, str]:
+        """`connect`, for a process that has not loaded the suites."""
+        self._fingerprint, self._tickets = fingerprint, tickets
+        while not self._greeting:
+            self._wait()
+            for worker in self._workers.values():
+                self._poll(worker)
+        devices: dict[str, str] = self._greeting["devices"]
+        return devices
+
+    def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        self._settings = settings
+        schedule, retries, started = Schedule(ids, self._most), Retries(settings.retries), time.monotonic()
+        try:
+            while schedule or any(worker.pending for worker in self._workers.values()):
+                for slot in range(self._wanted(len(ids), time.monotonic() - started) if schedule else 0):
+                    if not (worker := self._start(slot)).is_busy and (batch := schedule.take(slot)):
+                        worker.order(settings, batch)
+                self._wait()
+                for slot, worker in list(self._workers.items()):
+                    results = self._poll(worker)
+                    if not worker.is_busy:
+                        schedule.put_back(slot, worker.pending)
+                        worker.pending.clear()
+                    if worker.has_ended:
+                        del self._workers[slot]
+                    for result in results:
+                        if settled := retries.settle(result):
+                            yield settled
+                        else:
+                            schedule.put_back(slot, [result.id])
+        finally:
+            for slot in [slot for slot, worker in self._workers.items() if worker.pending]:
+                self._workers.pop(slot).kill()
+
+    def dismiss(self) -> None:
+        for worker in self._workers.values():
+            worker.dismiss()
+
+    def close(self) -> None:
+        self.dismiss()
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _wanted(self, count: int, seconds: float) -> int:
+        if self._jobs:
+            return min(self._jobs, count)
+        may_be_on_gpu = self._greeting.get("on_gpu", True)
+        worth = max(count / _CASES_WORTH_A_WORKER, 2 ** min(seconds // _SECONDS_WORTH_A_WORKER, 8))
+        return int(min(self._most, count, worth, _MOST_WORKERS_ON_A_GPU if may_be_on_gpu else _MOST_WORKERS))
+
+    def _start(self, slot: int) -> WorkerProcess:
+        if slot not in self._workers:
+            try:
+                self._workers[slot] = WorkerProcess(self._settings, self._folder)
+            except OSError as error:
+                raise UsageError(f"A worker could not start: {error}. Try fewer --jobs.") from None
+        return self._workers[slot]
+
+    def _wait(self) -> None:
+        pipes = select.poll()
+        for worker in self._workers.values():
+            pipes.register(worker, select.POLLIN)
+        pipes.poll(_POLL_MILLISECONDS)
+
+    def _poll(self, worker: WorkerProcess) -> list[Result]:
+        had_greeted = worker.greeting is not None
+        results = worker.poll(self._tickets)
+        if worker.greeting and not had_greeted:
+            self._check(worker.greeting)
+        return results
+
+    def _check(self, greeting: dict[str, Any]) -> None:
+        if "error" in greeting:
+            raise UsageError(greeting["error"])
+        if greeting["suites"] != self._fingerprint:
+            raise UsageError(
+                "A worker found other cases than the runner did. Either a suite was edited during the run, or a table "
+                "differs from process to process: sort sets, and draw random values from `rng` in the body."
+            )
+        self._greeting = self._greeting or greeting
+        if greeting["devices"] != self._greeting["devices"]:
+            raise UsageError(
+                f"A new worker got the devices {greeting['devices']}, not {self._greeting['devices']}. "
+                "Check them with `kerncheck devices`, then go on with --resume."
+            )

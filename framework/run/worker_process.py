@@ -1,0 +1,187 @@
+"""The runner's end of one worker process."""
+
+import contextlib
+import json
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..declare.catalog import Case
+from ..enums import Outcome
+from ..errors import UsageError
+from ..records import Failure, Result
+from ..settings import Settings
+from ..tracebacks import is_ours, located
+from . import capture, worker
+from .execute import blank_result
+
+_SECONDS_TO_START = 120
+_SECONDS_TO_EXIT = 2
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_HINTS: dict[int, str] = {
+    signal.SIGKILL: " The system sends it when memory runs out; try a smaller case or fewer --jobs.",
+    signal.SIGSEGV: " For an OpenCL kernel, --sanitize finds the line of a stray access.",
+}
+
+
+class Ticket(NamedTuple):
+    """What it takes to report a case that cannot report itself."""
+
+    blank: Result
+    timeout: float
+    where: str
+
+    @classmethod
+    def of(cls, case: Case, settings: Settings) -> "Ticket":
+        test = case.test
+        return cls(blank_result(case, settings), test.timeout or settings.timeout, located(test.file, test.line))
+
+
+class WorkerProcess:
+    def __init__(self, settings: Settings, folder: str | None) -> None:
+        self.greeting: dict[str, Any] | None = None
+        self.pending: deque[int] = deque()  # the first of them is running
+        self.is_busy = True
+        self.has_ended = False
+        self._settings = settings
+        self._since = time.monotonic()
+        self._unread = b""
+        self._output, self._stacks = capture.capture_file(), capture.capture_file()
+        # Its input closes when this process ends, in whatever way. It then kills the worker and all that it started.
+        self._sentinel = subprocess.Popen(
+            ["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
+        )
+        their_orders, orders = os.pipe()
+        self._replies, their_replies = os.pipe()
+        theirs = their_orders, their_replies, self._stacks.fileno()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", worker.__name__, *map(str, theirs)],
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=theirs,
+            cwd=folder,
+            process_group=self._sentinel.pid,
+        )
+        os.close(their_orders)
+        os.close(their_replies)
+        os.set_blocking(self._replies, False)
+        self._orders = os.fdopen(orders, "wb")
+        self._send(settings)
+
+    def fileno(self) -> int:
+        return self._replies
+
+    def order(self, settings: Settings, ids: Iterable[int]) -> None:
+        self.pending.extend(ids)
+        self._settings, self._since, self.is_busy = settings, time.monotonic(), True
+        self._send((settings, list(self.pending)))
+
+    def poll(self, tickets: Callable[[int], Ticket]) -> list[Result]:
+        """The results that have come, with one for a case that has killed the worker or is out of time."""
+        has_died = self._process.poll() is not None  # asked first, so that its last words are read
+        results = self._receive()
+        if self.has_ended or not (has_died or self.is_busy):
+            return results
+        if self.greeting is None:
+            if has_died or self._elapsed > max(_SECONDS_TO_START, self._settings.timeout):
+                cause = self._cause_of_death() if has_died else f"It was not ready after {self._elapsed:.0f} s."
+                raise UsageError(f"A worker could not start. {cause}\n{capture.take(self._output.fileno())}".rstrip())
+        elif has_died:
+            if self.is_busy:
+                results.append(self._blame(tickets, Outcome.CRASHED, self._cause_of_death()))
+            self.kill()
+        elif not results and self._elapsed > (limit := tickets(self.pending[0]).timeout):
+            self._dump_stack()
+            advice = "If it needs longer, raise --timeout, or its test's timeout=."
+            results.append(self._blame(tickets, Outcome.TIMEOUT, f"It was ended after {limit:g} s. {advice}"))
+            self.kill()
+        elif not results:
+            capture.trim(self._output.fileno())
+        return results
+
+    def dismiss(self) -> None:
+        """An idle worker now exits by itself, so that the suites' own clean-up runs."""
+        with contextlib.suppress(BrokenPipeError):
+            self._orders.close()
+
+    def close(self) -> None:
+        self.dismiss()
+        if not self.is_busy:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_TO_EXIT)
+        self.kill()
+
+    def kill(self) -> None:
+        if self.has_ended:
+            return
+        self.has_ended, self.is_busy = True, False
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._sentinel.pid, signal.SIGKILL)
+        self._process.kill()  # it may have left the group
+        self._process.wait()
+        self._sentinel.communicate()
+        self.dismiss()
+        self._output.close()
+        self._stacks.close()
+        os.close(self._replies)
+
+    @property
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._since
+
+    def _send(self, order: object) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
+            pickle.dump(order, self._orders)
+            self._orders.flush()
+
+    def _receive(self) -> list[Result]:
+        with contextlib.suppress(BlockingIOError):
+            while chunk := os.read(self._replies, 1 << 16):
+                self._unread += chunk
+        *lines, self._unread = self._unread.split(b"\n")
+        if lines and self.greeting is None:
+            self.greeting, self.is_busy = json.loads(lines.pop(0)), False
+        if not lines:
+            return []
+        for _ in lines:
+            self.pending.popleft()
+        self._since, self.is_busy = time.monotonic(), lines[-1].startswith(worker.MORE)
+        if lines[-1].startswith(worker.RETIRING):
+            self.kill()
+        return [Result.from_line(line[1:]) for line in lines]
+
+    def _dump_stack(self) -> None:
+        self._process.send_signal(worker.DUMP_STACK)
+        for _ in range(50):
+            was_written = os.fstat(self._stacks.fileno()).st_size
+            time.sleep(0.02)
+            if was_written:
+                return
+
+    def _cause_of_death(self) -> str:
+        code = self._process.returncode
+        if code >= 0:
+            return f"Its process exited with code {code}."
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        return f"Its process died of {name} ({signal.strsignal(-code)}).{_HINTS.get(-code, '')}"
+
+    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
+        blank, _, where = tickets(self.pending.popleft())
+        frames = [
+            f"  {located(file, int(line))} in {function}"
+            for file, line, function in _FRAME.findall(capture.take(self._stacks.fileno()))
+            if not is_ours(file)
+        ]
+        stack = ["Python stack, innermost first:", *frames] if frames else []
+        kind = "timeout" if status is Outcome.TIMEOUT else "death"
+        failures, output = [Failure(kind, "\n".join([text, *stack]), where)], capture.take(self._output.fileno())
+        return replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)

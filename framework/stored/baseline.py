@@ -1,0 +1,121 @@
+"""Known failures, in a text file that people edit. docs/nightly.md describes it."""
+
+import fnmatch
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..enums import FAILING, NOT_RUN, Outcome
+from ..errors import UsageError
+from ..files import explained
+from ..records import Result
+
+_EXPECTED = {"fail": Outcome.FAILED, "crash": Outcome.CRASHED, "timeout": Outcome.TIMEOUT}
+_KINDS = [*_EXPECTED, "flaky", "skip"]
+_LINE = re.compile(
+    r'(?P<kind>\w+):?\s+(?:(?P<quoted>"(?:\\.|[^"\\])*")\s*|(?P<plain>[^\s#].*?))(?:\s#(?P<comment>.*))?'
+)
+_INTRODUCTION = f"# Known failures. A line is a kind ({', '.join(_KINDS)}), then a name. * stands for any text.\n"
+_SHOWN_ENTRIES = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    place: str
+    comment: str
+
+    @property
+    def reason(self) -> str:
+        return f"{self.place}: {self.comment or f'{self.kind} {self.name}'}"
+
+
+class Baseline:
+    def __init__(self, path: Path) -> None:
+        self._by_name: dict[str, Entry] = {}
+        self._patterns: list[tuple[re.Pattern[str], Entry]] = []
+        self._unmatched: dict[Entry, None] = {}  # as an ordered set
+        for number, line in enumerate(_read(path).split("\n"), start=1):
+            if line.strip() and not line.lstrip().startswith("#"):
+                self._add(line.strip(), f"{path}:{number}")
+        self.has_skips = any(entry.kind == "skip" for entry in self._unmatched)
+
+    def entry_for(self, name: str) -> Entry | None:
+        """The case's own entry, else its test's, else the last pattern that matches."""
+        test = name.partition("@")[0]
+        named = [self._by_name[key] for key in (name, test) if key in self._by_name]
+        entries = named + [entry for pattern, entry in reversed(self._patterns) if pattern.match(name)]
+        for entry in entries:
+            self._unmatched.pop(entry, None)
+        return entries[0] if entries else None
+
+    def apply(self, result: Result) -> Result:
+        """In place of any baseline that was applied before."""
+        if result.before_baseline:
+            result.status, result.reason, result.before_baseline = result.before_baseline, "", None
+        entry = self.entry_for(result.name)
+        if entry and result.status not in NOT_RUN and (status := _judged(entry.kind, result.status)):
+            result.before_baseline, result.status, result.reason = result.status, status, entry.reason
+        return result
+
+    def remarks(self) -> list[str]:
+        lines = [f"{entry.place} matches no case of this run: {entry.name}" for entry in self._unmatched]
+        more = [f"... and {len(lines) - _SHOWN_ENTRIES} more such entries."] * (len(lines) > _SHOWN_ENTRIES)
+        return lines[:_SHOWN_ENTRIES] + more
+
+    def _add(self, line: str, place: str) -> None:
+        found = _LINE.fullmatch(line)
+        if not found or found["kind"].lower() not in _KINDS:
+            raise UsageError(
+                f"{place}: cannot read {line[:200]!r}. Write one of {', '.join(_KINDS)}, then a name or a pattern, "
+                "as in `fail CL/Scale/*NHWC*  # why`."
+            )
+        try:
+            name = json.loads(found["quoted"]) if found["quoted"] else found["plain"].rstrip()
+        except ValueError:
+            raise UsageError(f"{place}: a quoted name is a JSON string, so write a backslash as \\\\.") from None
+        entry = Entry(found["kind"].lower(), name, place, (found["comment"] or "").strip())
+        self._unmatched[entry] = None
+        if found["quoted"] or "*" not in name:
+            if name in self._by_name:
+                del self._unmatched[self._by_name[name]]
+            self._by_name[name] = entry
+        else:  # brackets and question marks occur in names
+            self._patterns.append((re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", name))), entry))
+
+
+def extend_baseline(path: Path, results: Iterable[Result]) -> int:
+    """Add an entry for each failure that the file does not cover yet, and count them."""
+    text = _read(path) if path.exists() else ""
+    known = Baseline(path) if text else None
+    kinds = {status: kind for kind, status in _EXPECTED.items()} | {Outcome.FLAKY: "flaky"}
+    lines = []
+    for result in results:
+        status, entry = result.before_baseline or result.status, known and known.entry_for(result.name)
+        if status in kinds and not (entry and entry.kind in (kinds[status], "flaky", "skip")):
+            needs_quotes = re.search(r'\*|\s#|\s\s|^["#\s]|\s$', result.name)
+            lines.append(f"{kinds[status]} {json.dumps(result.name) if needs_quotes else result.name}\n")
+    with explained(f"Cannot write {path}"), path.open("a", encoding="utf-8") as file:
+        file.writelines([_INTRODUCTION if not text else "" if text.endswith("\n") else "\n", *lines])
+    return len(lines)
+
+
+def _judged(kind: str, status: Outcome) -> Outcome | None:
+    if kind == "skip":
+        return Outcome.SKIPPED
+    if kind == "flaky":
+        return Outcome.FLAKY if status in FAILING else None
+    if status is Outcome.SUCCESS:
+        return Outcome.UNEXPECTED_PASS
+    return Outcome.EXPECTED_FAILURE if status is _EXPECTED[kind] else None
+
+
+def _read(path: Path) -> str:
+    try:
+        with explained(f"Cannot read the baseline {path}"):
+            return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"The baseline {path} is not UTF-8 text. Save it as UTF-8.") from None
