@@ -1,7 +1,7 @@
 """Named tables."""
 
 from .col2im import col2im_matrices
-from .common import data_layouts, large_shapes, small_shapes, tensor_paddings
+from .common import data_layouts, large_shapes, small_shapes, tensor_paddings, vector_sizes, work_group_sizes
 from .pooling_layer import large_pooling_shapes, pooling_types, pooling_windows, small_pooling_shapes
 from .prior_box_layer import large_prior_boxes, small_prior_boxes
 from .roi_pooling_layer import small_rois
@@ -23,4 +23,6 @@ __all__ = [
     "small_rois",
     "small_shapes",
     "tensor_paddings",
+    "vector_sizes",
+    "work_group_sizes",
 ]

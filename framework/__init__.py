@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "AbsoluteTolerance",
+    "Backend",
     "Dataset",
     "DatasetMode",
+    "Device",
     "Fixture",
     "LogLevel",
     "RelativeTolerance",

@@ -1,5 +1,6 @@
 """Where each name of `kerncheck.framework` is defined."""
 
+from .backend import Backend, Device
 from .checks.expectations import (
     expect,
     expect_equal,

@@ -40,6 +40,14 @@ class Backend(ABC):
     def probe(self) -> None:
         """Build and run a small kernel on the open device, and raise unless it works."""
 
+    def sanitize(self) -> bool:
+        """Before any device is listed: offer only one that reports faults in kernels. False if there is no such."""
+        return False
+
+    def starter(self, name: str) -> dict[str, str]:
+        """The files that `kerncheck new` writes, by their names."""
+        return {}
+
     def require_device(self) -> None:
         """Open the default device if none is open. If none works, the running case is skipped."""
         if self.device is None and self._problem is None:
@@ -91,15 +99,16 @@ def load_backends(*, only_imported: bool = False) -> list[Backend]:
 def connect_backends(settings: Settings) -> list[Backend]:
     """Open a device for each backend that the suites import or the run requires."""
     backends = {backend.name: backend for backend in load_backends(only_imported=True)}
-    for name in settings.required_backends:
-        backends[name] = _backend_named(name)
+    sanitized = [backend.name for backend in load_backends() if backend.sanitize()] if settings.sanitize else []
+    required = [*settings.required_backends, *sanitized]
+    backends |= {name: backend_named(name, "--require-backend") for name in required}
     for text in settings.devices:
         if not any(_matching(backend, [text]) for backend in backends.values()):
             backends |= {backend.name: backend for backend in _backends_with(text)}
     for name, backend in backends.items():
         asked_for = _matching(backend, settings.devices)
         backend._connect(asked_for or backend.list_devices())
-        if backend._problem and (asked_for or name in settings.required_backends):
+        if backend._problem and (asked_for or name in required):
             raise UsageError(backend._problem)
     return list(backends.values())
 
@@ -121,12 +130,10 @@ def _matching(backend: Backend, texts: Sequence[str]) -> list[Device]:
     ]
 
 
-def _backend_named(name: str) -> Backend:
+def backend_named(name: str, option: str) -> Backend:
     points = entry_points(group=_GROUP)
     if name not in points.names:
-        raise UsageError(
-            f"--require-backend: there is no backend {name!r}. Choose from {', '.join(sorted(points.names))}."
-        )
+        raise UsageError(f"{option}: there is no backend {name!r}. Choose from {', '.join(sorted(points.names))}.")
     backend: Backend = points[name].load()
     return backend
 

@@ -15,6 +15,7 @@ class Settings:
     seed: int = 0
     devices: tuple[str, ...] = ()
     required_backends: tuple[str, ...] = ()
+    sanitize: bool = False
     iterations: int = 1
     threads: int = 1
     delay: float = 0.0
@@ -27,6 +28,8 @@ class Settings:
         """What a command needs to give one case the same data and the same conditions."""
         paths = [os.path.join(".", path) if path.startswith("-") else path for path in self.paths]  # noqa: PTH118
         arguments = [*paths, f"--seed={self.seed}", *(f"--device={text}" for text in self.devices)]
+        if self.sanitize:
+            arguments.append("--sanitize")
         if self.iterations > 1:
             arguments.append(f"--iterations={self.iterations}")
         if self.threads > 1:
@@ -37,4 +40,4 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """Those that change what a result means."""
-        return {"iterations": self.iterations, "threads": self.threads}
+        return {"iterations": self.iterations, "threads": self.threads, "sanitize": self.sanitize}

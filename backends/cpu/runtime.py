@@ -18,8 +18,16 @@ from .. import kernel
 from ..allocation import aligned_copy
 from ..backend import Buffer, BuildError, Grid, KernelBackend, Program
 from ..source import Source
+from ..starter import starter_files
 from .compiler import Compiler
 from .signature import parameters_of
+
+_STARTER = """void $function(const float *x, float *y, float factor, int size)
+{
+    for (int i = 0; i < size; i++)
+        y[i] = factor * x[i] + 1;
+}
+"""
 
 
 class HostBuffer(Buffer):
@@ -60,6 +68,9 @@ class CPUBackend(KernelBackend):
     name = "cpu"
     advice = "Install a C compiler (Debian: apt install gcc), or name one in the variable CC."
     probe_source = "void probe(int *number) { *number += 1; }"
+
+    def starter(self, name: str) -> dict[str, str]:
+        return starter_files(self.name, name, ".c", _STARTER, has_grid=False)
 
     def list_devices(self) -> list[Device]:
         compiler = Compiler.find()

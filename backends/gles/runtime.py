@@ -11,9 +11,25 @@ from kerncheck.framework.checks.elements import Array
 from .. import kernel
 from ..backend import Buffer, BuildError, KernelBackend, Program
 from ..source import Source
+from ..starter import starter_files
 
 if TYPE_CHECKING:
     from .driver import Context
+
+_STARTER = """#version 310 es
+layout(local_size_x = 64) in;
+layout(std430, binding = 0) readonly buffer X { float x[]; };
+layout(std430, binding = 1) buffer Y { float y[]; };
+uniform float factor;
+uniform int size;
+
+void main()
+{
+    int i = int(gl_GlobalInvocationID.x);
+    if (i < size)
+        y[i] = factor * x[i] + 1.0;
+}
+"""
 
 
 class GLESBackend(KernelBackend):
@@ -26,6 +42,9 @@ class GLESBackend(KernelBackend):
     """
 
     context: "Context"
+
+    def starter(self, name: str) -> dict[str, str]:
+        return starter_files(self.name, name, ".comp", _STARTER)
 
     def list_devices(self) -> list[Device]:
         try:

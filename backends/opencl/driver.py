@@ -11,6 +11,7 @@ from kerncheck.framework.checks.elements import Array
 
 from ..allocation import aligned_copy
 from ..backend import Buffer
+from .sanitizer import Sanitizer
 
 
 def list_devices() -> list[Device]:
@@ -34,8 +35,9 @@ def _is_gpu(device: cl.Device) -> bool:
 
 
 class Context:
-    def __init__(self, device: cl.Device) -> None:
+    def __init__(self, device: cl.Device, sanitizer: Sanitizer | None) -> None:
         self.device = device
+        self.sanitizer = sanitizer
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         self.rounds_division_on_request = bool(
@@ -45,15 +47,18 @@ class Context:
         self._largest_buffer = device.max_mem_alloc_size
 
     def upload(self, image: Array, guard_bytes: int) -> "GuardedBuffer":
-        if image.size > self._largest_buffer:
+        if (size := image.size) > self._largest_buffer:
             skip(f"The OpenCL device takes buffers of at most {self._largest_buffer:,} bytes.")
-        if self._is_gpu:
+        if not image.size:  # only without guard bands; OpenCL has no empty buffer
+            image = np.zeros(1, np.uint8)
+        if self._is_gpu or self.sanitizer:
             # Not COPY_HOST_PTR: NVIDIA would then move only the sub-buffer to the device, without the first guard.
             whole = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, image.size)
             cl.enqueue_copy(self.queue, whole, image)
         else:  # several times faster than letting a CPU runtime allocate
             whole = cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=aligned_copy(image))
-        return GuardedBuffer(self.queue, whole, whole.get_sub_region(guard_bytes, image.size - guard_bytes), image.size)
+        visible = whole.get_sub_region(guard_bytes, image.size - guard_bytes) if guard_bytes else whole
+        return GuardedBuffer(self.queue, whole, visible, size)
 
 
 class GuardedBuffer(Buffer):
@@ -65,5 +70,6 @@ class GuardedBuffer(Buffer):
 
     def download(self) -> Array:
         image = np.empty(self._size, np.uint8)
-        cl.enqueue_copy(self._queue, image, self._whole)
+        if self._size:
+            cl.enqueue_copy(self._queue, image, self._whole)
         return image

@@ -61,6 +61,8 @@ class OpenCLProgram(Program):
             if isinstance(passed, bytes):
                 self._values[index] = passed
         cl.enqueue_nd_range_kernel(self._context.queue, self._kernel, grid.global_size, grid.local_size).wait()
+        if self._context.sanitizer:
+            self._context.sanitizer.report()
 
     def _passed(self, argument: Any) -> Any:
         if isinstance(argument, GuardedBuffer):

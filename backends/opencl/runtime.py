@@ -9,10 +9,20 @@ from kerncheck.framework.checks.elements import Array
 from .. import kernel
 from ..backend import Buffer, KernelBackend, Program
 from ..source import Source
+from ..starter import starter_files
 from .environment import prepare_environment
+from .sanitizer import Sanitizer
 
 if TYPE_CHECKING:
     from .driver import Context
+
+_STARTER = """kernel void $function(global const float *x, global float *y, float factor, int size)
+{
+    int i = get_global_id(0);
+    if (i < size)
+        y[i] = factor * x[i] + 1;
+}
+"""
 
 
 class OpenCLBackend(KernelBackend):
@@ -21,9 +31,19 @@ class OpenCLBackend(KernelBackend):
     probe_source = "kernel void probe(global int *number) { *number += 1; }"
 
     context: "Context"
+    _sanitizer: Sanitizer | None = None
+
+    def sanitize(self) -> bool:
+        self._sanitizer = self._sanitizer or Sanitizer()
+        self.guard_bytes = 0  # a read of a guard band would look legal
+        return True
+
+    def starter(self, name: str) -> dict[str, str]:
+        return starter_files(self.name, name, ".cl", _STARTER)
 
     def list_devices(self) -> list[Device]:
-        prepare_environment()
+        if not self._sanitizer:
+            prepare_environment()
         from .driver import list_devices
 
         return list_devices()
@@ -31,7 +51,7 @@ class OpenCLBackend(KernelBackend):
     def open(self, device: Device) -> None:
         from .driver import Context
 
-        self.context = Context(device.handle)
+        self.context = Context(device.handle, self._sanitizer)
 
     def upload(self, image: Array) -> Buffer:
         return self.context.upload(image, self.guard_bytes)
@@ -39,7 +59,9 @@ class OpenCLBackend(KernelBackend):
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         from .program import build
 
-        return build(self.context, source, name, options)
+        return build(
+            self.context, source, name, [*options, *(self._sanitizer.build_options if self._sanitizer else ())]
+        )
 
 
 backend = OpenCLBackend()

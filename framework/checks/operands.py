@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import UsageError
 from .elements import Array
+from .foreign import to_numpy
 
 
 class DeviceTensor(ABC):
@@ -33,7 +34,7 @@ def _as_array(value: Any, role: str) -> Array:
         return value.read()
     if isinstance(value, np.ma.MaskedArray):
         raise UsageError(f"The {role} is a masked array. Pass its data, and validate(..., mask=~array.mask).")
-    array = np.asarray(value)
+    array = to_numpy(value)
     if array.dtype == object:
         raise UsageError(
             f"validate compares tensors, arrays and numbers; the {role} is {type(value).__name__}. "

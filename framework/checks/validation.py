@@ -13,6 +13,7 @@ from ..records import Failure
 from .call_site import CallSite
 from .comparison import compare
 from .elements import Array
+from .foreign import to_numpy
 from .mismatch import Mismatch
 from .operands import as_arrays
 from .poison import poison
@@ -73,7 +74,7 @@ def _judge_tensor(
     if target.shape != reference.shape:
         return Failure("shape", f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
-        advice = f"If that is meant, round the reference with .astype(np.{target.dtype})."
+        advice = f"If that is meant, round the reference with .astype({target.dtype.name!r})."
         return Failure("type", f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}")
     shape, spans = reference.shape, _spans(region, reference.shape)
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
@@ -122,7 +123,7 @@ def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, .
 
 
 def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
-    array = np.asarray(mask)
+    array = to_numpy(mask)
     if array.shape != shape:
         raise UsageError(f"The mask should have the reference's shape, {shape}; it has {array.shape}.")
     return array.astype(bool, copy=False)

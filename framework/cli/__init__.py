@@ -4,12 +4,13 @@ import click
 
 from .devices import devices
 from .listing import list_cases
+from .new import new
 from .report import report
 from .run import run
 
 
 @click.group(
-    commands=[run, list_cases, devices, report],
+    commands=[run, list_cases, devices, report, new],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": str.lower,

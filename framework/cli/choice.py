@@ -47,5 +47,6 @@ def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
         **options,
         "paths": options["paths"] or tuple(header.selection["paths"]),
         "devices": options.get("devices") or devices,
+        "sanitize": options.get("sanitize") or header.settings["sanitize"],
         "shard": None if options["shard"] == header.selection["shard"] else options["shard"],
     }

@@ -4,12 +4,14 @@ import dataclasses
 import errno
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
 from ..errors import NothingToRun, UsageError
+from .defaults import project_defaults
 
 T = TypeVar("T")
 
@@ -24,30 +26,39 @@ class Command(click.Command):
             if option.secondary_opts:
                 on, off = option.opts[0], option.secondary_opts[0]
                 spellings |= {f"{on}=true": on, f"{on}=": on, f"{on}=false": off}
+        if ctx.parent and not {"-h", "--help"} & set(args):
+            with _errors_as_exit_codes(ctx):
+                ctx.default_map = project_defaults(ctx.parent.command.commands["run"], args)  # type: ignore[attr-defined]
         return super().parse_args(ctx, [spellings.get(argument.lower(), argument) for argument in args])
 
     def invoke(self, ctx: click.Context) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI ends a job; it is like Ctrl-C
-        try:
+        with _errors_as_exit_codes(ctx):
             exit_code = super().invoke(ctx)
             sys.stdout.flush()
-        except UsageError as error:
-            from ..reports.screen import printable
-
-            click.echo(f"Error: {printable(str(error))}", err=True)
-            exit_code = 2
-        except NothingToRun as error:
-            click.echo(f"Nothing ran: {error}", err=True)
-            exit_code = 5
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
-            click.echo("Error: the disk is full. Free some space; --resume then goes on with a run.", err=True)
-            sys.stdout = None  # or Python would fail again, when it flushes at exit
-            exit_code = 2
-        except KeyboardInterrupt:
-            exit_code = 130
         ctx.exit(exit_code)
+
+
+@contextmanager
+def _errors_as_exit_codes(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        from ..reports.screen import printable
+
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        ctx.exit(2)
+    except NothingToRun as error:
+        click.echo(f"Nothing ran: {error}", err=True)
+        ctx.exit(5)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        click.echo("Error: the disk is full. Free some space; --resume then goes on with a run.", err=True)
+        sys.stdout = None  # or Python would fail again, when it flushes at exit
+        ctx.exit(2)
+    except KeyboardInterrupt:
+        ctx.exit(130)
 
 
 def from_options(record: type[T], options: Mapping[str, Any]) -> T:

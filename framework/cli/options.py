@@ -72,6 +72,7 @@ execution_options = _together(
         multiple=True,
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
+    toggle("sanitize", "Run OpenCL kernels under Oclgrind, which finds stray reads and races."),
     click.option(
         "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."
     ),

@@ -11,10 +11,10 @@ from .options import FILE, output_options
 
 
 @click.command(cls=Command)
-@click.argument("paths", metavar="[RESULTS]...", nargs=-1, type=FILE)
+@click.argument("files", metavar="[RESULTS]...", nargs=-1, type=FILE)
 @output_options
 @click.option("--write-baseline", type=FILE, help="Add the failures to this file of known failures.")
-def report(paths: tuple[Path, ...], baseline: Path | None, write_baseline: Path | None, **options: Any) -> int:
+def report(files: tuple[Path, ...], baseline: Path | None, write_baseline: Path | None, **options: Any) -> int:
     """Merge results files, and write reports from them.
 
     It exits as the run would have. A missing shard or case is a failure. With no file, it reads the last run's.
@@ -24,7 +24,9 @@ def report(paths: tuple[Path, ...], baseline: Path | None, write_baseline: Path 
     from ..stored.baseline import Baseline, extend_baseline
     from ..stored.results import Results
 
-    paths, outputs = paths or (DEFAULT_RESULTS,), from_options(Outputs, options)
+    default = click.get_current_context().lookup_default("results")
+    paths = files or (Path(default) if isinstance(default, str) else DEFAULT_RESULTS,)
+    outputs = from_options(Outputs, options)
     inputs = {f"the results file {path}": path for path in paths}
     check_writable({**outputs.files(), **({"--write-baseline": write_baseline} if write_baseline else {})}, inputs)
     check_writable(outputs.files(), {"--baseline": baseline} if baseline else {})

@@ -28,7 +28,8 @@ from .options import Number, execution_options, jobs_option, output_options, sel
 def run(list_tests: bool, **options: Any) -> int:
     """Run suites.
 
-    A PATH is a suite file or a folder of them. With none, the bundled suites run.
+    A PATH is a suite file or a folder of them. With none, the `paths` of [tool.kerncheck] in pyproject.toml
+    run, or else the bundled suites.
 
     \b
     Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.

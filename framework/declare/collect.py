@@ -18,6 +18,7 @@ from .suite import declared_in
 
 _BUNDLED = "kerncheck.suites"
 _NEVER_SUITES = ("setup.py", "conftest.py")
+_folder_of_module: dict[str, Path] = {}
 
 
 def collect(paths: Sequence[str]) -> Catalog:
@@ -64,9 +65,8 @@ def _import_files(files: Sequence[Path]) -> list[ModuleType]:
         root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
         by_root.setdefault(root, []).append(file)
     modules: dict[Path, ModuleType] = {}
-    earlier: set[str] = set()
     for root, group in by_root.items():
-        with _importing_from(root, earlier):
+        with _importing_from(root):
             for file in group:
                 with blamed_on(str(file)):
                     modules[file] = _import_file(file, root)
@@ -74,12 +74,13 @@ def _import_files(files: Sequence[Path]) -> list[ModuleType]:
 
 
 @contextmanager
-def _importing_from(root: Path, earlier: set[str]) -> Iterator[None]:
-    """Let files import their neighbours. `earlier` names other folders' modules, which may be called the same."""
+def _importing_from(root: Path) -> Iterator[None]:
+    """Let files import their neighbours. Those of other folders make way if they are called the same."""
     local_names = {module.name for module in pkgutil.iter_modules([str(root)])}
-    for name in [name for name in earlier if name.partition(".")[0] in local_names]:
-        earlier.remove(name)
-        sys.modules.pop(name, None)
+    for name, folder in list(_folder_of_module.items()):
+        if folder != root and name.partition(".")[0] in local_names:
+            del _folder_of_module[name]
+            sys.modules.pop(name, None)
     # After the standard library, which a suite called select.py or copy.py must not replace.
     standard = [index for index, entry in enumerate(sys.path) if _is_standard_library(entry)]
     sys.path.insert(max(standard, default=-1) + 1, str(root))
@@ -91,7 +92,9 @@ def _importing_from(root: Path, earlier: set[str]) -> Iterator[None]:
         yield
     finally:
         sys.dont_write_bytecode = wrote_bytecode
-        earlier.update(name for name in set(sys.modules) - before if name.partition(".")[0] in local_names)
+        _folder_of_module.update(
+            (name, root) for name in set(sys.modules) - before if name.split(".")[0] in local_names
+        )
 
 
 def _is_standard_library(entry: str) -> bool:

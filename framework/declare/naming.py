@@ -32,10 +32,10 @@ def describe(value: Any) -> str:
     if isinstance(value, float | np.floating):
         fixed = f"{value:f}"
         return fixed if type(value)(fixed) == value else str(value)
-    if isinstance(value, np.ndarray):
-        if value.ndim == 1 and value.size <= _LISTED_ITEMS:
-            return _listed(list(value))
-        return f"{value.dtype.name}[{'x'.join(map(str, value.shape))}]"
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.size <= _LISTED_ITEMS:
+        return _listed(list(value))
+    if hasattr(value, "__dlpack__") and not isinstance(value, type):  # an array of any library
+        return f"{value.dtype}[{'x'.join(map(str, value.shape))}]"
     if isinstance(value, functools.partial):
         return f"{describe(value.func)}({', '.join([*map(describe, value.args), *_pairs(value.keywords)])})"
     if callable(value) and hasattr(value, "__name__"):
@@ -49,7 +49,7 @@ def describe(value: Any) -> str:
     has_own_str = _overrides(value, "__str__")
     if not has_own_str and not _overrides(value, "__repr__"):
         return type(value).__name__
-    if not has_own_str and dataclasses.is_dataclass(value):
+    if not has_own_str and dataclasses.is_dataclass(value) and value.__dataclass_params__.repr:  # type: ignore[union-attr]
         return describe({field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr})
     return _ADDRESS.sub("", str(value))
 

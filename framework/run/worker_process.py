@@ -26,10 +26,6 @@ from .execute import blank_result
 _SECONDS_TO_START = 120
 _SECONDS_TO_EXIT = 2
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
-_HINTS: dict[int, str] = {
-    signal.SIGKILL: " The system sends it when memory runs out; try a smaller case or fewer --jobs.",
-    signal.SIGSEGV: " For an OpenCL kernel, --sanitize finds the line of a stray access.",
-}
 
 
 class Ticket(NamedTuple):
@@ -172,7 +168,12 @@ class WorkerProcess:
         if code >= 0:
             return f"Its process exited with code {code}."
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-        return f"Its process died of {name} ({signal.strsignal(-code)}).{_HINTS.get(-code, '')}"
+        cause = f"Its process died of {name} ({signal.strsignal(-code)})."
+        if -code == signal.SIGKILL:
+            return f"{cause} The system sends it when memory runs out; try a smaller case or fewer --jobs."
+        if self._settings.sanitize:
+            return f"{cause} The sanitizer itself crashes on some valid kernels: see its limits in docs/kernels.md."
+        return cause
 
     def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
         blank, _, where = tickets(self.pending.popleft())

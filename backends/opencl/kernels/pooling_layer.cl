@@ -8,9 +8,9 @@ kernel void pooling_layer(global const T *src, View in, global T *dst, View out,
         return;
     int2 start = at.xy * stride - pad_before;
     int2 end = start + window;
-    int2 first = max(start, 0);
+    int2 first = max(start, (int2)0);
     int2 last = min(end, in.shape.xy);
-    int plane = index_of(in, (int4)(0, 0, at.zw));
+    int plane = index_of(in, (int4)(0, 0, at.z, at.w));
 
 #ifdef POOL_MAX
     float result = -INFINITY;

@@ -22,7 +22,7 @@ kernel void prior_box_layer(global float *dst, View out, int2 layer, float2 imag
         } else if (box) {
             size = sqrt(side * max_sizes[size_index]);
         }
-        float4 corners = (float4)(centre - size / 2, centre + size / 2) / image.xyxy;
+        float4 corners = (centre.xyxy + size.xyxy * (float4)(-0.5f, -0.5f, 0.5f, 0.5f)) / image.xyxy;
         if (clip)
             corners = clamp(corners, 0.0f, 1.0f);
         vstore4(corners, first_box + box, dst + out.first);

@@ -21,7 +21,7 @@ kernel void scale(global const T *src, View in, global T *dst, View out,
     int4 at = position(out);
     if (is_outside(out, at))
         return;
-    global const T *plane = src + index_of(in, (int4)(0, 0, at.zw));
+    global const T *plane = src + index_of(in, (int4)(0, 0, at.z, at.w));
 
 #if defined(NEAREST_NEIGHBOR)
     float2 source = (convert_float2(at.xy) + centre) * ratio;

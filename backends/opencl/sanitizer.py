@@ -1,0 +1,85 @@
+"""Oclgrind: a simulated device that reports stray accesses, races and uninitialised values."""
+
+import ctypes
+import linecache
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from kerncheck.framework import attempt
+from kerncheck.framework.errors import UsageError
+from kerncheck.framework.records import Failure
+
+_LIBRARY = "liboclgrind-rt-icd.so"
+_READ_BYTES = 1 << 18  # of each launch's log, which repeats a fault for every work item
+_SHOWN_FAULTS = 5
+_KINDS = {
+    "FATAL ERROR": "code that it cannot run",
+    "Invalid read": "an out-of-bounds read",
+    "Invalid write": "an out-of-bounds write",
+    "Index (": "an out-of-bounds array index",
+    "data race": "a data race (is a barrier missing?)",
+    "divergence": "barrier divergence",
+    "ninitialized": "an uninitialised read",
+}
+_PLACE = re.compile(r"At line (\d+) \(column \d+\) of (.*):$", re.MULTILINE)
+_WORK_ITEM = re.compile(r"Global(\([\d,]+\))")
+
+
+class Sanitizer:
+    """Make it before the first OpenCL call. Oclgrind is then the only platform."""
+
+    # The optimiser would remove faulty reads, and it emits instructions that Oclgrind cannot track.
+    build_options = ("-cl-opt-disable",)
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - Oclgrind writes to it until the process ends
+        self._read = 0
+        library = str(_library())
+        ctypes.CDLL(library, os.RTLD_NOW)  # bound before Mesa's copy of LLVM is there to be mistaken for its own
+        os.environ.pop("OCL_ICD_FILENAMES", None)
+        os.environ.setdefault("OCLGRIND_UNINITIALIZED", "1")  # it crashes on some kernels; docs/kernels.md says which
+        os.environ.update(
+            OCL_ICD_VENDORS=library,
+            OCLGRIND_LOG=f"/dev/fd/{self._log.fileno()}",
+            OCLGRIND_DATA_RACES="1",
+            OCLGRIND_MAX_ERRORS=str(2**32 - 1),  # by default it falls silent after 1,000, and later cases would pass
+            OCLGRIND_GLOBAL_MEM_SIZE=str(2**30),
+        )
+
+    def report(self) -> None:
+        """Fail the running case for what the last launch has logged."""
+        descriptor = self._log.fileno()
+        log = os.pread(descriptor, _READ_BYTES, self._read).decode(errors="replace")
+        self._read = max(self._read, os.fstat(descriptor).st_size)
+        os.ftruncate(descriptor, 0)  # Oclgrind goes on at its own offset, after a hole that takes no space
+        faults: dict[tuple[str, frozenset[object]], Failure] = {}
+        for entry in re.split(r"\n\n(?=\S)", log.strip())[: -1 if len(log) >= _READ_BYTES else None] if log else []:
+            kind = next((kind for phrase, kind in _KINDS.items() if phrase in entry.partition("\n")[0]), "a fault")
+            if (key := (kind, frozenset(_PLACE.findall(entry)))) not in faults:
+                faults[key] = _failure(kind, entry)
+        # An uninitialised value is often only the result of one of the others.
+        for failure in sorted(faults.values(), key=lambda failure: "uninitialised" in failure.text)[:_SHOWN_FAULTS]:
+            attempt.record(failure)
+
+
+def _failure(kind: str, entry: str) -> Failure:
+    places, work_items = _PLACE.findall(entry), _WORK_ITEM.findall(entry)
+    lines = [f"The sanitizer found {kind}.", re.sub(r" (at )?address 0x\w+", "", entry.partition("\n\t")[0])]
+    for (line, file), work_item in zip(places, [*work_items, "", ""], strict=False):
+        who = f", work item {work_item}" if work_item else ""
+        lines.append(f"{file}:{line}{who}: {linecache.getline(file, int(line)).strip()}")
+    return Failure("sanitizer", "\n".join(lines), f"{places[0][1]}:{places[0][0]}" if places else "")
+
+
+def _library() -> Path:
+    if command := shutil.which("oclgrind"):
+        prefix = Path(command).resolve().parent.parent
+        for library in (*prefix.glob(f"lib*/{_LIBRARY}"), *prefix.glob(f"lib*/oclgrind/{_LIBRARY}")):
+            return library
+    raise UsageError(
+        "--sanitize needs Oclgrind, with `oclgrind` on the PATH. Install it (Debian: apt install oclgrind). "
+        "Its PyPI wheel will not do: it loads itself into every OpenCL program."
+    )

@@ -1,0 +1,45 @@
+"""A project's defaults for the options. Each key is an option of `kerncheck run`, without its dashes."""
+
+import difflib
+from typing import Any
+
+import click
+
+from ..errors import UsageError
+from ..project import Project
+
+# These describe one run. As defaults they would also spoil every `Rerun:` line.
+_NEVER_DEFAULTS = {"case", "set", "shard", "filter-id", "resume", "last-failed", "list-tests"}
+_FILTERS = ("filter", "exclude", "pairwise")
+
+
+def project_defaults(run: click.Command, arguments: list[str]) -> dict[str, Any]:
+    if not (project := Project.find()):
+        return {}
+    options = {option.opts[0].removeprefix("--"): option for option in run.params}
+    known = sorted(options.keys() - _NEVER_DEFAULTS)
+    names_cases = any(argument.partition("=")[0] in ("--case", "--last-failed") for argument in arguments)
+    defaults = {}
+    for key, value in project.table.items():
+        if key not in known:
+            similar = difflib.get_close_matches(key.lower(), known, n=1)
+            advice = f"Did you mean {similar[0]!r}?" if similar else f"The keys are: {', '.join(known)}."
+            raise UsageError(f"{project.file}: [tool.kerncheck] has no key {key!r}. {advice}")
+        if not (names_cases and key in _FILTERS):
+            defaults[str(options[key].name)] = _checked(project, key, options[key], value)
+    return defaults
+
+
+def _checked(project: Project, key: str, option: click.Parameter, value: Any) -> Any:
+    takes_many = option.multiple or option.nargs == -1
+    items = value if isinstance(value, list) and takes_many else [value]
+    try:
+        for item in items:
+            if isinstance(item, list | dict):
+                raise click.BadParameter(f"it takes {'a list of plain values' if takes_many else 'one value'}.")
+            option.type.convert(str(item), None, None)
+    except click.BadParameter as error:
+        raise UsageError(f"{project.file}: [tool.kerncheck] {key}: {error.message}") from None
+    is_path = key == "paths" or isinstance(option.type, click.Path)
+    texts = [project.path(str(item)) if is_path else str(item) for item in items]
+    return texts if takes_many else texts[0]

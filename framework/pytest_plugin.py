@@ -1,0 +1,20 @@
+"""`pytest --kerncheck`. Every pytest run loads this module, so it imports nothing until the flag is given."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("kerncheck")
+    group.addoption("--kerncheck", action="store_true", help="Also collect the cases of kerncheck suites.")
+    group.addoption(
+        "--kerncheck-mode", type=str.lower, choices=["disabled", "precommit", "nightly", "all"], help="As --mode."
+    )
+    group.addoption("--kerncheck-seed", type=int, metavar="N", help="As --seed.")
+    group.addoption("--kerncheck-device", action="append", metavar="TEXT", help="As --device.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("kerncheck"):
+        from .run.pytest_items import Collector
+
+        config.pluginmanager.register(Collector(config))
