@@ -105,6 +105,9 @@ class Kernel:
                 bound.append(self._bind(parameter, argument, memories))
             except TypeError as error:
                 raise UsageError(f"Argument {position} of {self.name}, `{parameter}`, {error}.") from None
+        if (state := attempt.active()).settings.dump_dir and not state.failures:
+            inputs = (memory for memory in memories.values() if getattr(memory.argument, "poison_seed", None) is None)
+            state.arrays |= {f"input_{memory.name}": memory.allocation.values for memory in inputs}
         program.launch(bound, grid)
         for memory in memories.values():
             self._read_back(memory)

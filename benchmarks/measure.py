@@ -20,15 +20,15 @@ class Usage:
         return f"{self.seconds:.3g} s, {self.megabytes:.0f} MB"
 
 
-def command(folder, program, *arguments, env=None):
-    """Run an installed program, which must succeed, from start to exit."""
+def command(folder, program, *arguments, env=None, exit_code=0):
+    """Run an installed program from start to exit."""
     started = time.perf_counter()
     process = subprocess.Popen(
         [SCRIPTS / program, *arguments], cwd=folder, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode != exit_code:
         sys.exit(f"{program} {' '.join(arguments)} exited with {process.returncode}")
     return Usage(time.perf_counter() - started, usage.ru_maxrss / 1024)
 

@@ -1,10 +1,17 @@
 """The runner's own cost, beside pytest."""
 
+import itertools
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
-from measure import command, row, typical
+from measure import command, median_seconds, row, typical
+from playwright.sync_api import sync_playwright
+
+from kerncheck.framework.enums import Outcome
+from kerncheck.framework.explain.groups import group_failures
+from kerncheck.framework.records import Result
 
 SUITE = """
 from kerncheck.framework import *
@@ -52,12 +59,29 @@ def two_workers(folder):
     row("1,000 CPU-bound cases", f"{one:.1f} s with 1 worker, {two:.1f} s with 2: {one / two:.2f} times")
 
 
+def grouping(folder):
+    results = []
+    for a, b, c, d in itertools.product(range(100), range(1, 101), "xy", range(5)):
+        status = Outcome.FAILED if (b % 8 and c == "x") or (a > 90 and d == 2) else Outcome.SUCCESS
+        results.append(Result(0, "T", status, row={"A": str(a), "B": str(b), "C": c, "D": str(d)}))
+    row("Grouping 100,000 results", f"{median_seconds(lambda: list(group_failures(results, ['T'])), 3):.2f} s")
+
+
+def page(folder):
+    (folder / "suite.py").write_text(SUITE.format(rows=100_000).replace("a + b == b + a", "b % 10"))
+    command(folder, "kerncheck", "run", "suite.py", "--html-file=page.html", exit_code=1)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        seconds = median_seconds(lambda: tab.goto((folder / "page.html").as_uri()), 3)
+    row("Opening the page of 100,000 cases, 10,000 failed", f"{seconds:.2f} s")
+
+
 def one_row(folder):
     (folder / "suite.py").write_text(SUITE.format(rows=10**9))
     row("One row of 10^9", typical(folder, "kerncheck", "run", "suite.py", "--filter-id=987654321"))
 
 
 if __name__ == "__main__":
-    for benchmark in bundled, trivial, million, two_workers, one_row:
+    for benchmark in bundled, trivial, million, two_workers, one_row, grouping, page:
         with tempfile.TemporaryDirectory() as name:
             benchmark(Path(name))

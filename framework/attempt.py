@@ -29,6 +29,7 @@ class Attempt:
         self.failures: list[Failure] = []
         self.failures_left_out = 0
         self.notes: deque[str] = deque(maxlen=MAX_NOTES)
+        self.arrays: dict[str, object] = {}  # for --dump-dir
         self._noise_seeds = 0
 
     @property

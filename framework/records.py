@@ -16,6 +16,7 @@ class Failure:
     text: str
     where: str = ""
     level: int = LogLevel.ERRORS
+    picture: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text

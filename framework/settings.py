@@ -23,11 +23,14 @@ class Settings:
     stop_on_error: bool = False
     timeout: float = DEFAULT_TIMEOUT
     retries: int = 0
+    overrides: tuple[str, ...] = ()
+    dump_dir: Path | None = None
 
     def rerun_arguments(self) -> list[str]:
         """What a command needs to give one case the same data and the same conditions."""
         paths = [os.path.join(".", path) if path.startswith("-") else path for path in self.paths]  # noqa: PTH118
         arguments = [*paths, f"--seed={self.seed}", *(f"--device={text}" for text in self.devices)]
+        arguments += [f"--set={override}" for override in self.overrides]
         if self.sanitize:
             arguments.append("--sanitize")
         if self.iterations > 1:
@@ -40,4 +43,9 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """Those that change what a result means."""
-        return {"iterations": self.iterations, "threads": self.threads, "sanitize": self.sanitize}
+        return {
+            "iterations": self.iterations,
+            "threads": self.threads,
+            "sanitize": self.sanitize,
+            "overrides": list(self.overrides),
+        }

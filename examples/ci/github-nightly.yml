@@ -43,9 +43,11 @@ jobs:
           pattern: results-*
           path: results
           merge-multiple: true
-      - run: kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml
+      - run: kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml --html-file=report.html
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: report
-          path: junit.xml
+          path: |
+            junit.xml
+            report.html

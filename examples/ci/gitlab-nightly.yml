@@ -26,8 +26,9 @@ report:
   stage: report
   when: always
   script:
-    - kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml
+    - kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml --html-file=report.html
   artifacts:
     when: always
+    paths: [report.html]
     reports:
       junit: junit.xml

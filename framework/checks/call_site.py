@@ -43,6 +43,9 @@ class CallSite:
     def where(self) -> str:
         return located(self._file, self._line)
 
+    def variables(self) -> dict[str, object]:
+        return dict(self._frame.f_locals)
+
     def operands(self) -> list[ast.expr]:
         """The arguments of the call, or the condition of the `assert`. Empty if the source is not to be had."""
         nodes = list(ast.walk(_parsed("".join(linecache.getlines(self._file)))))
@@ -63,7 +66,7 @@ class CallSite:
         values = {}
         for expression in map(ast.unparse, _variables(operands[0])):
             with contextlib.suppress(Exception):  # a comprehension's variable, or an operand that was never reached
-                value = eval(expression, self._frame.f_globals, dict(self._frame.f_locals))
+                value = eval(expression, self._frame.f_globals, self.variables())
                 is_constant = isinstance(value, Enum) and expression.endswith(f".{value.name}")
                 if not (callable(value) or inspect.ismodule(value) or is_constant):
                     values[expression] = shown(value)

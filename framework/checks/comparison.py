@@ -43,6 +43,11 @@ def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: 
     return comparison
 
 
+def is_match(target: Array, reference: Array, tolerance: Tolerance | None) -> bool:
+    """Quick when they do not match."""
+    return all(compare(left, right, tolerance).wrong is None for _, (left, right) in chunks(target, reference))
+
+
 def chunks(*arrays: Array) -> Iterator[tuple[int, tuple[Array, ...]]]:
     """Matching flat pieces of two or more arrays, each with the flat index at which it starts."""
     start = 0

@@ -1,12 +1,14 @@
 """Put a mismatch into a few lines, however many elements differ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .comparison import chunks
 from .elements import Array, distance, is_number
 from .poison import is_poison_nan
+from .tolerance import Tolerance
 
 # One wrong byte in 256 equals its poison by chance, so fewer than this share prove nothing.
 _CONVINCING_SHARE = 1 / 8
@@ -16,9 +18,15 @@ _CONVINCING_SHARE = 1 / 8
 class Mismatch:
     target: Array
     reference: Array
+    tolerance: Tolerance | None
     wrong: Array
+    worst: int  # a flat index
     origin: tuple[int, ...]  # where these arrays start in the whole reference
     integer_poison: Array | None
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.wrong))
 
     def never_written(self) -> int:
         """How many of the wrong elements still hold their poison."""
@@ -27,7 +35,7 @@ class Mismatch:
             return sum(int(np.count_nonzero(wrong & is_poison_nan(target))) for _, (wrong, target) in pieces)
         pieces = chunks(self.wrong, self.target, self.integer_poison)
         count = sum(int(np.count_nonzero(wrong & (target == poison))) for _, (wrong, target, poison) in pieces)
-        return count if count >= _CONVINCING_SHARE * np.count_nonzero(self.wrong) else 0
+        return count if count >= _CONVINCING_SHARE * self.count else 0
 
     def element(self, flat_index: int) -> str:
         index = np.unravel_index(flat_index, self.reference.shape)

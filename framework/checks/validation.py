@@ -3,8 +3,6 @@
 import numbers
 from typing import Any
 
-import numpy as np
-
 from kerncheck.core import PaddingSize, ValidRegion
 
 from .. import attempt
@@ -16,6 +14,8 @@ from .elements import Array
 from .foreign import to_numpy
 from .mismatch import Mismatch
 from .operands import as_arrays
+from .patterns import describe
+from .picture import picture
 from .poison import poison
 from .tolerance import Tolerance
 
@@ -71,6 +71,32 @@ def _judge_tensor(
     given: Any, expected: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
 ) -> Failure | None:
     target, reference = as_arrays(given, expected)
+    if failure := _judge_arrays(
+        target, reference, getattr(given, "poison_seed", None), tolerance, fraction, region, mask
+    ):
+        _keep_for_dump(target, reference, given, expected)
+    return failure
+
+
+def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
+    """The first pair that differs. The caller's other arrays are its inputs, whatever code it has tested."""
+    state = attempt.active()
+    if state.settings.dump_dir and "target" not in state.arrays:
+        for name, value in CallSite.of_caller().variables().items():
+            if not any(value is original for original in originals):
+                state.arrays.setdefault(f"input_{name}", value)
+        state.arrays |= {"target": target, "reference": reference}
+
+
+def _judge_arrays(
+    target: Array,
+    reference: Array,
+    poison_seed: int | None,
+    tolerance: Tolerance | None,
+    fraction: float,
+    region: ValidRegion | None,
+    mask: Any,
+) -> Failure | None:
     if target.shape != reference.shape:
         return Failure("shape", f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
@@ -84,15 +110,17 @@ def _judge_tensor(
     if comparison.wrong is None:
         return None
 
-    seed = getattr(given, "poison_seed", None) if target.dtype.kind in "biu" else None
+    seed = poison_seed if target.dtype.kind in "biu" else None
     mismatch = Mismatch(
         target[inside],
         reference[inside],
+        tolerance,
         comparison.wrong,
+        comparison.worst,
         origin=tuple(span.start for span in spans),
         integer_poison=None if seed is None else poison(shape, target.dtype, seed)[inside],
     )
-    count, never_written = int(np.count_nonzero(mismatch.wrong)), mismatch.never_written()
+    count, never_written = mismatch.count, mismatch.never_written()
     share = count / comparison.compared
     if share <= fraction and not never_written:
         return None
@@ -101,12 +129,17 @@ def _judge_tensor(
     ]
     if never_written:
         lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
+    if patterns := describe(mismatch, with_values=not never_written):
+        lines.append(f"Pattern: {'; '.join(patterns)}.")
     lines += [
         f"First {mismatch.element(int(mismatch.wrong.argmax()))}",
         f"Worst {mismatch.element(comparison.worst)}",
         f"Tolerance: {tolerance or 'none (exact)'}" + (f", and {100 * fraction:g}% may differ" if fraction else ""),
     ]
-    return Failure("never_written" if never_written else "mismatch", "\n".join(lines))
+    failure = Failure("never_written" if never_written else "mismatch", "\n".join(lines))
+    if not any(earlier.picture for earlier in attempt.active().failures):
+        failure.picture = picture(mismatch)
+    return failure
 
 
 def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, ...]:

@@ -7,10 +7,11 @@ from .listing import list_cases
 from .new import new
 from .report import report
 from .run import run
+from .shrink import shrink
 
 
 @click.group(
-    commands=[run, list_cases, devices, report, new],
+    commands=[run, list_cases, devices, report, shrink, new],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": str.lower,

@@ -21,6 +21,8 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
 
     if sys.flags.optimize:
         raise UsageError("Python's -O flag removes every assert, so cases would pass unchecked. Unset PYTHONOPTIMIZE.")
+    if options["overrides"] and not options["cases"]:
+        raise UsageError("--set changes one case. Name it with --case.")
     path, seed = options["results"] or DEFAULT_RESULTS, random.getrandbits(32)
     if options["last_failed"]:
         if options.get("resume"):
@@ -48,5 +50,6 @@ def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
         "paths": options["paths"] or tuple(header.selection["paths"]),
         "devices": options.get("devices") or devices,
         "sanitize": options.get("sanitize") or header.settings["sanitize"],
+        "overrides": options["overrides"] or tuple(header.settings["overrides"]),
         "shard": None if options["shard"] == header.selection["shard"] else options["shard"],
     }

@@ -50,6 +50,9 @@ selection_options = _together(
     click.option(
         "--case", "cases", metavar="NAME", multiple=True, help="Take the case of this exact name, in any mode."
     ),
+    click.option(
+        "--set", "overrides", metavar="COLUMN=VALUE", multiple=True, help="Change an integer or a shape of --case."
+    ),
     click.option("--shard", metavar="I/N", help="Take part I of N even parts, counted from 1."),
     click.option("--last-failed", is_flag=True, help="Take the failures in the results file, with their seed."),
     click.option("--results", type=FILE, help=f"The results file.  [default: {DEFAULT_RESULTS}]"),
@@ -110,6 +113,7 @@ output_options = _together(
     click.option("--json-file", type=FILE, help="Also write a JSON report."),
     click.option("--pretty-file", type=FILE, help="Also write the text report to this file."),
     click.option("--junit-file", type=FILE, help="Also write a JUnit XML report."),
+    click.option("--html-file", type=FILE, help="Also write a self-contained page."),
     click.option("--baseline", type=FILE, help="A file of known failures. Only news fails the run."),
     toggle("pretty-console", "Print the text report even if the main output is a file or JSON."),
     toggle("color-output", "Use colour.  [default: on a terminal]", default=None),

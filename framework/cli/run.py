@@ -1,5 +1,6 @@
 """`kerncheck run`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,6 +25,7 @@ from .options import Number, execution_options, jobs_option, output_options, sel
 @click.option("--delay", type=Number(), metavar="SECONDS", default=0.0, help="Sleep after each case.")
 @toggle("stop-on-error", "Stop at the first failure.")
 @toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")
+@click.option("--dump-dir", type=click.Path(file_okay=False, path_type=Path), help="Save failing cases' arrays here.")
 @output_options
 def run(list_tests: bool, **options: Any) -> int:
     """Run suites.

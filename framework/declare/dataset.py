@@ -1,6 +1,7 @@
 """The dataset algebra. A dataset is an expression, and a row is computed from its index."""
 
 import bisect
+import contextlib
 import itertools
 import math
 import re
@@ -79,6 +80,10 @@ class Dataset(ABC):
     def _needs_scan(self) -> bool:
         """Whether the length is known only after a filter has run."""
         return any(operand._needs_scan() for operand in self._operands)
+
+    def _admits(self, index: int, values: Values) -> bool:
+        """Whether the filters that row `index` has passed would also pass these values in its place."""
+        return True
 
     @abstractmethod
     def _count(self) -> int: ...
@@ -176,6 +181,12 @@ class SideBySide(Dataset):
             unique_labels += row.unique_labels
         return Row(values, labels, unique_labels)
 
+    def _admits(self, index: int, values: Values) -> bool:
+        rest, parts = iter(values), zip(self._operands, self._split(index), strict=True)
+        return all(
+            operand._admits(part, tuple(itertools.islice(rest, len(operand.columns)))) for operand, part in parts
+        )
+
     def _find_in_operands(self, labels: Labels) -> list[list[int]]:
         rest = iter(labels)
         return [operand._find(tuple(itertools.islice(rest, len(operand.columns)))) for operand in self._operands]
@@ -248,6 +259,10 @@ class Chain(Dataset):
         operand, part = self._locate(index)
         return operand._values(part)
 
+    def _admits(self, index: int, values: Values) -> bool:
+        operand, part = self._locate(index)
+        return operand._admits(part, values)
+
     def _row(self, index: int) -> Row:
         operand, part = self._locate(index)
         values, labels, _ = operand._row(part)
@@ -276,6 +291,11 @@ class Filtered(Dataset):
 
     def _accepts(self, values: Values) -> object:
         return self._predicate(**{name: values[position] for name, position in self._parameters.items()})
+
+    def _admits(self, index: int, values: Values) -> bool:
+        with contextlib.suppress(Exception):  # the predicate was not written for these values
+            return self._source._admits(self._kept[index], values) and bool(self._accepts(values))
+        return False
 
     def _needs_scan(self) -> bool:
         return True

@@ -1,13 +1,18 @@
 """The default output: a header, then the failures and the reasons for skips."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from ..enums import FAILING, Outcome
+from ..enums import Outcome
+from ..explain.groups import Group
 from ..records import Header, Result
+from ..stored.results import Results
 from .screen import Screen
 from .tally import Tally
 
 _SHOWN_REASONS = 10
+_SHOWN_IDS = 8
+_FEW_FAILURES = 30
+_ROOM_FOR_EXAMPLES, _ROOM_FOR_HEADLINES = 60, 85  # in lines
 
 
 def print_header(screen: Screen, *headers: Header) -> None:
@@ -16,11 +21,8 @@ def print_header(screen: Screen, *headers: Header) -> None:
         screen.line(f"Device {backend} = {device}", "blue")
 
 
-def print_findings(screen: Screen, results: Iterable[Result], tally: Tally, rerun: bool) -> None:
-    for result in results if tally.failing_tests else ():
-        if result.status in FAILING:
-            screen.line()
-            print_failure(screen, result, rerun)
+def print_findings(screen: Screen, results: Results, tally: Tally, rerun: bool) -> None:
+    _print_groups(screen, results, tally.groups, rerun)
     if tally.failing_tests or tally.skips or tally.flaky:
         screen.line()
     for result in tally.flaky:
@@ -29,6 +31,28 @@ def print_findings(screen: Screen, results: Iterable[Result], tally: Tally, reru
         screen.line(f"SKIPPED {count} case(s): {reason}", "yellow")
     if len(tally.skips) > _SHOWN_REASONS:
         screen.line(f"... and {len(tally.skips) - _SHOWN_REASONS} more reasons, in the results file.", "yellow")
+
+
+def _print_groups(screen: Screen, results: Results, groups: Sequence[Group], rerun: bool) -> None:
+    """An example of each group while there is room, then headlines, then a count."""
+    are_few = sum(len(group.positions) for group in groups) <= _FEW_FAILURES
+    start, has_left_out = screen.lines_written, False
+    for shown, group in enumerate(groups):
+        used = 0 if are_few else screen.lines_written - start
+        if used > _ROOM_FOR_HEADLINES:
+            screen.line(f"... and {len(groups) - shown:,} more groups of failures.", "bold")
+            break
+        if used <= _ROOM_FOR_EXAMPLES or not has_left_out:
+            screen.line()
+        screen.line(f"{group.test}: {group.summary}", "bold")
+        if has_left_out := used > _ROOM_FOR_EXAMPLES:
+            continue
+        print_failure(screen, results[group.positions[0]], rerun)
+        if more := len(group.positions) - 1:
+            ids = ", ".join(str(results[position].id) for position in group.positions[1 : 1 + _SHOWN_IDS])
+            screen.line(f"... and {more:,} more in this group: ids {ids}{', ...' * (more > _SHOWN_IDS)}")
+    if has_left_out:
+        screen.line("`kerncheck report` shows them all, with --log-level=errors or --html-file.")
 
 
 def print_failure(screen: Screen, result: Result, rerun: bool) -> None:

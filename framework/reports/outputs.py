@@ -13,6 +13,7 @@ from ..records import Header, Result
 from ..stored.results import Results
 from . import console
 from .acl_log import AclLog
+from .html_report import write_html
 from .json_report import write_json
 from .junit import write_junit
 from .live import Listener, case_progress, ordered
@@ -28,6 +29,7 @@ class Outputs:
     json_file: Path | None = None
     pretty_file: Path | None = None
     junit_file: Path | None = None
+    html_file: Path | None = None
     pretty_console: bool = False
     color_output: bool | None = None
     rerun_cmd: bool = True
@@ -72,6 +74,9 @@ class Outputs:
         if self.junit_file:
             with writing(self.junit_file) as file:
                 write_junit(file, results, tally)
+        if self.html_file:
+            with writing(self.html_file) as file:
+                write_html(file, results, summary, tally.exit_code == PASSED, tally.groups)
 
         json_on_console = self.log_format == "json" and not self.log_file
         if self._pretty_on_console:

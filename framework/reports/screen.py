@@ -17,10 +17,12 @@ class Screen:
     def __init__(self, file: TextIO, colour: bool = False) -> None:
         self._file = file
         self._colour = colour
+        self.lines_written = 0
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
         """Never wrapped, so that names and commands can be copied."""
         text = "\n".join(" " * indent + line for line in printable(text).split("\n"))
+        self.lines_written += text.count("\n") + 1
         self._file.write(f"{Style.parse(style).render(text) if style and self._colour else text}\n")
 
     def flush(self) -> None:

@@ -1,8 +1,10 @@
 """Counts of outcomes, the summary and the exit code."""
 
 from collections import Counter, defaultdict
+from functools import cached_property
 
 from ..enums import FAILING, NOT_RUN, Outcome
+from ..explain.groups import Group, group_failures
 from ..records import Result
 from ..stored.results import Results
 
@@ -20,6 +22,7 @@ _BESIDES = {
 
 class Tally:
     def __init__(self, results: Results) -> None:
+        self._results = results
         self.by_test: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
         self.flaky: list[Result] = []  # the first few
         self.skips: Counter[str] = Counter()
@@ -36,6 +39,10 @@ class Tally:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
         self.gaps, self._remarks = results.gaps, results.remarks()
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return list(group_failures(self._results, self.failing_tests))
 
     @property
     def exit_code(self) -> int:

@@ -12,8 +12,10 @@ from ..attempt import Attempt, CaseEnded, Skipped
 from ..checks.call_site import CallSite
 from ..declare.catalog import Case
 from ..declare.fixture import Fixture
-from ..enums import Outcome
+from ..declare.overrides import overridden
+from ..enums import BROKEN, Outcome
 from ..errors import UsageError
+from ..explain.dump import dump
 from ..records import Failure, Result
 from ..settings import Settings
 from ..tracebacks import format_error, located, user_frames
@@ -25,25 +27,28 @@ _CHECKED_NOTHING = (
 
 
 def execute(case: Case, settings: Settings) -> Result:
-    test = case.test
-    result = blank_result(case, settings)
+    case, test = overridden(case, settings.overrides), case.test
+    result = blank_result(case)
     if test.disabled:
         result.reason = test.disabled
         return result
     started = time.perf_counter()
     for _ in range(settings.iterations):
-        _Execution(case, settings, result).run()
+        execution = _Execution(case, settings, result)
+        execution.run()
         if result.status is not Outcome.SUCCESS:
             break
     result.seconds = time.perf_counter() - started
     if test.expected_failure:
         _expect_failure(result, test.expected_failure)
+    if settings.dump_dir and result.status in BROKEN:
+        result.failures.append(dump(settings.dump_dir, result, execution.arrays()))
     if settings.delay > 0:
         time.sleep(settings.delay)
     return result
 
 
-def blank_result(case: Case, settings: Settings) -> Result:
+def blank_result(case: Case) -> Result:
     return Result(
         case.id, case.name, Outcome.DISABLED, row=dict(zip(case.test.dataset.columns, case.labels, strict=True))
     )
@@ -83,6 +88,16 @@ class _Execution:
             result.failures.append(Failure("more", f"{state.failures_left_out:,} more failures are not shown."))
         if result.failures and result.status is not Outcome.CRASHED:
             result.status, result.reason = Outcome.FAILED, ""
+
+    def arrays(self) -> dict[str, object]:
+        """All that may be worth saving. An attribute or a column that is no array is passed over later."""
+        values = dict(zip(self._test.dataset.columns, self._case.values, strict=True))
+        values |= vars(self._fixture) if self._fixture else {}
+        return {
+            name if name in ("input", "target", "reference") else f"input_{name}": value
+            for name, value in values.items()
+            if not name.startswith("_")
+        } | self._attempt.arrays
 
     def _steps(self) -> None:
         test, fixture, state = self._test, self._fixture, self._attempt

@@ -1,5 +1,6 @@
 """Run cases in worker processes on this machine."""
 
+import math
 import os
 import select
 import time
@@ -52,11 +53,14 @@ class Pool(Executor):
         devices: dict[str, str] = self._greeting["devices"]
         return devices
 
-    def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+    def run(self, ids: Sequence[int], settings: Settings, deadline: float = math.inf) -> ResultStream:
+        """At the deadline it stops, without the remaining results."""
         self._settings = settings
         schedule, retries, started = Schedule(ids, self._most), Retries(settings.retries), time.monotonic()
         try:
-            while schedule or any(worker.pending for worker in self._workers.values()):
+            while (
+                schedule or any(worker.pending for worker in self._workers.values())
+            ) and time.monotonic() < deadline:
                 for slot in range(self._wanted(len(ids), time.monotonic() - started) if schedule else 0):
                     if not (worker := self._start(slot)).is_busy and (batch := schedule.take(slot)):
                         worker.order(settings, batch)

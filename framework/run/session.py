@@ -17,6 +17,7 @@ import numpy as np
 
 from ..declare.catalog import Catalog
 from ..declare.collect import collect
+from ..declare.overrides import overridden
 from ..enums import FAILING, Outcome
 from ..errors import UsageError
 from ..files import check_writable
@@ -48,10 +49,14 @@ class Session:
         started = time.monotonic()
         inputs = {"--baseline": self.baseline} if self.baseline else {}
         check_writable({"--results": self.results or DEFAULT_RESULTS, **outputs.files()}, inputs)
+        if settings.dump_dir:
+            check_writable({"--dump-dir": settings.dump_dir / "0.npz"}, {})
         baseline = Baseline(self.baseline) if self.baseline else None
         with self._executor(settings) as executor:
             catalog = collect(settings.paths)
             ids = selection.share(selection.ids(catalog))
+            for case_id in ids if settings.overrides else ():
+                overridden(catalog.case(case_id), settings.overrides)  # a bad --set is an error, not a crash
             executor.expect(len(ids))
             header = _header(settings, selection, catalog, len(ids), executor.connect(catalog))
             with self._writer() as writer:
@@ -124,7 +129,7 @@ def _judged(
         selected, ids = ids, array("q")
         for case in map(catalog.case, selected):
             if (entry := baseline.entry_for(case.name)) and entry.kind == "skip":
-                result = blank_result(case, settings)
+                result = blank_result(case)
                 result.status, result.reason = Outcome.SKIPPED, entry.reason
                 yield result
             else:

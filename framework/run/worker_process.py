@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..declare.catalog import Case
+from ..declare.overrides import overridden
 from ..enums import Outcome
 from ..errors import UsageError
 from ..records import Failure, Result
@@ -37,8 +38,8 @@ class Ticket(NamedTuple):
 
     @classmethod
     def of(cls, case: Case, settings: Settings) -> "Ticket":
-        test = case.test
-        return cls(blank_result(case, settings), test.timeout or settings.timeout, located(test.file, test.line))
+        test, blank = case.test, blank_result(overridden(case, settings.overrides))
+        return cls(blank, test.timeout or settings.timeout, located(test.file, test.line))
 
 
 class WorkerProcess:

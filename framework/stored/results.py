@@ -1,5 +1,6 @@
 """Read results files. Only an index is kept in memory, so a million records take little."""
 
+import itertools
 import json
 from array import array
 from collections import defaultdict
@@ -54,14 +55,19 @@ class Results:
         self._open_files.close()
 
     def __iter__(self) -> Iterator[Result]:
-        for header, line in self.lines():
-            result = Result.from_line(line)
-            result.header = header
-            yield self._baseline.apply(result) if self._baseline else result
+        return itertools.starmap(self._parsed, self.lines())
 
-    def lines(self) -> Iterator[tuple[Header, bytes]]:
-        for start in range(0, len(self._order), 4096):
-            chosen = self._order[start : start + 4096]
+    def __getitem__(self, position: int) -> Result:
+        return self._parsed(*next(self.lines(slice(position, position + 1))))
+
+    def _parsed(self, header: Header, line: bytes) -> Result:
+        result = Result.from_line(line)
+        result.header = header
+        return self._baseline.apply(result) if self._baseline else result
+
+    def lines(self, positions: slice = slice(None)) -> Iterator[tuple[Header, bytes]]:
+        for start in range(0, len(self._order[positions]), 4096):
+            chosen = self._order[positions][start : start + 4096]
             for run, offset in zip(self._runs[chosen].tolist(), self._offsets[chosen].tolist(), strict=True):
                 self._files[run].seek(offset)
                 yield self.headers[run], self._files[run].readline()

@@ -1,0 +1,62 @@
+"""`kerncheck shrink`."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from ..errors import NothingToRun
+from .choice import choose_cases
+from .command import Command
+from .options import Number, execution_options, selection_options
+
+
+@click.command(cls=Command)
+@selection_options
+@execution_options
+@click.option(
+    "--max-time",
+    type=Number(min=0, min_open=True),
+    metavar="SECONDS",
+    default=120,
+    help="Stop with what is found by then.  [default: 120]",
+)
+def shrink(max_time: float, **options: Any) -> int:
+    """Find the smallest case that still fails, for each failing test.
+
+    It searches the test's table, and then lowers integers and shapes further. It exits with 1 if a case fails.
+    """
+    from ..declare.collect import collect
+    from ..declare.overrides import overridden
+    from ..explain.shrink import Shrinker
+    from ..reports.console import print_failure
+    from ..reports.screen import Screen
+    from ..reports.tally import FAILED, NOTHING_RAN, PASSED
+    from ..run.pool import Pool
+
+    settings, selection = choose_cases(options)
+    screen, exit_code = Screen(sys.stdout, sys.stdout.isatty()), PASSED
+    with Pool(settings, jobs=1) as pool:
+        catalog = collect(settings.paths)
+        if not (ids := selection.share(selection.ids(catalog))):
+            raise NothingToRun("no case is selected (see --mode and the filters).")
+        for case_id in ids if settings.overrides else ():
+            overridden(catalog.case(case_id), settings.overrides)
+        pool.connect(catalog)
+        screen.line(f"Seed = {settings.seed}", "blue")
+        shrinker = Shrinker(pool, catalog, settings, max_time)
+        for shrunk in shrinker.shrink_each_test(ids):
+            exit_code, result = FAILED, shrunk.result
+            row = " ".join(f"{column}={label}" for column, label in result.row.items())
+            screen.line(f"\nSmallest failure of {result.test}{'' if shrunk.is_complete else ' so far'}: {row}", "bold")
+            print_failure(screen, result, rerun=False)
+            command = ["kerncheck", "run", *shrunk.settings.rerun_arguments(), f"--case={result.name}"]
+            screen.line(f"Rerun: {shlex.join(command)}", "cyan")
+            screen.flush()
+        if shrinker.is_out_of_time:
+            screen.line(f"Stopped after {max_time:g} s. Narrow the selection, or raise --max-time.", "yellow")
+            return exit_code or NOTHING_RAN
+    if exit_code == PASSED:
+        screen.line("No selected case fails with this seed, so there is nothing to shrink.")
+    return exit_code

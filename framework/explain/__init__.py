@@ -1,0 +1,1 @@
+"""Explain failures: which parameters, which elements, and the smallest case."""

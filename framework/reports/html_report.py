@@ -1,0 +1,76 @@
+"""One self-contained page. The results go in as JSON, and its script shows them as text only."""
+
+import base64
+import hashlib
+import heapq
+import itertools
+import json
+import shlex
+from collections.abc import Sequence
+from importlib import resources
+from string import Template
+from typing import Any, TextIO
+
+from ..attempt import clipped
+from ..enums import Outcome
+from ..explain.groups import Group
+from ..records import Result
+from ..stored.results import Results
+from .console import error_messages
+from .screen import printable
+
+_ALL_DETAILS = 8_000_000  # bytes of messages and pictures, so that the page opens quickly
+_SLOWEST = 15
+_STATUSES = list(Outcome)
+
+
+def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: bool, groups: Sequence[Group]) -> None:
+    template, style, script = (
+        resources.files(__package__).joinpath(f"page/page.{suffix}").read_text("utf-8")
+        for suffix in ("html", "css", "js")
+    )
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    before, after = Template(template).substitute(style=style, script=script, digest=digest, data="\0").split("\0")
+    runs = {id(header): index for index, header in enumerate(results.headers)}
+    examples = {group.positions[0] for group in groups}
+    slowest: list[tuple[float, int]] = []
+    budget = _ALL_DETAILS
+    file.write(f'{before}{{"tests":[')
+    for number, (test, cases) in enumerate(itertools.groupby(enumerate(results), lambda pair: pair[1].test)):
+        file.write(f"{',' * bool(number)}[{_json(test)}")
+        for position, result in cases:
+            row = [result.name[len(test) :], _STATUSES.index(result.status), result.seconds, runs[id(result.header)]]
+            wanted = result.status is not Outcome.SUCCESS and (budget > 0 or position in examples)
+            text = _json([*row, _details(result)] if wanted else row)
+            budget -= len(text) * wanted
+            file.write(f",{text}")
+            (heapq.heappush if len(slowest) < _SLOWEST else heapq.heappushpop)(slowest, (result.seconds, position))
+        file.write("]")
+    rest = {
+        "statuses": _STATUSES,
+        "summary": summary,
+        "passed": passed,
+        "runs": [
+            {
+                **vars(header),
+                "selection": None,
+                "seed": str(header.seed),
+                "rerun": shlex.join(["kerncheck", "run", *header.rerun]),
+            }
+            for header in results.headers
+        ],
+        "groups": [{"test": group.test, "summary": group.summary, "positions": group.positions} for group in groups],
+        "slowest": [position for _, position in sorted(slowest, reverse=True)],
+    }
+    file.write(f"],{_json(rest)[1:]}{after}")
+
+
+def _details(result: Result) -> dict[str, Any]:
+    return {
+        "text": printable(clipped("\n".join(error_messages(result)) or result.reason)),
+        "picture": next((failure.picture for failure in result.failures if failure.picture), None),
+    }
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")  # so that no text can end the element
