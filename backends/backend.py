@@ -20,6 +20,8 @@ from .tensor import Tensor
 class BuildError(UsageError):
     """A kernel does not compile. The text holds the compiler's log."""
 
+    kind = "build"
+
 
 class Buffer(ABC):
     @abstractmethod

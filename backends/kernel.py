@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -18,19 +17,13 @@ from kerncheck.framework.errors import UsageError
 
 from .allocation import Allocation
 from .arrays import Local, Output
-from .backend import BuildError, Grid, KernelBackend, Program
+from .backend import Grid, KernelBackend
+from .builder import Builder
 from .parameters import Parameter
-from .source import Fragment, Includer
+from .source import Fragment
 from .tensor import Tensor
 
 Size = int | Sequence[int]
-
-
-@dataclass
-class _Build:
-    fragments: list[Fragment]
-    device: object
-    outcome: Program | BuildError  # kept either way: a broken kernel is compiled once, not once a case
 
 
 @dataclass
@@ -61,13 +54,9 @@ class Kernel:
             raise UsageError('include_dirs and options are lists, as in options=["-cl-fast-relaxed-math"].')
         folder = Path(_calling_file()).parent
         self.name = name
-        self._root: Fragment | str = str((folder / path).resolve())
         self._defines = dict(defines or {})
-        self._include_dirs = [folder / include_dir for include_dir in include_dirs]
-        self._options = tuple(options)
-        self._builds: dict[tuple[tuple[str, str], ...], _Build] = {}
-        if any(option.startswith(("-I", "-include")) for option in self._options):
-            raise UsageError("Pass include_dirs=[folder] instead of -I, so that an edited header is noticed.")
+        folders = [folder / include_dir for include_dir in include_dirs]
+        self._builder = Builder(self.backend, str((folder / path).resolve()), name, folders, tuple(options))
 
     @classmethod
     def from_source(cls, text: str, name: str = "main", **options: Any) -> Self:
@@ -76,7 +65,8 @@ class Kernel:
         kernel = cls(file, name, **options)
         before, found, _ = "".join(linecache.getlines(file)).partition(text)
         # If the text stands in the calling file as it is, messages can give that file's line numbers.
-        kernel._root = Fragment(file, before.count("\n") + 1, text) if found else Fragment(f"{file}:{name}", 1, text)
+        origin = (file, before.count("\n") + 1) if found else (f"{file}:{name}", 1)
+        kernel._builder.root = Fragment(*origin, text)
         return kernel
 
     def __call__(
@@ -88,7 +78,7 @@ class Kernel:
     ) -> None:
         """Run the kernel to its end. Outputs are updated, and inputs and guard bands are checked."""
         self.backend.require_device()
-        program = self._program({**self._defines, **(defines or {})})
+        program = self._builder.program({**self._defines, **(defines or {})})
         if program.has_grid != (global_size is not None):
             raise UsageError(
                 f"{self.name} needs global_size=, the number of work items."
@@ -111,34 +101,6 @@ class Kernel:
         program.launch(bound, grid)
         for memory in memories.values():
             self._read_back(memory)
-
-    def _program(self, defines: Mapping[str, object]) -> Program:
-        spelled = {name: _spelled(value) for name, value in defines.items()}
-        key = tuple(spelled.items())
-        build = self._builds.get(key)
-        if not (build and build.device is self.backend.device and self._is_current(build.fragments)):
-            build = self._builds[key] = self._build(spelled)
-        if isinstance(build.outcome, BuildError):
-            raise BuildError(*build.outcome.args)
-        return build.outcome
-
-    def _is_current(self, fragments: list[Fragment]) -> bool:
-        return all(fragment is self._root or fragment == Fragment.of_file(fragment.file) for fragment in fragments)
-
-    def _build(self, defines: dict[str, str]) -> _Build:
-        fragments = []
-
-        def read(origin: Fragment | str) -> Fragment:
-            fragments.append(origin if isinstance(origin, Fragment) else Fragment.of_file(origin))
-            return fragments[-1]
-
-        source = Includer(self._include_dirs, defines, read).expand(read(self._root))
-        try:
-            return _Build(fragments, self.backend.device, self.backend.build(source, self.name, self._options))
-        except BuildError as error:
-            flags = " ".join([*self._options, *(f"-D{name}={value}" for name, value in defines.items())]) or "none"
-            text = f"The kernel {self.name} does not build (options: {flags}).\n{error}"
-            return _Build(fragments, self.backend.device, BuildError(text))
 
     def _bind(self, parameter: Parameter, argument: Any, memories: dict[int, _Memory]) -> Any:
         if parameter.kind == "value":
@@ -179,12 +141,6 @@ def _calling_file() -> str:
     while frame.f_code.co_filename == __file__ and frame.f_back:
         frame = frame.f_back
     return str(Path(frame.f_code.co_filename).absolute())
-
-
-def _spelled(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return str(int(value))
-    return value.name if isinstance(value, Enum) else str(value)
 
 
 def _grid(global_size: Size, local_size: Size | None) -> Grid:

@@ -9,6 +9,8 @@ from pathlib import Path
 from measure import command, median_seconds, row, typical
 from playwright.sync_api import sync_playwright
 
+from kerncheck.framework import combine, make
+from kerncheck.framework.declare.pairwise import pairwise_rows
 from kerncheck.framework.enums import Outcome
 from kerncheck.framework.explain.groups import group_failures
 from kerncheck.framework.records import Result
@@ -67,6 +69,12 @@ def grouping(folder):
     row("Grouping 100,000 results", f"{median_seconds(lambda: list(group_failures(results, ['T'])), 3):.2f} s")
 
 
+def pairwise(folder):
+    table = combine(*(make(column, range(10)) for column in "ABCDEF"))
+    seconds = median_seconds(lambda: pairwise_rows(table), 3)
+    row("Pairwise rows of six columns of ten", f"{len(pairwise_rows(table))} rows in {seconds:.2f} s")
+
+
 def page(folder):
     (folder / "suite.py").write_text(SUITE.format(rows=100_000).replace("a + b == b + a", "b % 10"))
     command(folder, "kerncheck", "run", "suite.py", "--html-file=page.html", exit_code=1)
@@ -82,6 +90,6 @@ def one_row(folder):
 
 
 if __name__ == "__main__":
-    for benchmark in bundled, trivial, million, two_workers, one_row, grouping, page:
+    for benchmark in bundled, trivial, million, two_workers, one_row, grouping, pairwise, page:
         with tempfile.TemporaryDirectory() as name:
             benchmark(Path(name))

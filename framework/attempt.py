@@ -3,7 +3,7 @@
 import hashlib
 from collections import deque
 
-from .records import Failure
+from .records import Failure, ToleranceUse
 from .settings import Settings
 
 MAX_FAILURES = 20
@@ -29,6 +29,8 @@ class Attempt:
         self.failures: list[Failure] = []
         self.failures_left_out = 0
         self.notes: deque[str] = deque(maxlen=MAX_NOTES)
+        self.tolerances: dict[str, ToleranceUse] = {}
+        self.builds: set[str] = set()
         self.arrays: dict[str, object] = {}  # for --dump-dir
         self._noise_seeds = 0
 

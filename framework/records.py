@@ -10,7 +10,7 @@ from .enums import LogLevel, Outcome
 FORMAT_VERSION = 1
 
 
-@dataclass(slots=True)
+@dataclass
 class Failure:
     kind: str
     text: str
@@ -20,6 +20,14 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text
+
+
+@dataclass
+class ToleranceUse:
+    tolerance: str
+    usage: float = 0.0  # the worst error as a share of the tolerance, or the difference if the comparison is exact
+    error: str = "0"  # the worst error in the tolerance's own units
+    zeros_pass: bool = False
 
 
 @dataclass(slots=True)
@@ -32,6 +40,8 @@ class Result:
     failures: list[Failure] = field(default_factory=list)
     reason: str = ""  # why it was skipped, disabled or expected to fail
     output: str = ""  # what a failing case printed
+    tolerances: list[ToleranceUse] = field(default_factory=list)
+    builds: list[str] = field(default_factory=list)  # only for `mutate`: the keys of the kernels that it launched
     retries: int = 0
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
     header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
@@ -64,6 +74,8 @@ class Result:
             result.before_baseline = Outcome(result.before_baseline)
         if result.failures:
             result.failures = [Failure(**failure) for failure in result.failures]  # type: ignore[arg-type]
+        if result.tolerances:
+            result.tolerances = [ToleranceUse(**use) for use in result.tolerances]  # type: ignore[arg-type]
         return result
 
 
@@ -91,4 +103,4 @@ class Header:
 
 
 _OPTIONAL_FIELDS = [record_field.name for record_field in fields(Result)][4:-1]
-_encode = json.JSONEncoder(default=asdict, check_circular=False).encode
+_encode = json.JSONEncoder(default=vars, check_circular=False).encode

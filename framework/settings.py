@@ -3,7 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .mutate.faults import Fault
 
 DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
 DEFAULT_TIMEOUT = 300.0
@@ -25,6 +28,8 @@ class Settings:
     retries: int = 0
     overrides: tuple[str, ...] = ()
     dump_dir: Path | None = None
+    trace_dir: Path | None = None
+    mutation: "tuple[str, Fault] | None" = None  # the key of a kernel's text, and the fault to plant in it
 
     def rerun_arguments(self) -> list[str]:
         """What a command needs to give one case the same data and the same conditions."""

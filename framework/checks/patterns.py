@@ -71,7 +71,7 @@ def _rearrangement(mismatch: Mismatch) -> str | None:
     if target.ndim > 1 and mismatch.count > 1:
         shape = reference.swapaxes(-1, -2).shape
         pairs = (target.reshape(shape), reference.swapaxes(-1, -2)), (target.swapaxes(-1, -2), reference.reshape(shape))
-        if any(is_match(*pair, tolerance) for pair in pairs):
+        if any(is_match(left, right, tolerance) for left, right in pairs):
             return "the target is the reference transposed"
     if target.ndim > 2 and mismatch.count >= _FEWEST_FOR_A_LAW:
         channels_last = np.moveaxis(reference, -3, -1)

@@ -18,6 +18,10 @@ class Tolerance(ABC):
     def _usage(self, target: Array, reference: Array) -> Floats:
         """For finite elements that differ: the error as a share of what is allowed. Up to 1 is a match."""
 
+    @abstractmethod
+    def _error_at(self, usage: float) -> str:
+        """The error that uses this share, in words."""
+
     def __or__(self, other: "Tolerance") -> "Tolerance":
         return _Either(self, other) if isinstance(other, Tolerance) else NotImplemented
 
@@ -29,6 +33,9 @@ class _Bound(Tolerance):
     def __post_init__(self) -> None:
         if not (isinstance(self.value, numbers.Real) and 0 <= self.value < math.inf):
             raise UsageError(f"{type(self).__name__} takes a finite number, 0 or more; got {self.value!r}.")
+
+    def _error_at(self, usage: float) -> str:
+        return f"{usage * self.value:.3g} {type(self).__name__.removesuffix('Tolerance').lower()}"
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.value})"
@@ -64,6 +71,9 @@ class _Either(Tolerance):
 
     def _usage(self, target: Array, reference: Array) -> Floats:
         return np.fmin(self.first._usage(target, reference), self.second._usage(target, reference))
+
+    def _error_at(self, usage: float) -> str:
+        return f"{self.first._error_at(usage)} or {self.second._error_at(usage)}"
 
     def __repr__(self) -> str:
         return f"{self.first} | {self.second}"

@@ -18,6 +18,7 @@ from .patterns import describe
 from .picture import picture
 from .poison import poison
 from .tolerance import Tolerance
+from .usage import record_usage
 
 
 def validate(
@@ -106,7 +107,9 @@ def _judge_arrays(
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
     mask = None if mask is None else _checked_mask(mask, shape)[inside]
     comparison = compare(target[inside], reference[inside], tolerance, mask)
-    attempt.active().checks += comparison.compared > 0
+    if comparison.compared:
+        attempt.active().checks += 1
+        record_usage(comparison, reference[inside], tolerance, fraction, mask)
     if comparison.wrong is None:
         return None
 

@@ -4,6 +4,7 @@ import click
 
 from .devices import devices
 from .listing import list_cases
+from .mutate import mutate
 from .new import new
 from .report import report
 from .run import run
@@ -11,7 +12,7 @@ from .shrink import shrink
 
 
 @click.group(
-    commands=[run, list_cases, devices, report, shrink, new],
+    commands=[run, list_cases, devices, report, shrink, mutate, new],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": str.lower,

@@ -53,6 +53,7 @@ selection_options = _together(
     click.option(
         "--set", "overrides", metavar="COLUMN=VALUE", multiple=True, help="Change an integer or a shape of --case."
     ),
+    toggle("pairwise", "Take only enough rows for every pair of column values to occur."),
     click.option("--shard", metavar="I/N", help="Take part I of N even parts, counted from 1."),
     click.option("--last-failed", is_flag=True, help="Take the failures in the results file, with their seed."),
     click.option("--results", type=FILE, help=f"The results file.  [default: {DEFAULT_RESULTS}]"),

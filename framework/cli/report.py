@@ -14,6 +14,7 @@ from .options import FILE, output_options
 @click.argument("files", metavar="[RESULTS]...", nargs=-1, type=FILE)
 @output_options
 @click.option("--write-baseline", type=FILE, help="Add the failures to this file of known failures.")
+@click.option("--tolerances", is_flag=True, help="List the worst error beside each tolerance, and flag weak ones.")
 def report(files: tuple[Path, ...], baseline: Path | None, write_baseline: Path | None, **options: Any) -> int:
     """Merge results files, and write reports from them.
 

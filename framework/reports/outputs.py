@@ -19,6 +19,7 @@ from .junit import write_junit
 from .live import Listener, case_progress, ordered
 from .screen import Screen
 from .tally import PASSED, Tally
+from .tolerances import print_tolerances
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Outputs:
     pretty_console: bool = False
     color_output: bool | None = None
     rerun_cmd: bool = True
+    tolerances: bool = False
 
     def files(self) -> dict[str, Path]:
         paths = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
@@ -103,6 +105,8 @@ class Outputs:
             log.print_header()
             for result in results:
                 log.print_case(result)
+        if self.tolerances:
+            print_tolerances(screen, results)
 
     def _print_summary(self, screen: Screen, summary: list[str], tally: Tally) -> None:
         if self.log_level is not LogLevel.NONE:

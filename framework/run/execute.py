@@ -83,7 +83,8 @@ class _Execution:
                     self._guarded(self._fixture.teardown)
         finally:
             attempt.current = outer
-        result.failures = state.failures
+        result.failures, result.builds = state.failures, sorted(state.builds)
+        result.tolerances = list(state.tolerances.values())
         if state.failures_left_out:
             result.failures.append(Failure("more", f"{state.failures_left_out:,} more failures are not shown."))
         if result.failures and result.status is not Outcome.CRASHED:
@@ -142,7 +143,7 @@ def _failure_from(error: BaseException) -> Failure:
     frames = user_frames(error)
     where = located(frames[-1].filename, frames[-1].lineno) if frames else ""
     if isinstance(error, UsageError):
-        return Failure("usage", str(error), where)
+        return Failure(error.kind, str(error), where)
     if not isinstance(error, AssertionError):
         return Failure("exception", f"Raised {type(error).__name__}.\n{format_error(error)}", where)
     assert error.__traceback__

@@ -15,7 +15,7 @@ from .executor import Executor, ResultStream, Retries
 from .schedule import Schedule
 from .worker_process import Ticket, WorkerProcess
 
-_MOST_WORKERS = 16
+MOST_WORKERS = 16
 _MOST_WORKERS_ON_A_GPU = 4  # each has its own context, and they take turns on the device
 _CASES_WORTH_A_WORKER = 200
 _SECONDS_WORTH_A_WORKER = 1
@@ -31,7 +31,7 @@ class Pool(Executor):
 
     def __init__(self, settings: Settings, jobs: int | None, folder: str | None = None) -> None:
         self._settings, self._jobs, self._folder = settings, jobs, folder
-        self._most = jobs or max(1, min(usable_cores() // settings.threads, _MOST_WORKERS))
+        self._most = jobs or max(1, min(usable_cores() // settings.threads, MOST_WORKERS))
         self._greeting: dict[str, Any] = {}
         self._workers: dict[int, WorkerProcess] = {}
         self._start(0)  # it loads while the runner collects
@@ -95,7 +95,7 @@ class Pool(Executor):
             return min(self._jobs, count)
         may_be_on_gpu = self._greeting.get("on_gpu", True)
         worth = max(count / _CASES_WORTH_A_WORKER, 2 ** min(seconds // _SECONDS_WORTH_A_WORKER, 8))
-        return int(min(self._most, count, worth, _MOST_WORKERS_ON_A_GPU if may_be_on_gpu else _MOST_WORKERS))
+        return int(min(self._most, count, worth, _MOST_WORKERS_ON_A_GPU if may_be_on_gpu else MOST_WORKERS))
 
     def _start(self, slot: int) -> WorkerProcess:
         if slot not in self._workers:

@@ -5,11 +5,14 @@ import itertools
 import re
 import sys
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from ..declare.catalog import Catalog
+from ..declare.dataset import Dataset
+from ..declare.pairwise import pairwise_rows
 from ..enums import DatasetMode
 from ..errors import UsageError
 
@@ -25,6 +28,7 @@ class Selection:
     filter_id: str | None = None
     exclude: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
+    pairwise: bool = False
     shard: str | None = None
 
     def __post_init__(self) -> None:
@@ -62,12 +66,12 @@ class Selection:
             named = sorted({_id_of(name, catalog) for name in self.cases})
             return [[case_id for case_id in named if any(case_id in span for span in wanted)]]
         mode = DatasetMode[self.mode.upper()]
-        return [
-            range(max(ids.start, span.start), min(ids.stop, span.stop))
-            for test, ids in catalog.tests()
-            if mode.selects(test.mode)
-            for span in wanted
-        ]
+        candidates: list[Sequence[int]] = []
+        for test, ids in catalog.tests():
+            if mode.selects(test.mode):
+                rows = _pairwise_ids(test.dataset, ids) if self.pairwise else ids
+                candidates += [rows[bisect_left(rows, span.start) : bisect_left(rows, span.stop)] for span in wanted]
+        return candidates
 
     def _matching(self, catalog: Catalog, candidates: list[Sequence[int]]) -> Iterator[int]:
         include, exclude = re.compile(self.filter or ""), [re.compile(pattern) for pattern in self.exclude]
@@ -79,6 +83,11 @@ class Selection:
                 name = catalog.case(case_id).name
                 if include.search(name) and not any(pattern.search(name) for pattern in exclude):
                     yield case_id
+
+
+def _pairwise_ids(dataset: Dataset, ids: range) -> Sequence[int]:
+    rows = pairwise_rows(dataset)
+    return ids if len(rows) == len(ids) else [ids[row] for row in rows]
 
 
 def parse_ids(text: str | None) -> list[range]:

@@ -103,7 +103,7 @@ POOLED = "store(dst, out, index_of(out, at), result);"
             "pooling_layer.cl",
             "exclude_padding ?",
             "1 ?",
-            f"{POOLING}:.*AVG",
+            f"{POOLING}:.*AVG.*Size=[34]",
             "PadStride one of",
             "only the (border|first column)",
         ),

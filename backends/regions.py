@@ -1,0 +1,37 @@
+"""Ask the compiler which branches of a kernel's #ifs it keeps. Only it knows its own macros."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kerncheck.framework.mutate.lexer import lex
+from kerncheck.framework.mutate.trace import UsedText
+
+from .backend import BuildError
+from .source import Fragment
+
+Editor = Callable[[Fragment], Fragment]
+
+
+def used_texts(fragments: Sequence[Fragment], build: Callable[[Editor], object]) -> list[UsedText]:
+    """Every branch gets an #error of its own. A log lists only so many errors, so this goes on until none is left."""
+    places = [(fragment, region) for fragment in fragments for region in {r for _, r in lex(fragment.text).regions}]
+    unseen = dict(enumerate(dict.fromkeys(places)))
+    kept: list[tuple[Fragment, int]] = []
+
+    def with_errors(fragment: Fragment) -> Fragment:
+        text = fragment.text
+        for offset, number in sorted(((r, n) for n, (f, r) in unseen.items() if f == fragment), reverse=True):
+            text = f"{text[:offset]}\n#error KEPT_REGION_{number}_\n{text[offset:]}"
+        return replace(fragment, text=text)
+
+    while unseen:
+        outcome = build(with_errors)
+        log = str(outcome) if isinstance(outcome, BuildError) else ""
+        if not (reached := set(map(int, re.findall(r"KEPT_REGION_(\d+)_", log))) & unseen.keys()):
+            break
+        kept += map(unseen.pop, reached)
+    return [
+        UsedText(fragment.file, fragment.line, fragment.text, [region for owner, region in kept if owner == fragment])
+        for fragment in dict.fromkeys(fragments)
+    ]

@@ -1,0 +1,1 @@
+"""Plant faults in kernels, and see which ones a suite catches."""

@@ -1,0 +1,120 @@
+"""Run the unchanged suite, and then the cases that can see each mutant."""
+
+import queue
+import random
+import statistics
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from ..declare.catalog import Catalog
+from ..enums import BROKEN, FAILING, Outcome
+from ..errors import NothingToRun, UsageError
+from ..records import Result
+from ..reports.console import error_messages
+from ..run.pool import Pool
+from ..settings import Settings
+from .mutants import Fate, Mutant, mutants_of
+from .trace import UsedText, load_trace
+
+_NEAREST_CATCHERS = 8
+_SLOW = 10  # times the median
+
+
+class Campaign:
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog, self._settings = catalog, settings
+        self._cases: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # by source and region
+        self._seconds: dict[int, float] = {}
+        self._catches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)  # by source: a line and a case
+        self.skipped: set[str] = set()
+
+    def prepare(self, ids: Sequence[int], jobs: int, folder: Path) -> list[Mutant]:
+        """Check that the suite passes, and learn which case uses which text."""
+        traces: dict[str, list[UsedText]] = {}
+        passed = []
+        with Pool(self._settings, jobs) as pool:
+            self.devices = pool.connect(self._catalog)
+            for result in pool.run(ids, replace(self._settings, trace_dir=folder)):
+                if result.status in FAILING:
+                    raise UsageError(
+                        f"The suite must pass before faults are planted, and {result.name} is {result.status}. "
+                        f"Mend it, or leave it out with --exclude.\n{error_messages(result)[0]}"
+                    )
+                if result.status is Outcome.SUCCESS:
+                    passed.append((result.id, result.builds))
+                    self._seconds[result.id] = result.seconds
+                    traces |= {build: load_trace(folder, build) for build in result.builds if build not in traces}
+                elif result.status is Outcome.SKIPPED:
+                    self.skipped.add(result.reason)
+        if not traces:
+            raise NothingToRun(" ".join(["no selected case that passes launches a Kernel.", *sorted(self.skipped)]))
+        places = {
+            build: {(text.key, region) for text in texts for region in text.regions} for build, texts in traces.items()
+        }
+        for case_id, builds in self._likeliest_first(passed):
+            for place in set().union(*(places[build] for build in builds)):
+                self._cases[place].append(case_id)
+        texts = sorted({text[:3]: text for used in traces.values() for text in used}.values())
+        return [mutant for text in texts for mutant in mutants_of(text.key, text.file, text.line, text.text)]
+
+    def run(self, mutants: Sequence[Mutant], jobs: int) -> Iterator[Mutant]:
+        """Each as soon as it has its fate."""
+        waiting, stop = iter(mutants), threading.Event()
+        done: queue.SimpleQueue[Mutant | BaseException] = queue.SimpleQueue()
+        for _ in range(min(jobs, len(mutants))):
+            threading.Thread(target=self._work, args=(waiting, done.put, stop), daemon=True).start()
+        try:
+            for _ in mutants:
+                if isinstance(outcome := done.get(), BaseException):
+                    raise outcome
+                yield outcome
+        finally:
+            stop.set()
+
+    def _likeliest_first(self, passed: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+        """Neighbouring cases are alike, so a shuffle meets a new kind of case soonest. Slow ones come last."""
+        slow = _SLOW * statistics.median(self._seconds.values())
+        shuffled = random.Random(0).sample(sorted(passed), len(passed))
+        return sorted(shuffled, key=lambda case: self._seconds[case[0]] > slow)
+
+    def _work(
+        self, waiting: Iterator[Mutant], report: Callable[[Mutant | BaseException], None], stop: threading.Event
+    ) -> None:
+        try:
+            with Pool(self._settings, jobs=1) as pool:
+                pool.connect(self._catalog)
+                while not stop.is_set() and (mutant := next(waiting, None)):
+                    if cases := self._cases.get((mutant.source, mutant.region)):
+                        self._judge(pool, mutant, cases)
+                    report(mutant)
+        except BaseException as error:
+            report(error)
+
+    def _judge(self, pool: Pool, mutant: Mutant, cases: list[int]) -> None:
+        nearest = sorted(self._catches[mutant.source], key=lambda catch: abs(catch[0] - mutant.line))
+        relevant = set(cases)
+        catchers = list(dict.fromkeys(case_id for _, case_id in nearest if case_id in relevant))[:_NEAREST_CATCHERS]
+        order = list(dict.fromkeys([*catchers, *cases]))
+        # The slowest case has also built its kernel, so this leaves time for that.
+        timeout = min(self._settings.timeout, 5 + 3 * max(map(self._seconds.__getitem__, cases)))
+        settings = replace(self._settings, mutation=(mutant.source, mutant.fault), timeout=timeout, stop_on_error=True)
+        failure = _first_failure(pool, order, settings)
+        if failure and failure.failures[0].kind == "death":  # an earlier mutant may have damaged that worker
+            failure = _first_failure(pool, order[order.index(failure.id) :], settings)
+        if failure is None:
+            mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
+        elif any(cause.kind == "build" for cause in failure.failures):
+            mutant.fate = Fate.INVALID
+        else:
+            mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
+            mutant.caught_by = failure.name
+            self._catches[mutant.source].append((mutant.line, failure.id))
+
+
+def _first_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+    with closing(pool.run(ids, settings)) as results:
+        return next((result for result in results if result.status in BROKEN), None)

@@ -1,0 +1,32 @@
+"""Which text the build of a kernel has used. Workers leave this in a folder, once for each build."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class UsedText(NamedTuple):
+    file: str
+    line: int
+    text: str
+    regions: list[int]  # those that the preprocessor has kept
+
+    @property
+    def key(self) -> str:
+        return key_of(self.file, self.line, self.text)
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def save_trace(folder: Path, build: str, texts: list[UsedText]) -> None:
+    draft = folder / f"{build}.{os.getpid()}"
+    draft.write_text(json.dumps(texts), encoding="utf-8")
+    draft.replace(folder / build)
+
+
+def load_trace(folder: Path, build: str) -> list[UsedText]:
+    return [UsedText(*fields) for fields in json.loads((folder / build).read_text(encoding="utf-8"))]

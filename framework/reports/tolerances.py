@@ -1,0 +1,49 @@
+"""The tolerance audit: for each test, the worst error beside what was allowed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..records import Result, ToleranceUse
+from .screen import Screen
+
+_TOO_LOOSE, _NEARLY_USED_UP = 1 / 100, 0.9
+
+
+@dataclass
+class _Audit:
+    worst: ToleranceUse
+    cases: int = 0
+    blind_cases: int = 0
+    first_blind_id: int = 0
+
+    def flags(self) -> list[str]:
+        usage, is_exact, flags = self.worst.usage, self.worst.tolerance.startswith("exact"), []
+        if usage > (0 if is_exact else 1):
+            flags.append("EXCEEDED")
+        elif not is_exact and usage < _TOO_LOOSE:
+            flags.append(f"LOOSE: {f'{1 / usage:,.0f} times looser than needed' if usage else 'all were exact'}")
+        elif usage > _NEARLY_USED_UP:
+            flags.append("TIGHT: nearly used up")
+        if self.blind_cases:
+            flags.append(
+                f"BLIND: an all-zero output would pass {self.blind_cases} case(s), first id {self.first_blind_id}"
+            )
+        return flags
+
+
+def print_tolerances(screen: Screen, results: Iterable[Result]) -> None:
+    audits: dict[tuple[str, str], _Audit] = {}
+    for result in results:
+        for use in result.tolerances:
+            audit = audits.setdefault((result.test, use.tolerance), _Audit(use))
+            audit.cases += 1
+            audit.worst = max(audit.worst, use, key=lambda use: use.usage)
+            if use.zeros_pass:
+                audit.first_blind_id = audit.first_blind_id if audit.blind_cases else result.id
+                audit.blind_cases += 1
+    screen.line("\nTolerances" if audits else "\nNo case compared tensors.", "bold")
+    for (test, tolerance), audit in audits.items():
+        share = f" ({100 * audit.worst.usage:.3g}% of it)" * (not tolerance.startswith("exact"))
+        screen.line(f"{test}: {tolerance} in {audit.cases} case(s), worst error {audit.worst.error}{share}")
+        for flag in audit.flags():
+            screen.line(flag, "yellow", indent=2)
