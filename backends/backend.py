@@ -42,8 +42,11 @@ class Program(ABC):
     has_grid = True  # false for a plain function, which takes no `global_size`
 
     @abstractmethod
-    def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
-        """Run to the end. An argument is a Buffer, a Local, or an array that holds one value."""
+    def launch(self, arguments: Sequence[Any], grid: Grid) -> float | None:
+        """Run to the end. An argument is a Buffer, a Local, or an array that holds one value.
+
+        If the device has timed the launch, the answer is its seconds.
+        """
 
 
 class KernelBackend(Backend):

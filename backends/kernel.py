@@ -4,6 +4,7 @@ import linecache
 import operator
 import os
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,11 @@ import numpy as np
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.call_site import CallSite
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.measure.instruments import DEVICE_TIMER
 
 from .allocation import Allocation
 from .arrays import Local, Output
-from .backend import Grid, KernelBackend
+from .backend import Grid, KernelBackend, Program
 from .builder import Builder
 from .parameters import Parameter
 from .source import Fragment
@@ -77,6 +79,7 @@ class Kernel:
         defines: Mapping[str, object] | None = None,
     ) -> None:
         """Run the kernel to its end. Outputs are updated, and inputs and guard bands are checked."""
+        started, state = time.perf_counter(), attempt.active()
         self.backend.require_device()
         program = self._builder.program({**self._defines, **(defines or {})})
         if program.has_grid != (global_size is not None):
@@ -95,12 +98,20 @@ class Kernel:
                 bound.append(self._bind(parameter, argument, memories))
             except TypeError as error:
                 raise UsageError(f"Argument {position} of {self.name}, `{parameter}`, {error}.") from None
-        if (state := attempt.active()).settings.dump_dir and not state.failures:
+        if state.settings.dump_dir and not state.failures:
             inputs = (memory for memory in memories.values() if getattr(memory.argument, "poison_seed", None) is None)
             state.arrays |= {f"input_{memory.name}": memory.allocation.values for memory in inputs}
-        program.launch(bound, grid)
+        self._launch(program, bound, grid, sum(memory.allocation.values.nbytes for memory in memories.values()))
         for memory in memories.values():
             self._read_back(memory)
+        state.meter.overhead += time.perf_counter() - started
+
+    def _launch(self, program: Program, arguments: Sequence[Any], grid: Grid, bytes_moved: int) -> None:
+        meter, started = attempt.active().meter, time.perf_counter()
+        device_seconds = program.launch(arguments, grid)
+        meter.add_wall_time(time.perf_counter() - started, bytes_moved)
+        if device_seconds is not None:
+            meter.add(DEVICE_TIMER, self.name, device_seconds, bytes_moved)
 
     def _bind(self, parameter: Parameter, argument: Any, memories: dict[int, _Memory]) -> Any:
         if parameter.kind == "value":

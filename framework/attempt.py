@@ -3,6 +3,7 @@
 import hashlib
 from collections import deque
 
+from .measure.instruments import Meter
 from .records import Failure, ToleranceUse
 from .settings import Settings
 
@@ -30,6 +31,7 @@ class Attempt:
         self.failures_left_out = 0
         self.notes: deque[str] = deque(maxlen=MAX_NOTES)
         self.tolerances: dict[str, ToleranceUse] = {}
+        self.meter = Meter(settings.instruments)
         self.builds: set[str] = set()
         self.arrays: dict[str, object] = {}  # for --dump-dir
         self._noise_seeds = 0

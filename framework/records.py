@@ -30,6 +30,13 @@ class ToleranceUse:
     zeros_pass: bool = False
 
 
+@dataclass
+class Measurement:
+    unit: str
+    raw: list[float]
+    bytes: int = 0  # moved in each sample, if that is known
+
+
 @dataclass(slots=True)
 class Result:
     id: int
@@ -41,6 +48,7 @@ class Result:
     reason: str = ""  # why it was skipped, disabled or expected to fail
     output: str = ""  # what a failing case printed
     tolerances: list[ToleranceUse] = field(default_factory=list)
+    measurements: dict[str, Measurement] = field(default_factory=dict)
     builds: list[str] = field(default_factory=list)  # only for `mutate`: the keys of the kernels that it launched
     retries: int = 0
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
@@ -73,9 +81,11 @@ class Result:
         if result.before_baseline:
             result.before_baseline = Outcome(result.before_baseline)
         if result.failures:
-            result.failures = [Failure(**failure) for failure in result.failures]  # type: ignore[arg-type]
+            result.failures = [Failure(**fields) for fields in record["failures"]]
         if result.tolerances:
-            result.tolerances = [ToleranceUse(**use) for use in result.tolerances]  # type: ignore[arg-type]
+            result.tolerances = [ToleranceUse(**fields) for fields in record["tolerances"]]
+        if result.measurements:
+            result.measurements = {key: Measurement(**fields) for key, fields in record["measurements"].items()}
         return result
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .measure.instruments import units_of
+
 if TYPE_CHECKING:
     from .mutate.faults import Fault
 
@@ -20,6 +22,8 @@ class Settings:
     required_backends: tuple[str, ...] = ()
     sanitize: bool = False
     iterations: int = 1
+    instruments: str = "none"
+    configure_only: bool = False
     threads: int = 1
     delay: float = 0.0
     throw_errors: bool = False
@@ -31,6 +35,10 @@ class Settings:
     trace_dir: Path | None = None
     mutation: "tuple[str, Fault] | None" = None  # the key of a kernel's text, and the fault to plant in it
 
+    @property
+    def is_measuring(self) -> bool:
+        return bool(units_of(self.instruments))
+
     def rerun_arguments(self) -> list[str]:
         """What a command needs to give one case the same data and the same conditions."""
         paths = [os.path.join(".", path) if path.startswith("-") else path for path in self.paths]  # noqa: PTH118
@@ -40,6 +48,10 @@ class Settings:
             arguments.append("--sanitize")
         if self.iterations > 1:
             arguments.append(f"--iterations={self.iterations}")
+        if self.is_measuring:
+            arguments.append(f"--instruments={self.instruments}")
+        if self.configure_only:
+            arguments.append("--configure-only")
         if self.threads > 1:
             arguments.append(f"--threads={self.threads}")
         if self.timeout != DEFAULT_TIMEOUT:
@@ -53,4 +65,6 @@ class Settings:
             "threads": self.threads,
             "sanitize": self.sanitize,
             "overrides": list(self.overrides),
+            "instruments": self.instruments if self.is_measuring else "none",
+            "configure_only": self.configure_only,
         }

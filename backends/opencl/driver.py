@@ -1,11 +1,13 @@
 """OpenCL devices and their memory."""
 
 import contextlib
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyopencl as cl
 
-from kerncheck.framework import skip
+from kerncheck.framework import attempt, skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
@@ -45,6 +47,15 @@ class Context:
         )
         self._is_gpu = _is_gpu(device)
         self._largest_buffer = device.max_mem_alloc_size
+        self._live: WeakKeyDictionary[GuardedBuffer, tuple[object, int]] = WeakKeyDictionary()
+
+    @cached_property
+    def profiling_queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    def bytes_in_use(self) -> int:
+        """By the running case, without the guard bands."""
+        return sum(size for owner, size in self._live.values() if owner is attempt.active().meter)
 
     def upload(self, image: Array, guard_bytes: int) -> "GuardedBuffer":
         if (size := image.size) > self._largest_buffer:
@@ -58,7 +69,9 @@ class Context:
         else:  # several times faster than letting a CPU runtime allocate
             whole = cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=aligned_copy(image))
         visible = whole.get_sub_region(guard_bytes, image.size - guard_bytes) if guard_bytes else whole
-        return GuardedBuffer(self.queue, whole, visible, size)
+        buffer = GuardedBuffer(self.queue, whole, visible, size)
+        self._live[buffer] = attempt.active().meter, size - 2 * guard_bytes
+        return buffer
 
 
 class GuardedBuffer(Buffer):

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from kerncheck.framework import skip
+from kerncheck.framework import attempt, skip
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.measure.instruments import DEVICE_MEMORY, DEVICE_TIMER
 
 from ..arrays import Local
 from ..backend import BuildError, Grid, Program
@@ -47,7 +48,7 @@ class OpenCLProgram(Program):
         self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
         self._largest_group = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, context.device)
 
-    def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
+    def launch(self, arguments: Sequence[Any], grid: Grid) -> float | None:
         if grid.local_size and math.prod(grid.local_size) > self._largest_group:
             skip(f"The OpenCL device runs this kernel in work groups of at most {self._largest_group}.")
         for index, argument in enumerate(arguments):
@@ -60,9 +61,15 @@ class OpenCLProgram(Program):
                 raise UsageError(f"OpenCL refuses the argument `{self.parameters[index]}`: {error}") from None
             if isinstance(passed, bytes):
                 self._values[index] = passed
-        cl.enqueue_nd_range_kernel(self._context.queue, self._kernel, grid.global_size, grid.local_size).wait()
-        if self._context.sanitizer:
-            self._context.sanitizer.report()
+        context, meter = self._context, attempt.active().meter
+        queue = context.profiling_queue if meter.wants(DEVICE_TIMER) else context.queue
+        event = cl.enqueue_nd_range_kernel(queue, self._kernel, grid.global_size, grid.local_size)
+        event.wait()
+        if context.sanitizer:
+            context.sanitizer.report()
+        if meter.wants(DEVICE_MEMORY):
+            meter.peak(DEVICE_MEMORY, "Max in use", context.bytes_in_use())
+        return (event.profile.end - event.profile.start) * 1e-9 if meter.wants(DEVICE_TIMER) else None
 
     def _passed(self, argument: Any) -> Any:
         if isinstance(argument, GuardedBuffer):

@@ -22,6 +22,13 @@ from .options import Number, execution_options, jobs_option, output_options, sel
 )
 @click.option("--resume", is_flag=True, help="Run only the cases that the results file lacks.")
 @click.option("--iterations", type=click.IntRange(min=1), metavar="N", default=1, help="Run each case this many times.")
+@click.option(
+    "--instruments",
+    metavar="NAMES",
+    default="none",
+    help="Measure operators, with one worker: wall_clock_timer, opencl_timer, opencl_memory_usage or all.",
+)
+@toggle("configure-only", "Stop each fixture after its configure step.")
 @click.option("--delay", type=Number(), metavar="SECONDS", default=0.0, help="Sleep after each case.")
 @toggle("stop-on-error", "Stop at the first failure.")
 @toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")

@@ -6,6 +6,7 @@ from ..enums import Outcome
 from ..explain.groups import Group
 from ..records import Header, Result
 from ..stored.results import Results
+from .measurements import print_measurements
 from .screen import Screen
 from .tally import Tally
 
@@ -22,6 +23,8 @@ def print_header(screen: Screen, *headers: Header) -> None:
 
 
 def print_findings(screen: Screen, results: Results, tally: Tally, rerun: bool) -> None:
+    if any(header.settings["instruments"] != "none" for header in results.headers):
+        print_measurements(screen, results)
     _print_groups(screen, results, tally.groups, rerun)
     if tally.failing_tests or tally.skips or tally.flaky:
         screen.line()

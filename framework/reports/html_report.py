@@ -17,6 +17,7 @@ from ..explain.groups import Group
 from ..records import Result
 from ..stored.results import Results
 from .console import error_messages
+from .measurements import summarised
 from .screen import printable
 
 _ALL_DETAILS = 8_000_000  # bytes of messages and pictures, so that the page opens quickly
@@ -40,7 +41,9 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
         file.write(f"{',' * bool(number)}[{_json(test)}")
         for position, result in cases:
             row = [result.name[len(test) :], _STATUSES.index(result.status), result.seconds, runs[id(result.header)]]
-            wanted = result.status is not Outcome.SUCCESS and (budget > 0 or position in examples)
+            wanted = bool(result.status is not Outcome.SUCCESS or result.measurements) and (
+                budget > 0 or position in examples
+            )
             text = _json([*row, _details(result)] if wanted else row)
             budget -= len(text) * wanted
             file.write(f",{text}")
@@ -68,6 +71,7 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
 def _details(result: Result) -> dict[str, Any]:
     return {
         "text": printable(clipped("\n".join(error_messages(result)) or result.reason)),
+        "measurements": [[key, summarised(m), m.raw] for key, m in sorted(result.measurements.items())],
         "picture": next((failure.picture for failure in result.failures if failure.picture), None),
     }
 

@@ -34,5 +34,5 @@ def _entry(result: Result) -> dict[str, Any]:
         "errors": messages if failing else [],
         "expected_errors": [] if failing else messages,
         "infos": infos(result),
-        "measurements": {},
+        "measurements": {key: vars(measurement) for key, measurement in sorted(result.measurements.items())},
     }

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from ..enums import LogLevel
+from ..errors import UsageError
 from ..files import writing
+from ..measure.comparison import FEWEST_SAMPLES, compare_runs
 from ..records import Header, Result
 from ..stored.results import Results
 from . import console
@@ -17,6 +19,7 @@ from .html_report import write_html
 from .json_report import write_json
 from .junit import write_junit
 from .live import Listener, case_progress, ordered
+from .measurements import print_differences
 from .screen import Screen
 from .tally import PASSED, Tally
 from .tolerances import print_tolerances
@@ -80,13 +83,33 @@ class Outputs:
             with writing(self.html_file) as file:
                 write_html(file, results, summary, tally.exit_code == PASSED, tally.groups)
 
-        json_on_console = self.log_format == "json" and not self.log_file
         if self._pretty_on_console:
             self._print_pretty(self._screen(sys.stdout), results, tally, after_live)
-        if json_on_console:
+        if self._json_on_console:
             write_json(sys.stdout, results.header, results)
-        self._print_summary(self._screen(sys.stderr if json_on_console else sys.stdout), summary, tally)
+        self._print_summary(self._summary_screen(), summary, tally)
         return tally.exit_code
+
+    def write_comparison(self, new: Results, old: Results, max_slowdown: float | None) -> bool:
+        """Whether a case is slower than allowed."""
+        screen, found = self._summary_screen(), compare_runs(new, old)
+        print_differences(screen, found, new.headers, old.headers)
+        if max_slowdown is None:
+            return False
+        if not found.timings:
+            raise UsageError(
+                f"--max-slowdown: no timing is in both runs. Give each --instruments and --iterations={FEWEST_SAMPLES} or more."
+            )
+        if too_slow := sum(change.percent > max_slowdown for change in found.slower):
+            screen.line(f"{too_slow} timing(s) are beyond --max-slowdown, {max_slowdown:g}%.", "bold red")
+        return bool(too_slow)
+
+    def _summary_screen(self) -> Screen:
+        return self._screen(sys.stderr if self._json_on_console else sys.stdout)
+
+    @property
+    def _json_on_console(self) -> bool:
+        return self.log_format == "json" and not self.log_file
 
     @property
     def _pretty_on_console(self) -> bool:

@@ -39,6 +39,8 @@ class Tally:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
         self.gaps, self._remarks = results.gaps, results.remarks()
+        if any(header.settings["configure_only"] for header in results.headers):
+            self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
 
     @cached_property
     def groups(self) -> list[Group]:

@@ -24,6 +24,7 @@ _CHECKED_NOTHING = (
     "The case checked nothing. Call validate, expect or require in its body, or assert. "
     "A fixture's own checks do not count, nor does an empty tensor, region or mask."
 )
+_ONLY_CONFIGURED = "Only configured: nothing was run or compared."
 
 
 def execute(case: Case, settings: Settings) -> Result:
@@ -33,13 +34,16 @@ def execute(case: Case, settings: Settings) -> Result:
         result.reason = test.disabled
         return result
     started = time.perf_counter()
-    for _ in range(settings.iterations):
+    for iteration in range(-1 if settings.is_measuring else 0, settings.iterations):  # -1 is the warm-up
         execution = _Execution(case, settings, result)
         execution.run()
         if result.status is not Outcome.SUCCESS:
+            result.measurements.clear()  # the time of a wrong answer means nothing
             break
+        if iteration >= 0:
+            execution.meter.append_to(result.measurements)
     result.seconds = time.perf_counter() - started
-    if test.expected_failure:
+    if test.expected_failure and result.reason != _ONLY_CONFIGURED:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:
         result.failures.append(dump(settings.dump_dir, result, execution.arrays()))
@@ -69,6 +73,7 @@ class _Execution:
         self._test = case.test
         self._result = result
         self._attempt = Attempt(case.name, settings)
+        self.meter = self._attempt.meter
         self._fixture: Fixture | None = copy.copy(case.test.fixture)
 
     def run(self) -> None:
@@ -79,6 +84,7 @@ class _Execution:
             try:
                 self._guarded(self._steps)
             finally:
+                self.meter.is_on = False
                 if self._fixture:
                     self._guarded(self._fixture.teardown)
         finally:
@@ -107,12 +113,23 @@ class _Execution:
         if fixture:
             fixture.setup(**_arguments(test.setup_parameters, values))
             fixture.configure()
-            fixture.target = fixture.run()
+            if state.settings.configure_only:
+                self._result.reason = _ONLY_CONFIGURED
+                return
+            fixture.target = self._run_timed(fixture)
             fixture.reference = fixture.compute_reference()
-        state.checks = 0
+        state.checks, self.meter.is_on = 0, True
         test.body(**_arguments(test.body_parameters, values))
         if not (state.checks or test.body_asserts or state.failures):
             attempt.record(Failure("checked_nothing", _CHECKED_NOTHING, located(test.file, test.line)))
+
+    def _run_timed(self, fixture: Fixture) -> Any:
+        """Kernel calls time their own launches, so only what lies between them is added here."""
+        self.meter.is_on, started = type(fixture).run is not Fixture.run, time.perf_counter()
+        target = fixture.run()
+        self.meter.add_wall_time(time.perf_counter() - started - self.meter.overhead)
+        self.meter.is_on = False
+        return target
 
     def _guarded(self, step: Callable[[], None]) -> None:
         try:

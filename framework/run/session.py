@@ -21,6 +21,7 @@ from ..declare.overrides import overridden
 from ..enums import FAILING, Outcome
 from ..errors import UsageError
 from ..files import check_writable
+from ..measure.passes import run_in_passes
 from ..records import Header, Result
 from ..reports.live import InOrder
 from ..reports.outputs import Outputs
@@ -77,11 +78,13 @@ class Session:
         return INTERRUPTED if interrupted else exit_code
 
     def _executor(self, settings: Settings) -> Executor:
-        if self.scheduler and (self.jobs is not None or settings.throw_errors):
-            raise UsageError("With --scheduler the cluster decides where cases run. Drop --jobs and --throw-errors.")
+        if self.scheduler and (self.jobs == 0 or settings.throw_errors or settings.is_measuring):
+            raise UsageError("--scheduler cannot go with --jobs=0, --throw-errors or --instruments. Drop one of them.")
         if self.scheduler:
             return Cluster(settings, self.scheduler)
-        return InProcess(settings) if self.jobs == 0 or settings.throw_errors else Pool(settings, self.jobs)
+        if self.jobs == 0 or settings.throw_errors:
+            return InProcess(settings)
+        return Pool(settings, 1 if settings.is_measuring else self.jobs)  # measured cases must not compete
 
     def _writer(self) -> ResultsWriter:
         try:
@@ -134,7 +137,9 @@ def _judged(
                 yield result
             else:
                 ids.append(case.id)
-    with closing(executor.run(ids, settings)) as results:
+    with closing(
+        run_in_passes(executor, ids, settings) if settings.is_measuring else executor.run(ids, settings)
+    ) as results:
         yield from map(baseline.apply, results) if baseline else results
 
 

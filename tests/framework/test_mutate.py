@@ -58,7 +58,8 @@ def test_any_text_gives_mutants_that_keep_its_lines(pieces):
 
 
 def test_a_mark_needs_a_reason_and_covers_its_kinds():
-    text = "int f() {\n// equivalent mutant (constant): why\nreturn a + 1;\nreturn 2; /* Equivalent mutant: too */\nreturn 3;\n}"
+    text = "int f() {\n// equivalent mutant (constant): why\nreturn a + 1;\n"
+    text += "return 2; /* Equivalent mutant: too */\nreturn 3;\n}"
     assert [mutant.reason for mutant in mutants(text)] == ["", "why", "too", ""]
     for mark in "equivalent mutant", "equivalent mutant (typo): why":
         with pytest.raises(UsageError, match=r"k\.cl:1: write"):
@@ -67,16 +68,16 @@ def test_a_mark_needs_a_reason_and_covers_its_kinds():
 
 BODY = """
 #ifdef NEVER
-    y[0] = x[0] * 3;
+    dst[0] = src[0] * 3;
 #else
-    y[0] = x[0] < limit ? x[0] : -x[0];
+    dst[0] = src[0] < limit ? src[0] : -src[0];
 #endif
 """
 KERNELS = {
-    "opencl": f"kernel void k(global int *x, global int *y, int limit) {{{BODY}}}",
-    "cpu": f"void k(int *x, int *y, int limit) {{{BODY}}}",
-    "gles": "#version 310 es\nlayout(local_size_x = 1) in; layout(binding = 0) buffer X { int x[]; }; "
-    f"layout(binding = 1) buffer Y {{ int y[]; }}; uniform int limit; void main() {{{BODY}}}",
+    "opencl": f"kernel void k(global int *src, global int *dst, int limit) {{{BODY}}}",
+    "cpu": f"void k(int *src, int *dst, int limit) {{{BODY}}}",
+    "gles": "#version 310 es\nlayout(local_size_x = 1) in; layout(binding = 0) buffer X { int src[]; }; "
+    f"layout(binding = 1) buffer Y {{ int dst[]; }}; uniform int limit; void main() {{{BODY}}}",
 }
 SUITE = """
 from kerncheck.backends.{backend} import Kernel, output

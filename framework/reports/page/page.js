@@ -64,6 +64,21 @@ function pictures(picture) {
   return element("div", "pictures", ...figures, element("figcaption", "", legend));
 }
 
+// A dot for each sample, in the order in which they were taken, on an axis that starts at 0.
+function plot([key, summary, samples]) {
+  const [width, height, margin] = [480, 180, 10];
+  const canvas = Object.assign(element("canvas", "plot"), { width, height });
+  const pen = canvas.getContext("2d");
+  const top = samples.reduce((a, b) => Math.max(a, b)) || 1;
+  pen.fillStyle = "#3b8eea";
+  samples.forEach((sample, index) => {
+    pen.beginPath();
+    pen.arc(((index + 0.5) / samples.length) * width, height - (sample / top) * (height - margin), 5, 0, 2 * Math.PI);
+    pen.fill();
+  });
+  return element("figure", "", canvas, element("figcaption", "", `${key}: ${summary}. Axis: 0 to ${rounded(top)}.`));
+}
+
 function command(item) {
   const text = element("pre", "", `${data.runs[item.run].rerun} ${quoted(`--case=${item.test}${item.row}`)}`);
   const button = element("button", "", "Copy");
@@ -81,6 +96,7 @@ function caseView(item, name = item.test + item.row, open = false) {
   return folder(heading, () => [
     ...(text ? [element("pre", "", text)] : []),
     ...(item.details?.picture ? [pictures(item.details.picture)] : []),
+    element("div", "pictures", ...(item.details?.measurements ?? []).map(plot)),
     command(item),
   ], open);
 }
@@ -133,6 +149,9 @@ function groupView(group, index) {
 showHeader();
 byId("groups").hidden = !data.groups.length;
 byId("groups").append(...paged(data.groups, (group) => groupView(group, data.groups.indexOf(group))));
+const measured = cases.filter((item) => item.details?.measurements.length);
+byId("measured").hidden = !measured.length;
+byId("measured").append(...paged(measured, (item) => caseView(item, undefined, item === measured[0])));
 byId("slowest").append(...data.slowest.map((position) => caseView(cases[position])));
 for (const status of new Set(cases.map((item) => item.status))) byId("status").append(element("option", "", status));
 byId("search").oninput = byId("status").onchange = showTree;

@@ -1,0 +1,1 @@
+"""Time operators, and compare the times of two runs."""

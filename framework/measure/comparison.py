@@ -1,0 +1,98 @@
+"""What has changed between two runs. docs/instruments.md gives the rule for noise."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..enums import BROKEN, NOT_RUN, Outcome
+from ..records import Measurement, Result
+from .instruments import SECONDS_IN
+
+FEWEST_SAMPLES = 5
+_SMALLEST_CHANGE = math.log(1.15)
+_FEWEST_FOR_A_SCATTER = 8
+_FALSE_ALARM_RATE = 0.001  # for a whole comparison
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    key: str
+    before: float  # the fastest sample, in seconds
+    after: float
+    is_clear: bool  # the samples of the two runs lie apart
+
+    @property
+    def log_ratio(self) -> float:
+        return math.log(self.after / self.before)
+
+    @property
+    def percent(self) -> float:
+        return 100 * (self.after / self.before - 1)
+
+
+@dataclass
+class Differences:
+    newly_failing: list[str] = field(default_factory=list)
+    fixed: list[str] = field(default_factory=list)
+    no_longer_run: list[str] = field(default_factory=list)
+    slower: list[Change] = field(default_factory=list)
+    faster: list[Change] = field(default_factory=list)
+    timings: int = 0
+    too_few_samples: int = 0
+    noise: float = 0.0  # in percent
+
+
+def compare_runs(new: Iterable[Result], old: Iterable[Result]) -> Differences:
+    earlier = {result.name: (_outcome(result), result.measurements or None) for result in old}
+    found, changes = Differences(), []
+    for result in new:
+        before, measurements = earlier.pop(result.name, (Outcome.SKIPPED, None))
+        after = _outcome(result)
+        if after in BROKEN and before not in BROKEN:
+            found.newly_failing.append(result.name)
+        elif after in NOT_RUN and before not in NOT_RUN:
+            found.no_longer_run.append(result.name)
+        elif before in BROKEN and after is Outcome.SUCCESS:
+            found.fixed.append(result.name)
+        for key, measurement in result.measurements.items():
+            if measurements and key in measurements and measurement.unit in SECONDS_IN:
+                change = _change(result.name, key, measurements[key], measurement)
+                changes += [change] if change else []
+                found.too_few_samples += not change
+    found.no_longer_run += [name for name, (outcome, _) in earlier.items() if outcome not in NOT_RUN]
+    noise = _noise(changes)
+    found.timings, found.noise = len(changes), 100 * math.expm1(noise)
+    for change in sorted(changes, key=lambda change: -abs(change.log_ratio)):
+        if change.is_clear and abs(change.log_ratio) > noise:
+            (found.slower if change.log_ratio > 0 else found.faster).append(change)
+    return found
+
+
+def _outcome(result: Result) -> Outcome:
+    """What the case did, whatever was expected of it."""
+    expectations = {Outcome.EXPECTED_FAILURE: Outcome.FAILED, Outcome.UNEXPECTED_PASS: Outcome.SUCCESS}
+    return result.before_baseline or expectations.get(result.status, result.status)
+
+
+def _change(name: str, key: str, old: Measurement, new: Measurement) -> Change | None:
+    """A disturbance only ever adds time, so the fast samples are the ones to trust."""
+    before, after = (np.sort(m.raw) * SECONDS_IN[m.unit] for m in (old, new))
+    if min(len(before), len(after)) < FEWEST_SAMPLES or min(before[0], after[0]) <= 0:
+        return None
+    faster, slower = sorted((before, after), key=lambda samples: samples[0])
+    return Change(name, key, before[0], after[0], is_clear=bool(slower[0] > np.quantile(faster, 0.25)))
+
+
+def _noise(changes: list[Change]) -> float:
+    """How far the largest of these ratios could lie from 1 by chance, judged by how they scatter."""
+    if len(changes) < _FEWEST_FOR_A_SCATTER:
+        return _SMALLEST_CHANGE
+    ratios = np.array([change.log_ratio for change in changes])
+    deviation = 1.4826 * np.median(np.abs(ratios - np.median(ratios)))  # robust, so real changes do not widen it
+    return max(
+        _SMALLEST_CHANGE, float(deviation) * statistics.NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / len(ratios))
+    )
