@@ -7,6 +7,11 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
+
+from kerncheck.backends.kernel import Kernel
+from kerncheck.framework import attempt
+from kerncheck.framework.measure.instruments import Meter
 
 SCRIPTS = Path(sys.executable).parent
 
@@ -47,6 +52,25 @@ def median_seconds(function, repeats=9):
         function()
         samples.append(time.perf_counter() - started)
     return statistics.median(samples)
+
+
+def repeated_launches(run, instrument, repeats=11):
+    """The seconds of an operator's kernels. Each is launched again and again on its buffers, as the peers' are."""
+    launch, medians = Kernel._launch, []
+
+    def repeatedly(*arguments):
+        measurements = {}
+        for _ in range(repeats):
+            meter = attempt.active().meter = Meter(f"{instrument}_s")
+            meter.is_on = True
+            launch(*arguments)
+            meter.append_to(measurements)
+        (measurement,) = measurements.values()
+        medians.append(statistics.median(measurement.raw[2:]))
+
+    with mock.patch.object(Kernel, "_launch", repeatedly):
+        run()
+    return sum(medians)
 
 
 def row(*cells):

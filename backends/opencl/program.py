@@ -49,8 +49,6 @@ class OpenCLProgram(Program):
         self._largest_group = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, context.device)
 
     def launch(self, arguments: Sequence[Any], grid: Grid) -> float | None:
-        if grid.local_size and math.prod(grid.local_size) > self._largest_group:
-            skip(f"The OpenCL device runs this kernel in work groups of at most {self._largest_group}.")
         for index, argument in enumerate(arguments):
             passed = self._passed(argument)
             if isinstance(passed, bytes) and self._values.get(index) == passed:
@@ -63,7 +61,13 @@ class OpenCLProgram(Program):
                 self._values[index] = passed
         context, meter = self._context, attempt.active().meter
         queue = context.profiling_queue if meter.wants(DEVICE_TIMER) else context.queue
-        event = cl.enqueue_nd_range_kernel(queue, self._kernel, grid.global_size, grid.local_size)
+        try:
+            event = cl.enqueue_nd_range_kernel(queue, self._kernel, grid.global_size, grid.local_size)
+        except cl.Error:
+            # Asked only now, because NVIDIA reports 256 for kernels that run well in groups of 1,024.
+            if grid.local_size and math.prod(grid.local_size) > self._largest_group:
+                skip(f"The OpenCL device runs this kernel in work groups of at most {self._largest_group}.")
+            raise
         event.wait()
         if context.sanitizer:
             context.sanitizer.report()

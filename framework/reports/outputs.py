@@ -98,7 +98,8 @@ class Outputs:
             return False
         if not found.timings:
             raise UsageError(
-                f"--max-slowdown: no timing is in both runs. Give each --instruments and --iterations={FEWEST_SAMPLES} or more."
+                "--max-slowdown: no timing is in both runs. "
+                f"Give each --instruments, and --iterations={FEWEST_SAMPLES} or more."
             )
         if too_slow := sum(change.percent > max_slowdown for change in found.slower):
             screen.line(f"{too_slow} timing(s) are beyond --max-slowdown, {max_slowdown:g}%.", "bold red")

@@ -70,24 +70,40 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
     }
 }
 
+// Gathering is slow. If each vector's inputs lie within two vectors, those can be loaded whole and shuffled.
+// This finds where each such window starts, in a row of `length`, and whether all inputs lie in theirs.
+static int find_windows(const int *columns, int count, int lanes, int reach, int length, int *starts)
+{
+    int all_fit = length >= 2 * lanes;
+    for (int x = 0; x < count; x += lanes) {
+        starts[x / lanes] = min(columns[x], length - 2 * lanes);
+        all_fit &= columns[x + lanes - 1] + reach < starts[x / lanes] + 2 * lanes;
+    }
+    return all_fit;
+}
+
 SCALE_KERNEL(nearest_nchw)
 {
-    int width = (out->width + STEP - 1) & -STEP, columns[width];
+    int width = (out->width + STEP - 1) & -STEP, columns[width], starts[width / COPY_LANES];
     for (int x = 0; x < width; x++)
         columns[x] = min(nearest(x, ratio_x, centre, align_corners), in->width);  // surplus lanes read the padding
-    const Element *last_from = 0;
+    int can_shuffle = find_windows(columns, width, COPY_LANES, 0, in->width + 1, starts);
+    Places places[width / COPY_LANES];
+    for (int x = 0; x < width; x++)
+        places[x / COPY_LANES][x % COPY_LANES] = columns[x] - starts[x / COPY_LANES];
+
     for (int row = begin; row < end; row++) {
         int plane = row / out->height, y = row % out->height;
         const Element *restrict from = src + row_start(in, plane, nearest(y, ratio_y, centre, align_corners));
         Element *restrict to = dst + row_start(out, plane, y);
-        if (from == last_from) {
-            memcpy(to, to - out->y, width * sizeof *to);
-            continue;
+        if (can_shuffle) {
+            for (int v = 0; v < width / COPY_LANES; v++)
+                copy_shuffled(to + v * COPY_LANES, from + starts[v], places[v]);
+        } else {
+            for (int x = 0; x < width; x++)
+                to[x] = from[columns[x]];
         }
-        for (int x = 0; x < width; x++)
-            to[x] = from[columns[x]];
         requantize(to, width, in, out);
-        last_from = from;
     }
 }
 
@@ -108,47 +124,58 @@ SCALE_KERNEL(nearest_nhwc)
     }
 }
 
-// For each output of a row, the inputs on its left and on its right. `columns` counts from the left border.
-static void gather(const Element *row, const View *in, const Ints *columns, int vectors, Floats *left, Floats *right)
+// A row and its border as floats. `values` has room for whole vectors.
+static void load_row(const Element *row, const View *in, float *restrict values)
 {
-    int count = in->width + 2;
-    float values[count + LANES];
-    for (int x = 0; x < count; x += LANES) {
-        Floats loaded = load_first(count - x, row - 1 + x, in);
+    const View view = *in;  // a copy, which no store can change
+    for (int x = 0; x < view.width + 2; x += LANES) {
+        Floats loaded = load_first(view.width + 2 - x, row - 1 + x, &view);
         memcpy(values + x, &loaded, sizeof loaded);
     }
-    for (int vector = 0; vector < vectors; vector++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            left[vector][lane] = values[columns[vector][lane]];
-            right[vector][lane] = values[columns[vector][lane] + 1];
-        }
-    }
+}
+
+static inline Floats pick(const float *values, Ints places, int can_shuffle)
+{
+    if (can_shuffle)
+        return shuffled(values, places);
+    Floats picked;
+    for (int lane = 0; lane < LANES; lane++)
+        picked[lane] = values[places[lane]];
+    return picked;
 }
 
 SCALE_KERNEL(bilinear_nchw)
 {
-    int vectors = ((out->width + STEP - 1) & -STEP) / LANES;
-    Ints columns[vectors];
-    Floats dx[vectors], left[2][vectors], right[2][vectors];
-    for (int x = 0; x < vectors * LANES; x++) {
+    int width = (out->width + STEP - 1) & -STEP, columns[width], starts[width / LANES];
+    Floats dx[width / LANES];
+    for (int x = 0; x < width; x++) {
         float past;
-        columns[x / LANES][x % LANES] = min(before(x, ratio_x, centre, &past) + 1, in->width);
+        columns[x] = min(before(x, ratio_x, centre, &past) + 1, in->width);  // counted from the left border
         dx[x / LANES][x % LANES] = past;
     }
-    const Element *gathered[2] = {0};  // even and odd input rows, kept for the next output row
+    int can_shuffle = find_windows(columns, width, LANES, 1, in->width + 2, starts);
+    Ints places[width / LANES];
+    for (int x = 0; x < width; x++)
+        places[x / LANES][x % LANES] = columns[x] - starts[x / LANES];
+
+    float values[2][in->width + 2 + LANES];  // even and odd input rows, kept for the next output row
+    const Element *loaded[2] = {0};
     for (int row = begin; row < end; row++) {
         float dy;
         int plane = row / out->height, y = row % out->height, top = before(y, ratio_y, centre, &dy);
         for (int source = top; source <= top + 1; source++) {
             const Element *from = src + row_start(in, plane, source);
-            if (gathered[source & 1] != from)
-                gather(from, in, columns, vectors, left[source & 1], right[source & 1]);
-            gathered[source & 1] = from;
+            if (loaded[source & 1] != from)
+                load_row(from, in, values[source & 1]);
+            loaded[source & 1] = from;
         }
-        int upper = top & 1, lower = !upper;
         Element *restrict to = dst + row_start(out, plane, y);
-        for (int v = 0; v < vectors; v++)
-            store(to + v * LANES, out, blend(left[upper][v], right[upper][v], left[lower][v], right[lower][v], dx[v], dy));
+        for (int v = 0; v < width / LANES; v++) {
+            const float *upper = values[top & 1] + starts[v], *lower = values[~top & 1] + starts[v];
+            Ints left = places[v], right = left + 1;
+            store(to + v * LANES, out, blend(pick(upper, left, can_shuffle), pick(upper, right, can_shuffle),
+                                             pick(lower, left, can_shuffle), pick(lower, right, can_shuffle), dx[v], dy));
+        }
     }
 }
 

@@ -13,6 +13,11 @@ typedef T Element;
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 
+// Elements that are only moved keep their type, so more of them may fit.
+#define COPY_LANES (16 / (int)sizeof(Element))
+typedef Element Elements __attribute__((vector_size(16)));
+typedef __typeof__((Elements){0} == (Elements){0}) Places;  // integers as wide as an element
+
 typedef struct {
     int width, height, channels, batches;
     int x, y, channel, batch;  // strides
@@ -20,6 +25,32 @@ typedef struct {
     float scale;
     int zero;
 } View;
+
+// The lanes at `places` in the two vectors from `from` on. Clang can shuffle only by constants.
+#ifdef __clang__
+#define SHUFFLE(result, from, places) \
+    for (unsigned lane = 0; lane < sizeof result / sizeof *from; lane++) result[lane] = from[places[lane]]
+#else
+#define SHUFFLE(result, from, places) \
+    __typeof__(result) low, high; \
+    memcpy(&low, from, sizeof low); \
+    memcpy(&high, from + sizeof low / sizeof *from, sizeof high); \
+    result = __builtin_shuffle(low, high, places)
+#endif
+
+static inline Floats shuffled(const float *from, Ints places)
+{
+    Floats values;
+    SHUFFLE(values, from, places);
+    return values;
+}
+
+static inline void copy_shuffled(Element *to, const Element *from, Places places)
+{
+    Elements elements;
+    SHUFFLE(elements, from, places);
+    memcpy(to, &elements, sizeof elements);
+}
 
 // `mask` is the result of a comparison: all ones or all zeros in each lane.
 static inline Ints choose(Ints mask, Ints yes, Ints no)

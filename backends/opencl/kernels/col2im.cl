@@ -2,13 +2,26 @@
 
 typedef T Bits;  // an element of any type, moved as an integer of its size
 
-kernel void col2im(global const Bits *src, View in, global Bits *dst, View out, int groups)
+// The input is a stack of matrices, one for each group of each batch, with a row a pixel and a column a channel.
+// A work group turns one tile around in local memory, so that both its reads and its writes are contiguous.
+kernel void col2im(global const Bits *restrict src, View in, global Bits *restrict dst, View out, int groups)
 {
-    int4 at = position(out);
-    if (is_outside(out, at))
-        return;
-    // The input is a stack of matrices, one for each group of each batch, with a row a pixel and a column a channel.
-    int matrix = at.w * groups + at.z / in.shape.x;
-    int4 from = (int4)(at.z % in.shape.x, at.y * out.shape.x + at.x, matrix, 0);
-    dst[index_of(out, at)] = src[index_of(in, from)];
+    local Bits tile[TILE][TILE + 1];  // one more, so that a column does not lie in one memory bank
+    int channel = get_group_id(0) * TILE, pixel = get_group_id(1) * TILE, matrix = get_global_id(2);
+    int channels = in.shape.x - channel, pixels = in.shape.y - pixel;  // how many are left from the tile's corner on
+    int lane = get_local_id(0), first = get_local_id(1);
+
+    int from = index_of(in, channel + lane, pixel, matrix, 0);
+    for (int step = 0; step < TILE; step += TILE_ROWS) {
+        if (lane < channels && first + step < pixels)
+            tile[first + step][lane] = src[from + (first + step) * in.stride.y];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int x = (pixel + lane) % out.shape.x, y = (pixel + lane) / out.shape.x;
+    int to = index_of(out, x, y, matrix % groups * in.shape.x + channel, matrix / groups);
+    for (int step = 0; step < TILE; step += TILE_ROWS) {
+        if (lane < pixels && first + step < channels)
+            dst[to + (first + step) * out.stride.z] = tile[lane][first + step];
+    }
 }

@@ -1,57 +1,76 @@
-#include "element.h"
+#include "strip.h"
 
-float pixel(global const T *plane, View in, int2 at)
+float pixel(global const T *src, View in, int x, int y)
 {
-    return load(plane, in, at.y * in.stride.y + at.x * in.stride.x);
+    return load(src, in, index_of(in, x, y, 0, 0));
 }
 
-#ifdef BILINEAR
-// An undefined border reads as the constant, so that nothing outside the input is touched.
-float pixel_or_border(global const T *plane, View in, int2 at, int replicate, float constant_value)
+#if defined(NEAREST_NEIGHBOR)
+int nearest(float at, float ratio, float centre, int align_corners)
 {
-    int2 inside = clamp(at, (int2)0, in.shape.xy - 1);
-    return replicate || (inside.x == at.x && inside.y == at.y) ? pixel(plane, in, inside) : constant_value;
+    // Adding the float just below a half rounds as round() does, in one instruction.
+    return (at + centre) * ratio + (align_corners ? 0.49999997f : 0);
+}
+
+#elif defined(BILINEAR)
+// An undefined border reads as the constant, so that nothing outside the input is touched.
+float pixel_or_border(global const T *src, View in, int x, int y, float border)
+{
+    int inside_x = clamp(x, 0, in.shape.x - 1), inside_y = clamp(y, 0, in.shape.y - 1);
+    float value = pixel(src, in, inside_x, inside_y);
+    return REPLICATE || (inside_x == x && inside_y == y) ? value : border;
+}
+
+float bilinear(global const T *src, View in, float2 source, float border)
+{
+    float2 corner = floor(source), far = source - corner, near = 1 - far;
+    int x = corner.x, y = corner.y;
+    return pixel_or_border(src, in, x, y, border) * (near.x * near.y)
+         + pixel_or_border(src, in, x + 1, y, border) * (far.x * near.y)
+         + pixel_or_border(src, in, x, y + 1, border) * (near.x * far.y)
+         + pixel_or_border(src, in, x + 1, y + 1, border) * (far.x * far.y);
+}
+
+#else
+// Lengths are in units of which an input pixel has `scaled` and an output pixel in.shape, so overlaps are whole.
+float area_mean(global const T *src, View in, int2 scaled, int2 at)
+{
+    int2 start = at * in.shape.xy, end = start + in.shape.xy;
+    float sum = 0;
+    for (int y = start.y / scaled.y; y * scaled.y < end.y; y++) {
+        for (int x = start.x / scaled.x; x * scaled.x < end.x; x++) {
+            int2 edge = (int2)(x, y) * scaled;
+            int2 overlap = min(edge + scaled, end) - max(edge, start);
+            sum += pixel(src, in, x, y) * (overlap.x * overlap.y);
+        }
+    }
+    sum /= in.shape.x * in.shape.y;
+#ifdef INTEGER
+    sum = round(sum);
+#endif
+    return sum;
 }
 #endif
 
 // `centre` is where in a pixel its sample lies: 0.5 or 0.
-kernel void scale(global const T *src, View in, global T *dst, View out,
-                  float2 ratio, float centre, int align_corners, int replicate, global const T *border)
+kernel void scale(global const T *restrict src, View in, global T *restrict dst, View out,
+                  float2 ratio, float centre, int align_corners, global const T *border)
 {
-    int4 at = position(out);
+    int4 at = strip_of(out);
     if (is_outside(out, at))
         return;
-    global const T *plane = src + index_of(in, (int4)(0, 0, at.z, at.w));
+    in.first = index_of(in, 0, 0, at.z, at.w);  // from here on, the view is of one plane
 
+    float results[STRIP];
+    for (int row = 0; row < STRIP; row++) {
+        float y = fmin((float)at.y + row, out.shape.y - 1);  // a short strip repeats its last row
 #if defined(NEAREST_NEIGHBOR)
-    float2 source = (convert_float2(at.xy) + centre) * ratio;
-    float result = pixel(plane, in, convert_int2(align_corners ? round(source) : source));
+        results[row] = pixel(src, in, nearest(at.x, ratio.x, centre, align_corners), nearest(y, ratio.y, centre, align_corners));
 #elif defined(BILINEAR)
-    float2 source = (convert_float2(at.xy) + centre) * ratio - centre;
-    float2 far = source - floor(source);
-    float2 near = 1 - far;
-    int2 corner = convert_int2(floor(source));
-    float outside = load(border, in, 0);
-    float result = pixel_or_border(plane, in, corner, replicate, outside) * (near.x * near.y)
-                 + pixel_or_border(plane, in, corner + (int2)(1, 0), replicate, outside) * (far.x * near.y)
-                 + pixel_or_border(plane, in, corner + (int2)(0, 1), replicate, outside) * (near.x * far.y)
-                 + pixel_or_border(plane, in, corner + 1, replicate, outside) * (far.x * far.y);
+        results[row] = bilinear(src, in, ((float2)(at.x, y) + centre) * ratio - centre, load(border, in, 0));
 #else
-    // Lengths are in units of which an input pixel has out.shape and an output pixel in.shape, so overlaps are whole.
-    int2 start = at.xy * in.shape.xy;
-    int2 end = start + in.shape.xy;
-    float result = 0;
-    for (int y = start.y / out.shape.y; y * out.shape.y < end.y; y++) {
-        for (int x = start.x / out.shape.x; x * out.shape.x < end.x; x++) {
-            int2 edge = (int2)(x, y) * out.shape.xy;
-            int2 overlap = min(edge + out.shape.xy, end) - max(edge, start);
-            result += pixel(plane, in, (int2)(x, y)) * (overlap.x * overlap.y);
-        }
+        results[row] = area_mean(src, in, out.shape.xy, (int2)(at.x, y));
+#endif
     }
-    result /= in.shape.x * in.shape.y;
-#ifdef INTEGER
-    result = round(result);
-#endif
-#endif
-    store(dst, out, index_of(out, at), result);
+    store_strip(dst, out, at, results);
 }

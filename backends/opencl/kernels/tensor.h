@@ -12,22 +12,7 @@ typedef struct {
     int zero;
 } View;
 
-int index_of(View view, int4 at)
+int index_of(View view, int x, int y, int channel, int batch)
 {
-    int4 steps = at * view.stride;
-    return view.first + steps.x + steps.y + steps.z + steps.w;
-}
-
-// The element of this work item. Neighbouring work items get neighbours in memory.
-int4 position(View view)
-{
-    int inner = get_global_id(0), middle = get_global_id(1), outer = get_global_id(2);
-    if (view.channels_last)
-        return (int4)(middle, outer % view.shape.y, inner, outer / view.shape.y);
-    return (int4)(inner, middle, outer % view.shape.z, outer / view.shape.z);
-}
-
-bool is_outside(View view, int4 at)
-{
-    return at.x >= view.shape.x || at.y >= view.shape.y || at.z >= view.shape.z;
+    return view.first + x * view.stride.x + y * view.stride.y + channel * view.stride.z + batch * view.stride.w;
 }
