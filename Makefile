@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core framework datasets reference backends fixtures suites
 
-.PHONY: run test lint
+.PHONY: run test lint benchmark
 
 run: .venv/installed
 	$(BIN)/kerncheck run $(ARGS)
@@ -15,6 +15,10 @@ lint: .venv/installed-dev build/typing/kerncheck
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p kerncheck
 	$(BIN)/lint-imports
+
+benchmark: .venv/installed-dev
+	$(BIN)/pip install --quiet torch==2.13.0
+	for name in runner suites native references slowdown mutation; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 """The runner's own cost, beside pytest."""
 
 import itertools
-import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -30,15 +29,6 @@ import pytest
 def test_case(a, b):
     assert a + b == b + a
 """
-
-
-def bundled(folder):
-    typical(folder, "kerncheck", "run", "--filter=^CL", "--jobs=0")
-    _, *results = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
-    row(
-        "Bundled OpenCL cases in one process",
-        f"{len(results) / sum(result['seconds'] for result in results):.0f} a second",
-    )
 
 
 def trivial(folder):
@@ -90,6 +80,6 @@ def one_row(folder):
 
 
 if __name__ == "__main__":
-    for benchmark in bundled, trivial, million, two_workers, one_row, grouping, pairwise, page:
+    for benchmark in trivial, million, two_workers, one_row, grouping, pairwise, page:
         with tempfile.TemporaryDirectory() as name:
             benchmark(Path(name))

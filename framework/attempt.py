@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import deque
+from functools import cached_property
 
 from .measure.instruments import Meter
 from .records import Failure, ToleranceUse
@@ -36,7 +37,7 @@ class Attempt:
         self.arrays: dict[str, object] = {}  # for --dump-dir
         self._noise_seeds = 0
 
-    @property
+    @cached_property
     def seed(self) -> int:
         """Depends only on the run's seed and the case's name, so not on order, shard or process."""
         digest = hashlib.sha256(f"{self.settings.seed} {self.name}".encode()).digest()

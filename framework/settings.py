@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .measure.instruments import units_of
-
 if TYPE_CHECKING:
     from .mutate.faults import Fault
 
@@ -37,7 +35,7 @@ class Settings:
 
     @property
     def is_measuring(self) -> bool:
-        return bool(units_of(self.instruments))
+        return self.instruments != "none"
 
     def rerun_arguments(self) -> list[str]:
         """What a command needs to give one case the same data and the same conditions."""
@@ -65,6 +63,6 @@ class Settings:
             "threads": self.threads,
             "sanitize": self.sanitize,
             "overrides": list(self.overrides),
-            "instruments": self.instruments if self.is_measuring else "none",
+            "instruments": self.instruments,
             "configure_only": self.configure_only,
         }

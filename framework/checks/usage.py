@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import attempt
 from ..records import ToleranceUse
-from .comparison import Comparison, compare, is_match
-from .elements import Array
+from .comparison import Comparison, compare
+from .elements import Array, is_number
 from .tolerance import Tolerance
 
 _GLANCE = 16
@@ -30,8 +30,11 @@ def _would_zeros_pass(
 ) -> bool:
     if mask is None and not fraction:  # one wrong element decides it, and that is nearly always among the first
         first = reference.flat[:_GLANCE]
-        if not is_match(np.zeros_like(first), first, tolerance) if tolerance else np.count_nonzero(first):
-            return False
+        with np.errstate(all="ignore"):
+            if np.count_nonzero(
+                tolerance._usage(np.zeros_like(first), first) > 1 if tolerance and is_number(first.dtype) else first
+            ):
+                return False
     zeros = np.broadcast_to(np.zeros((), reference.dtype), reference.shape)
     wrong = compare(zeros, reference, tolerance, mask).wrong
     return wrong is None or bool(np.count_nonzero(wrong) <= fraction * compared)

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from ..enums import FAILING
 from ..errors import NothingToRun, UsageError
-from ..records import Header
 from ..settings import DEFAULT_RESULTS, Settings
 from .command import from_options
 
 if TYPE_CHECKING:
+    from ..records import Header
     from ..run.selection import Selection
 
 
 def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
+    from ..measure.instruments import units_of
     from ..run.selection import Selection
     from ..stored.results import NoHeader, Results
 
@@ -23,6 +24,8 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
         raise UsageError("Python's -O flag removes every assert, so cases would pass unchecked. Unset PYTHONOPTIMIZE.")
     if options["overrides"] and not options["cases"]:
         raise UsageError("--set changes one case. Name it with --case.")
+    if not units_of(options.get("instruments", "none")):
+        options = {**options, "instruments": "none"}
     path, seed = options["results"] or DEFAULT_RESULTS, random.getrandbits(32)
     if options["last_failed"]:
         if options.get("resume"):
@@ -42,7 +45,7 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
     return from_options(Settings, options), from_options(Selection, options)
 
 
-def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
+def _as_before(options: dict[str, Any], header: "Header") -> dict[str, Any]:
     """A failure may need its device to show again. Its shard has already been split off."""
     devices = tuple(argument.removeprefix("--device=") for argument in header.rerun if argument.startswith("--device="))
     return {

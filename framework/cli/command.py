@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import click
 
 from ..errors import NothingToRun, UsageError
-from .defaults import project_defaults
 
 T = TypeVar("T")
 
@@ -27,6 +26,8 @@ class Command(click.Command):
                 on, off = option.opts[0], option.secondary_opts[0]
                 spellings |= {f"{on}=true": on, f"{on}=": on, f"{on}=false": off}
         if ctx.parent and not {"-h", "--help"} & set(args):
+            from .defaults import project_defaults
+
             with _errors_as_exit_codes(ctx):
                 ctx.default_map = project_defaults(ctx.parent.command.commands["run"], args)  # type: ignore[attr-defined]
         return super().parse_args(ctx, [spellings.get(argument.lower(), argument) for argument in args])

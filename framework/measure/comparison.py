@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,21 +18,38 @@ _FEWEST_FOR_A_SCATTER = 8
 _FALSE_ALARM_RATE = 0.001  # for a whole comparison
 
 
+class Samples(NamedTuple):
+    """In seconds. `low` and `high` are the quartiles."""
+
+    fastest: float
+    low: float
+    median: float
+    high: float
+
+    @property
+    def spread(self) -> float:
+        return math.log(self.high / self.low)
+
+
 @dataclass(frozen=True)
 class Change:
     name: str
     key: str
-    before: float  # the fastest sample, in seconds
-    after: float
-    is_clear: bool  # the samples of the two runs lie apart
+    before: Samples
+    after: Samples
+
+    def exceeds(self, noise: float) -> bool:
+        fast, slow = sorted((self.before, self.after), key=lambda samples: samples.median)
+        ratio = min(slow.median / fast.median, slow.fastest / fast.fastest)
+        return slow.low > fast.high and math.log(ratio) > noise
 
     @property
     def log_ratio(self) -> float:
-        return math.log(self.after / self.before)
+        return math.log(self.after.median / self.before.median)
 
     @property
     def percent(self) -> float:
-        return 100 * (self.after / self.before - 1)
+        return 100 * math.expm1(self.log_ratio)
 
 
 @dataclass
@@ -67,7 +85,7 @@ def compare_runs(new: Iterable[Result], old: Iterable[Result]) -> Differences:
     noise = _noise(changes)
     found.timings, found.noise = len(changes), 100 * math.expm1(noise)
     for change in sorted(changes, key=lambda change: -abs(change.log_ratio)):
-        if change.is_clear and abs(change.log_ratio) > noise:
+        if change.exceeds(noise):
             (found.slower if change.log_ratio > 0 else found.faster).append(change)
     return found
 
@@ -79,20 +97,18 @@ def _outcome(result: Result) -> Outcome:
 
 
 def _change(name: str, key: str, old: Measurement, new: Measurement) -> Change | None:
-    """A disturbance only ever adds time, so the fast samples are the ones to trust."""
-    before, after = (np.sort(m.raw) * SECONDS_IN[m.unit] for m in (old, new))
-    if min(len(before), len(after)) < FEWEST_SAMPLES or min(before[0], after[0]) <= 0:
+    if min(len(old.raw), len(new.raw)) < FEWEST_SAMPLES or min(*old.raw, *new.raw) <= 0:
         return None
-    faster, slower = sorted((before, after), key=lambda samples: samples[0])
-    return Change(name, key, before[0], after[0], is_clear=bool(slower[0] > np.quantile(faster, 0.25)))
+    before, after = (Samples(*np.quantile(m.raw, [0, 0.25, 0.5, 0.75]) * SECONDS_IN[m.unit]) for m in (old, new))
+    return Change(name, key, before, after)
 
 
 def _noise(changes: list[Change]) -> float:
-    """How far the largest of these ratios could lie from 1 by chance, judged by how they scatter."""
-    if len(changes) < _FEWEST_FOR_A_SCATTER:
+    """The logarithm of the largest ratio that could be chance. Medians are used, so real changes do not widen it."""
+    if not changes:
         return _SMALLEST_CHANGE
+    within_runs = 1.5 * statistics.median(change.before.spread + change.after.spread for change in changes)
     ratios = np.array([change.log_ratio for change in changes])
-    deviation = 1.4826 * np.median(np.abs(ratios - np.median(ratios)))  # robust, so real changes do not widen it
-    return max(
-        _SMALLEST_CHANGE, float(deviation) * statistics.NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / len(ratios))
-    )
+    deviation = 1.4826 * float(np.median(np.abs(ratios - np.median(ratios)))) * (len(ratios) >= _FEWEST_FOR_A_SCATTER)
+    between_runs = deviation * statistics.NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / len(ratios))
+    return max(_SMALLEST_CHANGE, within_runs, between_runs)

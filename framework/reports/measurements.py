@@ -79,6 +79,5 @@ def _conditions(header: Header) -> dict[str, object]:
 
 
 def _change_line(change: Change) -> str:
-    return (
-        f"{change.percent:+.0f}% {change.name}: {change.key}, {change.before * 1e3:.4g} to {change.after * 1e3:.4g} ms"
-    )
+    before, after = change.before.median * 1e3, change.after.median * 1e3
+    return f"{change.percent:+.0f}% {change.name}: {change.key}, {before:.4g} to {after:.4g} ms"

@@ -88,26 +88,33 @@ def test_a_condition_is_never_true_of_a_pass_and_every_failure_is_in_one_group(f
 
 
 POOLING, SCALE = "CL/PoolingLayer/Float/FP32/RunSmall@Shape=27,13,2", "CL/Scale/Edges/"
-POOLED = "store(dst, out, index_of(out, at), result);"
+STORE = "store_strip(dst, out, at, results);"
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "cases", "condition", "pattern"),
     [
-        ("pooling_layer.cl", "sqrt(result)", "2 * sqrt(result)", POOLING, "PoolType=L2", "constant factor, 2."),
-        ("pooling_layer.cl", "sqrt(result)", "sqrt(-result)", POOLING, "PoolType=L2", "is NaN"),
-        ("pooling_layer.cl", "result = -INFINITY", "result = INFINITY", POOLING, "PoolType=MAX", "is infinite"),
-        ("pooling_layer.cl", POOLED, f"if (at.w != 2) {POOLED}", POOLING, "Shape=27,13,2,4", "only batch 2"),
-        ("pooling_layer.cl", POOLED, f"if (at.x < 24) {POOLED}", POOLING, "", "only the last"),
+        ("pooling_layer.cl", "= sqrt(", "= 2 * sqrt(", POOLING, "PoolType=L2", "constant factor, 2."),
+        ("pooling_layer.cl", "= sqrt(", "= sqrt(-", POOLING, "PoolType=L2", "is NaN"),
+        ("pooling_layer.cl", "-INFINITY", "INFINITY", POOLING, "PoolType=MAX", "is infinite"),
+        ("pooling_layer.cl", STORE, f"if (at.w != 2) {STORE}", POOLING, "Shape=27,13,2,4", "only batch 2"),
+        ("pooling_layer.cl", STORE, f"if (at.x < 24) {STORE}", POOLING, "", "only the last"),
         (
             "pooling_layer.cl",
             "exclude_padding ?",
             "1 ?",
             f"{POOLING}:.*AVG.*Size=[34]",
             "PadStride one of",
-            "only the (border|first column)",
+            "only the (border|first)",
         ),
-        ("pooling_layer.cl", "+= value;", "+= value + (at.z == 1);", POOLING, "PoolType=AVG", "only channel 1"),
+        (
+            "pooling_layer.cl",
+            "total + value\n",
+            "total + value + (at.z == 1)\n",
+            POOLING,
+            "PoolType=AVG",
+            "only channel 1",
+        ),
         ("element.h", "half_rte", "half_rtz", f"{SCALE}Types.*=9,6", "DataType=F16 and", "off by one step"),
         (
             "element.h",
@@ -117,17 +124,24 @@ POOLED = "store(dst, out, index_of(out, at), result);"
             "DataType=S16",
             "a constant, 3",
         ),
-        ("scale.cl", "replicate || ", "", f"{SCALE}Sizes.*=11,3.*CENTER", "BorderMode=REPLICATE", "only the border"),
-        ("scale.cl", "round(source)", "source", f"{SCALE}Ties", "AlignCorners=true", None),
+        ("scale.cl", "REPLICATE || ", "", f"{SCALE}Sizes.*=11,3.*CENTER", "BorderMode=REPLICATE", "only the border"),
+        ("scale.cl", "0.49999997f", "0", f"{SCALE}Ties", "AlignCorners=true", None),
         (
             "col2im.cl",
-            "at.y * out.shape.x + at.x",
-            "at.x * out.shape.y + at.y",
+            "(out, x, y,",
+            "(out, (pixel + lane) / out.shape.y, (pixel + lane) % out.shape.y,",
             "Matrices.*=(5,12|64,64).*F32",
             "",
             "transposed",
         ),
-        ("col2im.cl", "at.w * groups", "at.w", "Matrices.*F32", "Groups >= 2", "only batch 1"),
+        (
+            "col2im.cl",
+            "pixel, matrix, 0",
+            "pixel, matrix % groups, 0",
+            "Matrices.*=(1|5,12.*Groups=3.*|67,.*):.*F32",
+            "",
+            "only batch 1",
+        ),
         ("prior_box_layer.cl", "if (clip)", "if (0)", "PriorBoxLayer/Edges/Options", "Info=", "only the first row"),
         ("pooling_layer.comp", "sqrt(result)", "0.0", POOLING.replace("CL", "GC"), "PoolType=L2", "is 0"),
         ("scale.c", "roundf(source)", "source", "NEON/Scale/Edges/Ties", "AlignCorners=true", None),

@@ -13,6 +13,10 @@ with test_suite("Outer"):
         note(name)
         validate(target, np.zeros((200, 300)))
 
+    class Timed(Fixture):
+        def run(self): pass
+
+    test_case("Timed", fixture=Timed())(lambda: expect(True))
     test_case("Skipped")(lambda: skip({HOSTILE!r}))
 """
 
@@ -20,7 +24,7 @@ with test_suite("Outer"):
 @pytest.fixture
 def page(project, needs):
     project.write(SUITE)
-    project.cli("run", "suite.py", "--seed=18446744073709551615")
+    project.cli("run", "suite.py", "--seed=18446744073709551615", "--instruments=wall_clock")
     assert project.cli("report", "--html-file=page.html").returncode == 1
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=needs(shutil.which("chromium"), "Chromium"))
@@ -45,7 +49,7 @@ def test_a_failure_is_shown_as_text_with_pictures_and_a_command_that_works(proje
 
 def test_search_and_the_status_filter(page):
     page.fill("#search", "PLAIN n=14")
-    assert (page.inner_text("#matches"), page.locator("#tree .name").count()) == ("11 of 301", 11)
+    assert (page.inner_text("#matches"), page.locator("#tree .name").count()) == ("11 of 302", 11)
     page.fill("#search", "plain")
     page.click("#tree button")
     assert page.locator("#tree .name").count() == 150
@@ -54,3 +58,8 @@ def test_search_and_the_status_filter(page):
     page.click("#tree .name")
     assert page.locator("#tree pre").first.inner_text() == HOSTILE
     assert page.locator("#slowest .name").count() == 15
+
+
+def test_samples_are_plotted(page):
+    assert "Wall clock time: median" in page.inner_text("#measured figcaption")
+    assert page.locator("#measured canvas").evaluate("c => c.getContext('2d').getImageData(240, 10, 1, 1).data[3]")
