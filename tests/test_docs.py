@@ -16,7 +16,7 @@ def test_examples_are_the_real_files_and_links_lead_somewhere(page):
     text = page.read_text()
     for name, shown in re.findall(r"<!-- (\S+) -->\n```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         assert shown == (ROOT / name).read_text()
-    for link in re.findall(r"\]\((?!https:)([^)#]+)", text):
+    for link in re.findall(r"\]\((?!https:)([^)# ]+)[)#]", text):
         assert (page.parent / link).exists()
 
 

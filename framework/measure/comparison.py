@@ -19,16 +19,15 @@ _FALSE_ALARM_RATE = 0.001  # for a whole comparison
 
 
 class Samples(NamedTuple):
-    """In seconds. `low` and `high` are the quartiles."""
+    """In seconds. A disturbance only ever adds time, so the slower half says little."""
 
     fastest: float
-    low: float
+    low: float  # the lower quartile
     median: float
-    high: float
 
     @property
     def spread(self) -> float:
-        return math.log(self.high / self.low)
+        return 2 * math.log(self.median / self.low)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Change:
     def exceeds(self, noise: float) -> bool:
         fast, slow = sorted((self.before, self.after), key=lambda samples: samples.median)
         ratio = min(slow.median / fast.median, slow.fastest / fast.fastest)
-        return slow.low > fast.high and math.log(ratio) > noise
+        return slow.low > fast.median and math.log(ratio) > noise
 
     @property
     def log_ratio(self) -> float:
@@ -99,7 +98,7 @@ def _outcome(result: Result) -> Outcome:
 def _change(name: str, key: str, old: Measurement, new: Measurement) -> Change | None:
     if min(len(old.raw), len(new.raw)) < FEWEST_SAMPLES or min(*old.raw, *new.raw) <= 0:
         return None
-    before, after = (Samples(*np.quantile(m.raw, [0, 0.25, 0.5, 0.75]) * SECONDS_IN[m.unit]) for m in (old, new))
+    before, after = (Samples(*np.quantile(m.raw, [0, 0.25, 0.5]) * SECONDS_IN[m.unit]) for m in (old, new))
     return Change(name, key, before, after)
 
 

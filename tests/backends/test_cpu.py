@@ -140,7 +140,7 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     monkeypatch.setattr(backend, "upload", upload)
     monkeypatch.setattr(backend, "build", build)
     for kernel in operators._KERNELS.values():
-        monkeypatch.setattr(kernel, "_builds", {})
+        monkeypatch.setattr(kernel._builder, "_builds", {})
     catalog = collect([])
     ids = Selection(filter="NEON/Scale/Edges/(Types|HardValues|Area)").ids(catalog)
     results = [execute(catalog.case(case_id), Settings()) for case_id in ids]

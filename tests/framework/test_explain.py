@@ -138,7 +138,7 @@ STORE = "store_strip(dst, out, at, results);"
             "col2im.cl",
             "pixel, matrix, 0",
             "pixel, matrix % groups, 0",
-            "Matrices.*=(1|5,12.*Groups=3.*|67,.*):.*F32",
+            "Matrices@InputShape=(1:|67|132).*F32",
             "",
             "only batch 1",
         ),
