@@ -21,6 +21,7 @@ class BuildError(UsageError):
     """A kernel does not compile. The text holds the compiler's log."""
 
     kind = "build"
+    lacking = ""  # what the device would need; the case is then skipped
 
 
 class Buffer(ABC):

@@ -40,7 +40,7 @@ class Builder:
         if not (build and build.circumstances == self._circumstances() and self._is_current(build.fragments)):
             build = self._builds[defines] = self._build(defines, _mutated)
         if isinstance(build.outcome, BuildError):
-            raise BuildError(*build.outcome.args)
+            raise attempt.Skipped(build.outcome.lacking) if build.outcome.lacking else BuildError(*build.outcome.args)
         if state.settings.trace_dir:
             state.builds.add(self._trace(build.fragments, defines, state.settings.trace_dir))
         return build.outcome
@@ -63,8 +63,8 @@ class Builder:
             return _Build(fragments, self._circumstances(), self._backend.build(source, self._name, self._options))
         except BuildError as error:
             flags = " ".join([*self._options, *(f"-D{name}={value}" for name, value in defines)]) or "none"
-            text = f"The kernel {self._name} does not build (options: {flags}).\n{error}"
-            return _Build(fragments, self._circumstances(), BuildError(text))
+            error.args = (f"The kernel {self._name} does not build (options: {flags}).\n{error}",)
+            return _Build(fragments, self._circumstances(), error.with_traceback(None))
 
     def _trace(self, fragments: list[Fragment], defines: Defines, folder: Path) -> str:
         from .regions import used_texts  # it brings a lexer, which only `mutate` is to pay for

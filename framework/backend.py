@@ -104,7 +104,7 @@ def connect_backends(settings: Settings) -> list[Backend]:
     backends |= {name: backend_named(name, "--require-backend") for name in required}
     for text in settings.devices:
         if not any(_matching(backend, [text]) for backend in backends.values()):
-            backends |= {backend.name: backend for backend in _backends_with(text)}
+            backends |= {backend.name: backend for backend in _backends_with(text, settings.sanitize)}
     for name, backend in backends.items():
         asked_for = _matching(backend, settings.devices)
         backend._connect(asked_for or backend.list_devices())
@@ -138,9 +138,12 @@ def backend_named(name: str, option: str) -> Backend:
     return backend
 
 
-def _backends_with(text: str) -> list[Backend]:
+def _backends_with(text: str, sanitizing: bool) -> list[Backend]:
     backends = load_backends()
     if found := [backend for backend in backends if _matching(backend, [text])]:
         return found
     known = [f"  {key}  {device.name}" for backend in backends for key, device in device_ids(backend).items()]
-    raise UsageError("\n".join([f"--device: no device matches {text!r}. Give an id, or part of a name:", *known]))
+    hidden = " that --sanitize leaves" * sanitizing
+    raise UsageError(
+        "\n".join([f"--device: no device{hidden} matches {text!r}. Give an id, or part of a name:", *known])
+    )

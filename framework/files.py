@@ -10,6 +10,7 @@ from typing import TextIO
 
 from .errors import UsageError
 
+_SOURCE_SUFFIXES = (".py", ".cl", ".comp", ".c", ".h")
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -19,6 +20,9 @@ def check_writable(paths: Mapping[str, Path], inputs: Mapping[str, Path]) -> Non
     for option, path in paths.items():
         if (other := options.setdefault(path.resolve(), option)) != option:
             raise UsageError(f"{other} and {option} both name {path}. Give each its own file.")
+        is_precious = path.suffix in _SOURCE_SUFFIXES or (path.suffix == ".jsonl" and option != "--results")
+        if is_precious and os.path.isfile(path):  # noqa: PTH113 - this one never raises
+            raise UsageError(f"{option} would overwrite {path}. Is the name of its own file missing after it?")
         with explained(f"{option}: cannot write {path}"):
             if path.exists():
                 os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK))

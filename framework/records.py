@@ -8,6 +8,7 @@ from typing import Any, Self
 from .enums import LogLevel, Outcome
 
 FORMAT_VERSION = 1
+ONLY_CONFIGURED = "Only configured: nothing was run or compared."  # the reason of such a pass
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """How the cases of a run are executed."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Settings:
     throw_errors: bool = False
     stop_on_error: bool = False
     timeout: float = DEFAULT_TIMEOUT
+    timeout_cap: float = math.inf  # binds even a test that has a timeout of its own
     retries: int = 0
     overrides: tuple[str, ...] = ()
     dump_dir: Path | None = None

@@ -15,7 +15,7 @@ _OUR_PLUMBING = {module.__file__ for module in (contextlib, functools, importlib
 
 
 def is_ours(file: str) -> bool:
-    return file.startswith((*_OUR_FOLDERS, "<frozen ")) or file in _OUR_PLUMBING
+    return file.startswith((*_OUR_FOLDERS, "<frozen ", "<string>")) or file in _OUR_PLUMBING
 
 
 def shortened(file: str | Path) -> str:

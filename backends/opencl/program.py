@@ -110,10 +110,22 @@ def _compile(context: Context, source: Source, options: Sequence[str]) -> cl.Pro
     try:
         program.build([*options, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
     except cl.Error as error:
-        for extension in set(_ENABLED_EXTENSION.findall(text)) - set(context.device.extensions.split()):
-            skip(f"The OpenCL device lacks {extension}.")
-        raise BuildError(with_origins(_compiler_log(str(error)), _LOG_PLACE, source.lines(marked=True))) from None
+        failure = BuildError(with_origins(_compiler_log(str(error)), _LOG_PLACE, source.lines(marked=True)))
+        for extension in sorted(set(_ENABLED_EXTENSION.findall(text)) - set(context.device.extensions.split())):
+            if _is_enabled(context, text, extension, options):
+                failure.lacking = f"The OpenCL device lacks {extension}."
+        raise failure from None
     return program
+
+
+def _is_enabled(context: Context, text: str, extension: str, options: Sequence[str]) -> bool:
+    """A pragma behind an #ifdef that is false is no excuse for a failed build."""
+    marked = _ENABLED_EXTENSION.sub(lambda found: "\n#error IS_ENABLED" if found[1] == extension else found[0], text)
+    try:
+        cl.Program(context.context, marked).build(list(options), cache_dir=False)  # type: ignore[arg-type]
+    except cl.Error as error:
+        return "IS_ENABLED" in str(error)
+    return False
 
 
 def _compiler_log(message: str) -> str:

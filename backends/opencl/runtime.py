@@ -46,7 +46,7 @@ class OpenCLBackend(KernelBackend):
             prepare_environment()
         from .driver import list_devices
 
-        return list_devices()
+        return [device for device in list_devices() if not self._sanitizer or "Oclgrind" in device.name]
 
     def open(self, device: Device) -> None:
         from .driver import Context

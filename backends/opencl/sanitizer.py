@@ -1,7 +1,6 @@
 """Oclgrind: a simulated device that reports stray accesses, races and uninitialised values."""
 
 import ctypes
-import linecache
 import os
 import re
 import shutil
@@ -11,6 +10,8 @@ from pathlib import Path
 from kerncheck.framework import attempt
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.records import Failure
+
+from ..source import Fragment
 
 _LIBRARY = "liboclgrind-rt-icd.so"
 _READ_BYTES = 1 << 18  # of each launch's log, which repeats a fault for every work item
@@ -70,8 +71,13 @@ def _failure(kind: str, entry: str) -> Failure:
     lines = [f"The sanitizer found {kind}.", re.sub(r" (at )?address 0x\w+", "", entry.partition("\n\t")[0])]
     for (line, file), work_item in zip(places, [*work_items, "", ""], strict=False):
         who = f", work item {work_item}" if work_item else ""
-        lines.append(f"{file}:{line}{who}: {linecache.getline(file, int(line)).strip()}")
+        lines.append(f"{file}:{line}{who}: {_source_line(file, int(line))}")
     return Failure("sanitizer", "\n".join(lines), f"{places[0][1]}:{places[0][0]}" if places else "")
+
+
+def _source_line(file: str, line: int) -> str:
+    lines = Fragment.of_file(file).text.split("\n") if Path(file).is_file() else []
+    return "".join(lines[line - 1 : line]).strip()
 
 
 def _library() -> Path:

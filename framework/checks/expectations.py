@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
+import numpy as np
+
 from .. import attempt
 from ..enums import LogLevel
 from ..errors import UsageError
@@ -103,7 +105,13 @@ def _count(check: str, level: LogLevel, *operands: object) -> None:
             raise UsageError(f"{check} was given an array. Compare arrays with validate(target, reference).")
         if len(operands) == 1 and (inspect.isgenerator(operand) or inspect.isroutine(operand)):
             raise UsageError(f"{check} was given a {type(operand).__name__}, which is always true. Call or all() it.")
+        if len(operands) == 1 and isinstance(operand, list | tuple) and operand and _is_truth(operand[0]):
+            raise UsageError(f"{check} was given a list of conditions, which is always true. Write {check}(all(...)).")
     attempt.active().checks += 1
+
+
+def _is_truth(value: object) -> bool:
+    return isinstance(value, bool | np.bool_)
 
 
 def _check_level(check: str, level: LogLevel) -> None:

@@ -19,6 +19,7 @@ class Mismatch:
     target: Array
     reference: Array
     tolerance: Tolerance | None
+    mask: Array | None
     wrong: Array
     worst: int  # a flat index
     origin: tuple[int, ...]  # where these arrays start in the whole reference

@@ -31,6 +31,8 @@ def _slabs(mismatch: Mismatch) -> Iterator[str]:
     wrong = mismatch.wrong
     for axis, extent in enumerate(wrong.shape):
         first, last = _reach(wrong, axis)
+        if mismatch.mask is not None and _reach(mismatch.mask, axis) == (first, last):
+            continue  # nothing else was compared
         width = last - first + 1
         is_filled = mismatch.count * extent == width * wrong.size
         is_at_an_end = first == 0 or last == extent - 1
@@ -60,6 +62,8 @@ def _reach(wrong: Array, axis: int) -> tuple[int, int]:
 def _border(mismatch: Mismatch) -> Iterator[str]:
     for width in range(1, _WIDEST_BORDER + 1) if mismatch.wrong.ndim > 1 else ():
         inside = mismatch.wrong[..., width:-width, width:-width]
+        if mismatch.mask is not None and not mismatch.mask[..., width:-width, width:-width].any():
+            return
         if inside.size and not inside.any():
             if _is_unlikely(1 - inside.size / mismatch.wrong.size, mismatch):
                 yield f"only the border is wrong, {width} wide"

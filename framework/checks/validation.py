@@ -118,6 +118,7 @@ def _judge_arrays(
         target[inside],
         reference[inside],
         tolerance,
+        mask,
         comparison.wrong,
         comparison.worst,
         origin=tuple(span.start for span in spans),

@@ -5,6 +5,9 @@ import random
 import sys
 from typing import TYPE_CHECKING, Any
 
+import click
+from click.core import ParameterSource
+
 from ..enums import FAILING
 from ..errors import NothingToRun, UsageError
 from ..settings import DEFAULT_RESULTS, Settings
@@ -13,6 +16,8 @@ from .command import from_options
 if TYPE_CHECKING:
     from ..records import Header
     from ..run.selection import Selection
+
+_CONDITIONS = ("paths", "seed", "devices", "sanitize", "overrides", "iterations", "threads", "timeout")
 
 
 def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
@@ -36,7 +41,7 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
             failed = [result.name for result in earlier if result.status in FAILING]
         if not (cases := tuple(name for name in failed if name in options["cases"] or not options["cases"])):
             raise NothingToRun(f"no case failed in {path}.")
-        seed, options = earlier.header.seed, {**_as_before(options, earlier.header), "cases": cases}
+        options = {**_as_before(options, earlier.header), "cases": cases}
     elif options.get("resume") and path.exists():
         with contextlib.suppress(NoHeader), Results([path]) as earlier:
             seed = earlier.header.seed
@@ -46,13 +51,13 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
 
 
 def _as_before(options: dict[str, Any], header: "Header") -> dict[str, Any]:
-    """A failure may need its device to show again. Its shard has already been split off."""
-    devices = tuple(argument.removeprefix("--device=") for argument in header.rerun if argument.startswith("--device="))
-    return {
-        **options,
-        "paths": options["paths"] or tuple(header.selection["paths"]),
-        "devices": options.get("devices") or devices,
-        "sanitize": options.get("sanitize") or header.settings["sanitize"],
-        "overrides": options["overrides"] or tuple(header.settings["overrides"]),
-        "shard": None if options["shard"] == header.selection["shard"] else options["shard"],
+    """A failure may need its device or its timeout to show again, so only a flag that is typed now changes them."""
+    context = click.get_current_context()
+    earlier = context.find_root().command.commands["run"].make_context("run", list(header.rerun))  # type: ignore[attr-defined]
+    restored = {
+        name: value
+        for name, value in earlier.params.items()
+        if name in _CONDITIONS and context.get_parameter_source(name) is not ParameterSource.COMMANDLINE
     }
+    is_same_shard = options["shard"] == header.selection["shard"]  # which has been split off already
+    return {**options, **restored, "shard": None if is_same_shard else options["shard"]}

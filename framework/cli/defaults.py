@@ -34,6 +34,8 @@ def _checked(project: Project, key: str, option: click.Parameter, value: Any) ->
     takes_many = option.multiple or option.nargs == -1
     items = value if isinstance(value, list) and takes_many else [value]
     try:
+        if key == "paths" and not items:
+            raise click.BadParameter("it is empty. Name a suite file or a folder.")
         for item in items:
             if isinstance(item, list | dict):
                 raise click.BadParameter(f"it takes {'a list of plain values' if takes_many else 'one value'}.")

@@ -25,7 +25,7 @@ from .options import FILE, Number, execution_options, selection_options
 @click.option("--min-score", type=Number(0, 100), metavar="PERCENT", help="Exit with 1 below this score.")
 @click.option("--json-file", "score_file", type=FILE, help="Also save the scores and every mutant.")
 def mutate(workers: int | None, min_score: float | None, score_file: Path | None, **options: Any) -> int:
-    """Plant small faults in kernels, and list those that no case catches.
+    """Plant faults in kernels, and list those that no case catches.
 
     It takes the kernels that the selected cases use, and never changes their files. --shard splits the mutants.
     """

@@ -49,6 +49,8 @@ def report(
     inputs = {f"the results file {path}": path for path in (*paths, *compare)}
     check_writable({**outputs.files(), **({"--write-baseline": write_baseline} if write_baseline else {})}, inputs)
     check_writable(outputs.files(), {"--baseline": baseline} if baseline else {})
+    if baseline and write_baseline and baseline.resolve() == write_baseline.resolve() and not baseline.exists():
+        baseline = None  # a project's baseline, about to be written for the first time
     with Results(paths, Baseline(baseline) if baseline else None, all_shards=True) as results:
         exit_code = outputs.write(results)
         if write_baseline:

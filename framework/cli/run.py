@@ -29,7 +29,7 @@ from .options import Number, execution_options, jobs_option, output_options, sel
     help="Measure operators, with one worker: wall_clock_timer, opencl_timer, opencl_memory_usage or all.",
 )
 @toggle("configure-only", "Stop each fixture after its configure step.")
-@click.option("--delay", type=Number(), metavar="SECONDS", default=0.0, help="Sleep after each case.")
+@click.option("--delay", type=Number(min=-1), metavar="SECONDS", default=0.0, help="Sleep after each case.")
 @toggle("stop-on-error", "Stop at the first failure.")
 @toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")
 @click.option("--dump-dir", type=click.Path(file_okay=False, path_type=Path), help="Save failing cases' arrays here.")

@@ -57,6 +57,8 @@ def shrink(max_time: float, **options: Any) -> int:
         if shrinker.is_out_of_time:
             screen.line(f"Stopped after {max_time:g} s. Narrow the selection, or raise --max-time.", "yellow")
             return exit_code or NOTHING_RAN
+    if not shrinker.has_run_a_case:
+        raise NothingToRun("every case was skipped or disabled.")
     if exit_code == PASSED:
         screen.line("No selected case fails with this seed, so there is nothing to shrink.")
     return exit_code

@@ -74,8 +74,7 @@ class Catalog:
         """Equal for two catalogues only if an id means the same case in both."""
         digest = hashlib.sha256()
         for test, ids in self.tests():
-            sample = [*ids[:: max(len(ids) // 8, 1)], ids[-1]]
-            digest.update(repr((test.mode.name, ids, [self.case(case_id).name for case_id in sample])).encode())
+            digest.update(ascii((test.name, test.mode.name, ids, test.dataset._structure())).encode())
         for file in dict.fromkeys(Path(test.file) for test in self._tests):
             if file.is_file():
                 digest.update(file.read_bytes())

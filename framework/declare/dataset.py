@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import hashlib
 import itertools
 import math
 import re
@@ -81,6 +82,10 @@ class Dataset(ABC):
         """Whether the length is known only after a filter has run."""
         return any(operand._needs_scan() for operand in self._operands)
 
+    def _structure(self) -> tuple[object, ...]:
+        """All that decides how the rows print, with no product expanded."""
+        return type(self).__name__, self.columns, [operand._structure() for operand in self._operands]
+
     def _admits(self, index: int, values: Values) -> bool:
         """Whether the filters that row `index` has passed would also pass these values in its place."""
         return True
@@ -119,6 +124,9 @@ class Listed(Dataset):
     def _find(self, labels: Labels) -> list[int]:
         return self._indices.get(labels, [])
 
+    def _structure(self) -> tuple[object, ...]:
+        return self.columns, self._labels
+
     @cached_property
     def _labels(self) -> list[Labels]:
         return [tuple(map(label, row)) for row in self._rows]
@@ -143,6 +151,9 @@ class Counted(Dataset):
 
     def _values(self, index: int) -> Values:
         return (self._numbers[index],)
+
+    def _structure(self) -> tuple[object, ...]:
+        return self.columns, self._numbers
 
     def _row(self, index: int) -> Row:
         labels = (str(self._numbers[index]),)
@@ -281,7 +292,7 @@ class Filtered(Dataset):
         self._parameters = bind(predicate, "the filter", source.columns)
 
     @cached_property
-    def _kept(self) -> Sequence[int]:
+    def _kept(self) -> "array[int]":
         if len(self._source) > MAX_SCANNED_ROWS:
             raise UsageError(
                 f"filter reads at most {MAX_SCANNED_ROWS:,} rows, and {self!r} has {len(self._source):,}. "
@@ -296,6 +307,9 @@ class Filtered(Dataset):
         with contextlib.suppress(Exception):  # the predicate was not written for these values
             return self._source._admits(self._kept[index], values) and bool(self._accepts(values))
         return False
+
+    def _structure(self) -> tuple[object, ...]:
+        return self._source._structure(), hashlib.sha256(self._kept).hexdigest()
 
     def _needs_scan(self) -> bool:
         return True

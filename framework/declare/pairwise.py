@@ -23,7 +23,7 @@ def pairwise_rows(dataset: Dataset) -> Sequence[int]:
         parts = zip(dataset._starts, map(pairwise_rows, dataset._operands), strict=False)
         return [start + row for start, rows in parts for row in _bounded(rows)]
     if isinstance(dataset, Filtered):
-        return _cover_existing(_factor_rows(dataset, np.arange(len(dataset))))
+        return list(map(int, _among(dataset, np.arange(len(dataset)))))
     if not isinstance(dataset, Product):
         return range(len(dataset))
     factors = _factors(dataset)
@@ -76,6 +76,22 @@ def _with_factor(rows: Indices, sizes: Sequence[int], size: int) -> Indices:
     return rows
 
 
+def _among(dataset: Dataset, rows: Indices) -> Indices:
+    """Enough of `rows`, which are ascending, to hold all the pairs that they hold."""
+    if isinstance(dataset, Filtered):
+        kept = np.asarray(dataset._kept)
+        return np.searchsorted(kept, _among(dataset._source, kept[rows]))
+    if isinstance(dataset, Chain):
+        parts = zip(
+            dataset._starts,
+            dataset._operands,
+            np.split(rows, np.searchsorted(rows, dataset._starts[1:-1])),
+            strict=False,
+        )
+        return np.concatenate([start + _among(operand, part - start) for start, operand, part in parts])
+    return rows[_cover_existing(_factor_rows(dataset, rows))] if len(rows) else rows
+
+
 def _factor_rows(dataset: Dataset, rows: Indices) -> list[Indices]:
     """For each factor behind the filters, which of its rows stands in each of `rows`."""
     if isinstance(dataset, Filtered):
@@ -86,10 +102,10 @@ def _factor_rows(dataset: Dataset, rows: Indices) -> list[Indices]:
     return [levels for operand, part in parts for levels in _factor_rows(operand, part)]
 
 
-def _cover_existing(factors: Sequence[Indices]) -> Sequence[int]:
+def _cover_existing(factors: Sequence[Indices]) -> list[int]:
     """A filter allows only some rows, so choose among them: greedily, a sample at a time."""
     if len(factors) < 3:
-        return range(len(factors[0]))
+        return list(range(len(factors[0])))
     pairs = list(itertools.combinations([(levels, int(levels.max()) + 1) for levels in factors], 2))
     missing = [np.ones((height, width), bool) for (_, height), (_, width) in pairs]
 

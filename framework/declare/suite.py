@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ..enums import DatasetMode
 from ..errors import UsageError
+from ..tracebacks import located
 from .binding import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
 from .fixture import Fixture
@@ -44,6 +45,7 @@ class Test:
 class _Declarations:
     open_suites: list[str] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
+    bodiless: set[tuple[str, int]] = field(default_factory=set)  # where test_case was called, and not yet applied
 
 
 @contextmanager
@@ -77,6 +79,7 @@ def test_case(
     rows = _ONE_ROW if dataset is None else dataset
     caller = sys._getframe(1)
     file, line = caller.f_code.co_filename, caller.f_lineno
+    _importing_module().bodiless.add((file, line))
 
     def declare(body: Body) -> Body:
         if inspect.iscoroutinefunction(body) or inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
@@ -92,6 +95,7 @@ def test_case(
                     f"Add the parameter `{parameter_name(column)}`, or drop the column."
                 )
         declarations = _importing_module()
+        declarations.bodiless.discard((file, line))
         code = getattr(inspect.unwrap(body), "__code__", None)
         declarations.tests.append(
             Test(
@@ -121,6 +125,8 @@ test_suite.__test__ = test_case.__test__ = False  # type: ignore[attr-defined]
 
 def declared_in(module: ModuleType) -> list[Test]:
     declarations: _Declarations = vars(module).get(_DECLARATIONS, _Declarations())
+    for place in sorted(declarations.bodiless):
+        raise UsageError(f"{located(*place)}: this test_case has no body. Write @ before it, above a function.")
     return declarations.tests
 
 

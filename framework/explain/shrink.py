@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ..declare.catalog import Case, Catalog
 from ..declare.overrides import integers_in, overridden
-from ..enums import BROKEN, Outcome
+from ..enums import BROKEN, NOT_RUN, Outcome
 from ..records import Result
 from ..reports.live import InOrder
 from ..run.pool import Pool
@@ -29,6 +29,7 @@ class Shrunk:
 class Shrinker:
     def __init__(self, pool: Pool, catalog: Catalog, settings: Settings, seconds: float) -> None:
         self._pool, self._catalog, self._settings = pool, catalog, settings
+        self.has_run_a_case = False
         self._deadline = time.monotonic() + seconds
 
     @property
@@ -42,16 +43,20 @@ class Shrinker:
                 return
             selected = list(chosen)
             order = self._by_size(selected) if len(selected) <= _MOST_ROWS else selected
-            if failure := self._first(order, self._settings, lambda result: result.status in BROKEN):
+            if failure := self._first(order, self._settings, self._is_failure):
                 yield self._shrink(failure, tables[test])
+
+    def _is_failure(self, result: Result) -> bool:
+        self.has_run_a_case |= result.status not in NOT_RUN
+        return result.status in BROKEN
 
     def _shrink(self, failure: Result, table: range) -> Shrunk:
         def is_alike(result: Result) -> bool:
             return _way_of(result) == _way_of(failure)
 
         # A smaller case that hangs where this one did not is of no use, so it need not be waited for.
-        patience = self._settings.timeout if failure.status is Outcome.TIMEOUT else 10 + 10 * failure.seconds
-        settings = replace(self._settings, timeout=min(self._settings.timeout, patience))
+        patience = math.inf if failure.status is Outcome.TIMEOUT else 10 + 10 * failure.seconds
+        settings = replace(self._settings, timeout_cap=patience)
         best = failure
         if not settings.overrides:
             sample = {*table[: _MOST_ROWS // 2], *table[:: 2 * len(table) // _MOST_ROWS + 1], failure.id}

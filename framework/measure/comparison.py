@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..enums import BROKEN, NOT_RUN, Outcome
-from ..records import Measurement, Result
+from ..records import ONLY_CONFIGURED, Measurement, Result
 from .instruments import SECONDS_IN
 
 FEWEST_SAMPLES = 5
@@ -91,6 +91,8 @@ def compare_runs(new: Iterable[Result], old: Iterable[Result]) -> Differences:
 
 def _outcome(result: Result) -> Outcome:
     """What the case did, whatever was expected of it."""
+    if result.reason == ONLY_CONFIGURED:
+        return Outcome.SKIPPED
     expectations = {Outcome.EXPECTED_FAILURE: Outcome.FAILED, Outcome.UNEXPECTED_PASS: Outcome.SUCCESS}
     return result.before_baseline or expectations.get(result.status, result.status)
 
@@ -103,11 +105,12 @@ def _change(name: str, key: str, old: Measurement, new: Measurement) -> Change |
 
 
 def _noise(changes: list[Change]) -> float:
-    """The logarithm of the largest ratio that could be chance. Medians are used, so real changes do not widen it."""
+    """The logarithm of the largest ratio that could be chance."""
     if not changes:
         return _SMALLEST_CHANGE
     within_runs = 1.5 * statistics.median(change.before.spread + change.after.spread for change in changes)
     ratios = np.array([change.log_ratio for change in changes])
     deviation = 1.4826 * float(np.median(np.abs(ratios - np.median(ratios)))) * (len(ratios) >= _FEWEST_FOR_A_SCATTER)
     between_runs = deviation * statistics.NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / len(ratios))
-    return max(_SMALLEST_CHANGE, within_runs, between_runs)
+    # Ratios that scatter far more than the samples do are real changes, which must not hide themselves.
+    return max(_SMALLEST_CHANGE, within_runs, min(between_runs, 2 * within_runs))

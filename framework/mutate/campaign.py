@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..declare.catalog import Catalog
-from ..enums import BROKEN, FAILING, Outcome
+from ..enums import FAILING, Outcome
 from ..errors import NothingToRun, UsageError
 from ..records import Result
 from ..reports.console import error_messages
@@ -100,14 +100,18 @@ class Campaign:
         catchers = list(dict.fromkeys(case_id for _, case_id in nearest if case_id in relevant))[:_NEAREST_CATCHERS]
         order = list(dict.fromkeys([*catchers, *cases]))
         # The slowest case has also built its kernel, so this leaves time for that.
-        timeout = min(self._settings.timeout, 5 + 3 * max(map(self._seconds.__getitem__, cases)))
-        settings = replace(self._settings, mutation=(mutant.source, mutant.fault), timeout=timeout, stop_on_error=True)
+        timeout = 5 + 3 * max(map(self._seconds.__getitem__, cases))
+        settings = replace(
+            self._settings, mutation=(mutant.source, mutant.fault), timeout_cap=timeout, stop_on_error=True
+        )
         failure = _first_failure(pool, order, settings)
-        if failure and failure.failures[0].kind == "death":  # an earlier mutant may have damaged that worker
+        if failure and any(
+            cause.kind == "death" for cause in failure.failures
+        ):  # an earlier mutant may have damaged that worker
             failure = _first_failure(pool, order[order.index(failure.id) :], settings)
         if failure is None:
             mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
-        elif any(cause.kind == "build" for cause in failure.failures):
+        elif failure.status is Outcome.SKIPPED or any(cause.kind == "build" for cause in failure.failures):
             mutant.fate = Fate.INVALID
         else:
             mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
@@ -117,4 +121,4 @@ class Campaign:
 
 def _first_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
     with closing(pool.run(ids, settings)) as results:
-        return next((result for result in results if result.status in BROKEN), None)
+        return next((result for result in results if result.status is not Outcome.SUCCESS), None)

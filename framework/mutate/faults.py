@@ -57,7 +57,7 @@ def _executable(code: Sequence[Token]) -> tuple[list[Sequence[Token]], list[Sequ
     bodies, initialisers, index = [], [], 0
     while index < len(code):
         end = index
-        if code[index].text in ("(", "{"):
+        if code[index].text in ("(", "{") and code[index - 1].kind != "string":  # `extern "C" {` holds functions
             end = _scan(code, index + 1, ")}")
             if code[index].text == "{" and code[index - 1].text == ")":
                 bodies.append(code[index + 1 : end])

@@ -101,6 +101,8 @@ class Outputs:
                 "--max-slowdown: no timing is in both runs. "
                 f"Give each --instruments, and --iterations={FEWEST_SAMPLES} or more."
             )
+        if found.noise > max_slowdown:
+            screen.line(f"Warning: the noise is above --max-slowdown, so {max_slowdown:g}% would not show.", "yellow")
         if too_slow := sum(change.percent > max_slowdown for change in found.slower):
             screen.line(f"{too_slow} timing(s) are beyond --max-slowdown, {max_slowdown:g}%.", "bold red")
         return bool(too_slow)

@@ -16,7 +16,7 @@ from ..declare.overrides import overridden
 from ..enums import BROKEN, Outcome
 from ..errors import UsageError
 from ..explain.dump import dump
-from ..records import Failure, Result
+from ..records import ONLY_CONFIGURED, Failure, Result
 from ..settings import Settings
 from ..tracebacks import format_error, located, user_frames
 
@@ -24,7 +24,6 @@ _CHECKED_NOTHING = (
     "The case checked nothing. Call validate, expect or require in its body, or assert. "
     "A fixture's own checks do not count, nor does an empty tensor, region or mask."
 )
-_ONLY_CONFIGURED = "Only configured: nothing was run or compared."
 
 
 def execute(case: Case, settings: Settings) -> Result:
@@ -43,7 +42,7 @@ def execute(case: Case, settings: Settings) -> Result:
         if iteration >= 0:
             execution.meter.append_to(result.measurements)
     result.seconds = time.perf_counter() - started
-    if test.expected_failure and result.reason != _ONLY_CONFIGURED:
+    if test.expected_failure and result.reason != ONLY_CONFIGURED:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:
         result.failures.append(dump(settings.dump_dir, result, execution.arrays()))
@@ -114,7 +113,7 @@ class _Execution:
             fixture.setup(**_arguments(test.setup_parameters, values))
             fixture.configure()
             if state.settings.configure_only:
-                self._result.reason = _ONLY_CONFIGURED
+                self._result.reason = ONLY_CONFIGURED
                 return
             fixture.target = self._run_timed(fixture)
             fixture.reference = fixture.compute_reference()
@@ -125,6 +124,7 @@ class _Execution:
 
     def _run_timed(self, fixture: Fixture) -> Any:
         """Kernel calls time their own launches, so only what lies between them is added here."""
+        self.meter.overhead = 0
         self.meter.is_on, started = type(fixture).run is not Fixture.run, time.perf_counter()
         target = fixture.run()
         self.meter.add_wall_time(time.perf_counter() - started - self.meter.overhead)

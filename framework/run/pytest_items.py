@@ -40,6 +40,7 @@ class Collector:
         self.settings = Settings(
             seed=int(seed),
             devices=tuple(options.get("device") or options.get("devices", ())),
+            sanitize=options.get("sanitize", "false").lower() == "true",
             required_backends=tuple(options.get("required_backends", ())),
         )
         self._config = config

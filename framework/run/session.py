@@ -25,7 +25,6 @@ from ..measure.passes import run_in_passes
 from ..records import Header, Result
 from ..reports.live import InOrder
 from ..reports.outputs import Outputs
-from ..reports.tally import INTERRUPTED
 from ..settings import DEFAULT_RESULTS, Settings
 from ..stored.baseline import Baseline
 from ..stored.results import NoHeader, Results
@@ -60,22 +59,25 @@ class Session:
                 overridden(catalog.case(case_id), settings.overrides)  # a bad --set is an error, not a crash
             executor.expect(len(ids))
             header = _header(settings, selection, catalog, len(ids), executor.connect(catalog))
+            header.rerun += [f"--baseline={self.baseline}"] if self.baseline else []
             with self._writer() as writer:
                 ids = self._begin(writer, header, ids)
-                interrupted = False
+                cut_short: KeyboardInterrupt | UsageError | None = None
                 try:
                     with outputs.live(header, ids) as show:
                         for result in _results(executor, catalog, ids, settings, baseline):
                             result.header = header
                             writer.add(result)
                             show(result)
-                except KeyboardInterrupt:
-                    interrupted = True
+                except (KeyboardInterrupt, UsageError) as error:
+                    cut_short = error  # the reports are still written, or an earlier run's would stand for this one
                 executor.dismiss()
                 writer.finish()
                 with Results([writer.path], baseline) as results:
                     exit_code = outputs.write(results, time.monotonic() - started, after_live=True)
-        return INTERRUPTED if interrupted else exit_code
+        if cut_short:
+            raise cut_short
+        return exit_code
 
     def _executor(self, settings: Settings) -> Executor:
         if self.scheduler and (self.jobs == 0 or settings.throw_errors or settings.is_measuring):
@@ -119,10 +121,14 @@ def _results(
             yield from results
             return
         # In order, so that the run stops at the same case with any number of workers.
-        for result in itertools.chain.from_iterable(map(in_order.admit, results)):
-            yield result
-            if result.status in FAILING:
-                return
+        try:
+            for result in itertools.chain.from_iterable(map(in_order.admit, results)):
+                yield result
+                if result.status in FAILING:
+                    return
+        except (KeyboardInterrupt, UsageError):
+            yield from in_order.held_back()
+            raise
 
 
 def _judged(
@@ -157,10 +163,10 @@ def _header(settings: Settings, selection: Selection, catalog: Catalog, count: i
 
 
 def _check_same_run(earlier: Header, now: Header, path: Path) -> None:
-    before, after = ({"seed": h.seed, "devices": h.devices, **h.settings, **h.identity} for h in (earlier, now))
+    before, after = ({"seed": h.seed, **h.settings, **h.identity, "devices": h.devices} for h in (earlier, now))
     for key, value in after.items():
         if before.get(key) != value:
-            change = "its suite files differ" if key == "suites" else f"its {key} is {before.get(key)}, not {value}"
+            change = "its suite files differ" if key == "suites" else f"it has {key} {before.get(key)}, not {value}"
             raise UsageError(
                 f"--resume: {path} is from another selection: {change}. It was made by `{earlier.command_line}`. "
                 "Repeat that command, or leave out --resume to start anew."

@@ -39,7 +39,8 @@ class Ticket(NamedTuple):
     @classmethod
     def of(cls, case: Case, settings: Settings) -> "Ticket":
         test, blank = case.test, blank_result(overridden(case, settings.overrides))
-        return cls(blank, test.timeout or settings.timeout, located(test.file, test.line))
+        timeout = min(test.timeout or settings.timeout, settings.timeout_cap) + max(settings.delay, 0)
+        return cls(blank, timeout, located(test.file, test.line))
 
 
 class WorkerProcess:

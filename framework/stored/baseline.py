@@ -10,7 +10,7 @@ from pathlib import Path
 from ..enums import FAILING, NOT_RUN, Outcome
 from ..errors import UsageError
 from ..files import explained
-from ..records import Result
+from ..records import ONLY_CONFIGURED, Result
 
 _EXPECTED = {"fail": Outcome.FAILED, "crash": Outcome.CRASHED, "timeout": Outcome.TIMEOUT}
 _KINDS = [*_EXPECTED, "flaky", "skip"]
@@ -57,7 +57,8 @@ class Baseline:
         if result.before_baseline:
             result.status, result.reason, result.before_baseline = result.before_baseline, "", None
         entry = self.entry_for(result.name)
-        if entry and result.status not in NOT_RUN and (status := _judged(entry.kind, result.status)):
+        has_run = result.status not in NOT_RUN and result.reason != ONLY_CONFIGURED
+        if entry and has_run and (status := _judged(entry.kind, result.status)):
             result.before_baseline, result.status, result.reason = result.status, status, entry.reason
         return result
 

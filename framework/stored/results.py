@@ -73,8 +73,7 @@ class Results:
                 yield self.headers[run], self._files[run].readline()
 
     def remarks(self) -> list[str]:
-        """To be asked after the records have been read once."""
-        remarks = self._baseline.remarks() if self._baseline else []
+        remarks = self._baseline.remarks() if self._baseline and not self.header.selection["cases"] else []
         if self._damaged:
             remarks.append(f"{self._damaged} torn or damaged line(s) were passed over.")
         if repeats := len(self.ids) - len(self._order):
@@ -106,6 +105,8 @@ class Results:
         suites = self.headers[-1].selection["suites"]
         if self._suites_of_test.setdefault(result.test, suites) != suites:
             raise UsageError(f"The files hold {result.test} from different suite files. Report on them one at a time.")
+        if self._baseline:  # first, or a known failure could stand in for news about the same case
+            self._baseline.apply(result)
         weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
         self._index += array("q", (len(self.headers) - 1, result.id, offset, weight))
 

@@ -157,3 +157,18 @@ def test_devices_says_which_work(project):
     run = project.cli("devices")
     assert run.returncode == 0
     assert len([line for line in run.stdout.splitlines() if line.startswith("opencl:") and "default" in line]) == 1
+
+
+def test_a_pragma_in_a_dead_branch_does_not_turn_a_build_error_into_a_skip():
+    pragma = "#ifdef cl_future\n#pragma OPENCL EXTENSION cl_future : enable\n#endif\n"
+    with pytest.raises(UsageError, match="oops"):
+        Kernel.from_source(pragma + "kernel void k(global int *y) { *y = oops; }", "k")(X, global_size=1)
+
+
+def test_a_work_group_beyond_the_device_skips_the_case(project):
+    result = project.body("""
+        from kerncheck.backends.opencl import Kernel, output
+        kernel = Kernel.from_source("kernel void k(global int *y) { *y = 1; }", "k")
+        kernel(output(1, np.int32), global_size=2**20, local_size=2**20)
+    """)
+    assert (result.status, "work groups of at most" in result.reason) == ("SKIPPED", True)

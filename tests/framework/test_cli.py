@@ -155,3 +155,16 @@ def test_optimised_python_is_refused(project):
     run = project.cli("run", "suite.py", env={"PYTHONOPTIMIZE": "1"})
     assert run.returncode == 2
     assert "-O" in run.stdout
+
+
+@pytest.mark.parametrize("option", ["--junit-file", "--results"])
+def test_a_forgotten_file_name_does_not_cost_a_suite(project, option):
+    suite = project.write('test_case("T")(lambda: expect(True))')
+    text, run = suite.read_text(), project.cli("run", option, "suite.py", ".")
+    assert (run.returncode, "would overwrite" in run.stdout, suite.read_text()) == (2, True, text)
+
+
+def test_a_forgotten_at_sign_is_an_error(project):
+    project.write('test_case("T")\ndef _(): assert False')
+    run = project.cli("run", "suite.py")
+    assert (run.returncode, "suite.py:2: this test_case has no body" in run.stdout) == (2, True)

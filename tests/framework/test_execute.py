@@ -142,3 +142,12 @@ def test_data_depends_on_seed_and_name_alone(project, capsys):
         draws.append(capsys.readouterr().out.split())
     assert len({*draws[0], *draws[1]}) == 4
     assert draws[2] == [draws[0][0]] * 2 + [draws[0][1]] * 2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("expect([v > 9 for v in np.arange(3)])", "expect(all(...))"), ("AbsoluteTolerance(-1)", "0 or more")],
+)
+def test_a_slip_is_reported_at_its_line(project, body, message):
+    (failure,) = project.body(body).failures
+    assert (failure.where, message in failure.text) == ("suite.py:4", True)

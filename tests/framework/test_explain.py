@@ -264,3 +264,14 @@ def test_dumps_stop_at_their_budget(project, monkeypatch):
     monkeypatch.setattr(dump, "MAX_BYTES", 2500)
     results = project.execute(DUMPED, dump_dir=Path("out"))
     assert (len(list(Path("out").iterdir())), "No data was saved" in results[3].failures[-1].text) == (1, True)
+
+
+def test_a_mask_is_not_taken_for_a_pattern():
+    with pytest.raises(AssertionError) as raised:
+        validate(spoiled(...), REFERENCE, mask=np.indices(REFERENCE.shape)[-1] < 1)
+    assert "Pattern" not in str(raised.value)
+
+
+def test_shrink_is_not_green_when_nothing_ran(project):
+    project.write('test_case("T")(lambda: skip("no device"))')
+    assert project.cli("shrink", "suite.py").returncode == 5

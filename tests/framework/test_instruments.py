@@ -77,7 +77,7 @@ def test_an_instrument_that_is_not_offered_is_refused(project, name):
 
 def test_configure_only_runs_nothing_and_says_so(project):
     project.write(STEPS)
-    run = project.cli("run", "suite.py", "--configure-only")
+    run = project.cli("run", "suite.py", "--configure-only", f"--baseline={project.write('fail T', 'known')}")
     assert (run.returncode, Path("steps").read_text().split()) == (0, ["configure", "teardown"])
     assert "neither run nor compared" in run.stdout
 
@@ -117,3 +117,22 @@ def test_compare_lists_the_news_and_gates_on_a_slowdown(project):
     assert ([run.returncode for run in runs], "+30% T@N=3" in runs[0].stdout) == ([1, 0], True)
     project.cli("run", "suite.py", env={"BAD": ""})
     assert project.cli("report", "--compare=old", "--max-slowdown=20").returncode == 2
+
+
+def test_many_slowdowns_do_not_pass_for_noise():
+    found = compare_runs(timed_run(1, 20, slower=range(10)), timed_run(2, 20))
+    assert sorted(change.name for change in found.slower) == [f"T{number}" for number in range(10)]
+
+
+def test_a_launch_during_set_up_is_not_taken_off_the_operator_s_time(project):
+    (result,) = project.execute(
+        """
+        from kerncheck.backends.cpu import Kernel
+        class Launching(Fixture):
+            def setup(self): Kernel.from_source("void k(int n) {}", "k")(1)
+            def run(self): pass
+        test_case("T", fixture=Launching())(lambda: expect(True))
+        """,
+        instruments="wall_clock",
+    )
+    assert result.measurements[WALL].raw[0] > 0

@@ -163,3 +163,8 @@ def test_the_tolerance_audit_flags_each_weakness(project):
         "Sparse: exact but for 5% in 1 case(s), worst error 0",
         "  BLIND: an all-zero output would pass 1 case(s), first id 4",
     ]
+
+
+def test_functions_inside_extern_c_are_mutated():
+    text = '#ifdef __cplusplus\nextern "C" {\n#endif\nint f() { return 1; }\n#ifdef __cplusplus\n}\n#endif'
+    assert [mutant.after for mutant in mutants(text)] == ["int f() { return 2; }"]

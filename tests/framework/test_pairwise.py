@@ -20,7 +20,7 @@ def product(sizes, first=0):
 sizes = st.lists(st.integers(1, 4), min_size=1, max_size=3)
 
 
-@given(sizes, sizes, st.sampled_from(["product", "zip", "concat", "filter", "inner filter"]))
+@given(sizes, sizes, st.sampled_from(["product", "zip", "concat", "filter", "inner filter", "filtered concat"]))
 def test_every_pair_of_the_table_still_occurs(left, right, shape):
     first, second = product(left), product(right, 10)
     dataset = {
@@ -28,6 +28,7 @@ def test_every_pair_of_the_table_still_occurs(left, right, shape):
         "zip": lambda: zip(first, make("Z", range(len(first)))) * second,
         "concat": lambda: (first + product(left[::-1])) * second,
         "filter": lambda: (first * second).filter(lambda **row: sum(row.values()) % 3 != 1),
+        "filtered concat": lambda: (first * second + first * second).filter(lambda c0: c0 != 1),
         "inner filter": lambda: first.filter(lambda **row: sum(row.values()) != 2) * second,
     }[shape]()
     rows = list(pairwise_rows(dataset))
@@ -55,3 +56,7 @@ def test_names_and_ids_are_kept(project):
     )
     assert set(part.splitlines()) < set(whole.splitlines())
     assert part == again
+
+
+def test_a_filter_over_a_concat_is_reduced():
+    assert len(pairwise_rows((product([5] * 5) + product([5] * 5)).filter(lambda c0: c0 != 1))) < 100

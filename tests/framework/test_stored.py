@@ -147,3 +147,11 @@ def test_any_name_survives_a_written_baseline(tmp_path_factory, name):
     assert [extend_baseline(path, [Result(0, name, Outcome.FAILED)]) for _ in range(2)] == [1, 0]
     assert Baseline(path).entry_for(name).name == name
     assert Baseline(path).entry_for(f"{name}x") is None
+
+
+def test_a_known_failure_does_not_hide_a_crash_in_another_file(project):
+    project.write('test_case("T")(lambda: expect(1 / int(os.environ["N"]) < 1))')
+    for divisor in "0", "1":
+        project.cli("run", "suite.py", f"--results={divisor}", env={"N": divisor})
+    project.write("fail T", "known")
+    assert [project.cli("report", *files, "--baseline=known").returncode for files in ("01", "10", "1")] == [1, 1, 0]

@@ -254,3 +254,34 @@ def test_a_schedule_hands_out_every_id_once(count, workers, chance):
         done += batch[:finished]
         schedule.put_back(worker, batch[finished:])
     assert sorted(done) == list(range(count))
+
+
+def test_last_failed_keeps_the_conditions_of_the_failure_over_a_project_s_defaults(project):
+    project.write("[tool.kerncheck]\nseed = 1\npaths = ['elsewhere']", "pyproject.toml")
+    project.write('test_case("T")(lambda: expect(not time.sleep(1)))')
+    project.cli("run", "suite.py", "--seed=7", "--timeout=0.1")
+    assert (project.cli("run", "--last-failed").returncode, project.stored()[0]["seed"]) == (1, 7)
+    assert project.cli("run", "--last-failed", "--timeout=60").returncode == 0
+
+
+def test_an_error_in_mid_run_leaves_no_earlier_report_standing(project):
+    project.write("""
+        if os.path.exists("broken"): os._exit(1)
+        @test_case("T", dataset=make("N", range(3)))
+        def _(n): expect(n != 1 or (open("broken", "w") and os.abort()))
+    """)
+    report = project.write("green", "out.xml")
+    assert project.cli("run", "suite.py", "--jobs=1", "--junit-file=out.xml").returncode == 2
+    assert 'errors="2"' in report.read_text()
+
+
+def test_resume_notices_one_changed_row_of_an_imported_table(project):
+    project.write('from table import ROWS\ntest_case("T", dataset=make("N", ROWS))(lambda n: expect(n < 100))')
+    for row, exit_code in (5, 0), (500, 2):
+        project.write(f"ROWS = [*range(5), {row}, *range(6, 100)]", "table.py")
+        assert project.cli("run", "suite.py", "--resume").returncode == exit_code
+
+
+def test_a_delay_is_no_part_of_the_timeout(project):
+    project.write('test_case("T")(lambda: expect(True))')
+    assert project.cli("run", "suite.py", "--delay=2.5", "--timeout=2").returncode == 0
