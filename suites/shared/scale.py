@@ -92,6 +92,7 @@ _area_sizes = table(
         (TensorShape(47, 13, 3, 2), Size2D(35, 5)),
         (TensorShape(9, 5, 2), Size2D(4, 11)),
         (TensorShape(5, 7), Size2D(1, 1)),
+        (TensorShape(21, 3), Size2D(16, 2)),
         (TensorShape(5, 4), Size2D(8, 9)),
     ],
 )
@@ -181,6 +182,9 @@ def declare_runs(operator: type[Scale], area_kinds: Dataset) -> None:
         constant = make("BorderMode", BorderMode.CONSTANT)
         declare("Sizes", combine(_sizes, f32, data_layouts, point_policies, border_modes, _samplings))
         declare("Types", combine(_sizes, all_types, data_layouts, point_policies, constant, padded))
+        # Rows and pixels of whole vectors have no padding in which a step too many could hide.
+        whole_vectors = table(["Shape", "OutputSize"], [(TensorShape(31, 3, 16), Size2D(16, 5))])
+        declare("WholeVectors", combine(whole_vectors, all_types, data_layouts, point_policies))
         declare("Ties", combine(_ties, f32, data_layouts, point_policies, _samplings))
         declare("Area", combine(_area_sizes, area_kinds, make("InterpolationPolicy", AREA), tensor_paddings))
         plain_types = make("DataType", [DataType.F32, DataType.F16, DataType.U8, DataType.S16])

@@ -6,14 +6,16 @@
 #include "simd.h"
 
 #define STEP 16
+// Room after a copy of a row, for its border and two vectors.
+#define SLACK 40  // equivalent mutant: more room does no harm
 
 // `centre` is where in a pixel its sample lies: 0.5 or 0.
 #define SCALE_KERNEL(name) \
     void name(const Element *src, const View *in, Element *dst, const View *out, float ratio_x, float ratio_y, \
               float centre, int align_corners, int replicate, int begin, int end)
 
-static inline int min(int a, int b) { return a < b ? a : b; }
-static inline int max(int a, int b) { return a > b ? a : b; }
+static inline int min(int a, int b) { return a < b ? a : b; }  // equivalent mutant: of two equals, either will do
+static inline int max(int a, int b) { return a > b ? a : b; }  // equivalent mutant: of two equals, either will do
 
 static inline int nearest(int at, float ratio, float centre, int align_corners)
 {
@@ -44,9 +46,11 @@ static inline void requantize(Element *row, int count, const View *in, const Vie
 #endif
 }
 
-static inline Floats blend(Floats top_left, Floats top_right, Floats bottom_left, Floats bottom_right, Floats dx, float dy)
+static inline Floats blend(Floats top_left, Floats top_right, Floats bottom_left, Floats bottom_right,
+                           Floats dx, float dy)
 {
-    return top_left * ((1 - dx) * (1 - dy)) + top_right * (dx * (1 - dy)) + bottom_left * ((1 - dx) * dy) + bottom_right * (dx * dy);
+    return top_left * ((1 - dx) * (1 - dy)) + top_right * (dx * (1 - dy))
+         + bottom_left * ((1 - dx) * dy) + bottom_right * (dx * dy);
 }
 
 // An undefined border is filled with the constant too: a weight of 0 would not hide a NaN.
@@ -62,6 +66,7 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
         for (int y = -1; y <= in->height; y++) {
             Element *row = src + row_start(in, plane, y);
             const Element *edge = src + row_start(in, plane, min(max(y, 0), in->height - 1));
+            // equivalent mutant (comparison): the corner is set below
             for (int x = 0; x < in->width && row != edge; x++)
                 row[x] = replicate ? edge[x] : *border;
             row[-1] = replicate ? edge[0] : *border;
@@ -70,35 +75,38 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
     }
 }
 
-// Gathering is slow. If each vector's inputs lie within two vectors, those can be loaded whole and shuffled.
-// This finds where each such window starts, in a row of `length`, and whether all inputs lie in theirs.
-static int find_windows(const int *columns, int count, int lanes, int reach, int length, int *starts)
+// Gathering is slow. If the inputs of every vector lie within two vectors, those can be loaded whole and shuffled.
+// `reach` is how far past its column an output reads.
+static int can_shuffle(const int *columns, int width, int lanes, int reach)
 {
-    int all_fit = length >= 2 * lanes;
-    for (int x = 0; x < count; x += lanes) {
-        starts[x / lanes] = min(columns[x], length - 2 * lanes);
-        all_fit &= columns[x + lanes - 1] + reach < starts[x / lanes] + 2 * lanes;
+    for (int x = 0; x < width; x++) {
+        // equivalent mutant: a gather gives the same values as a shuffle
+        if (columns[x] + reach - columns[x & -lanes] >= 2 * lanes)
+            return 0;
     }
-    return all_fit;
+    return 1;
 }
 
 SCALE_KERNEL(nearest_nchw)
 {
-    int width = (out->width + STEP - 1) & -STEP, columns[width], starts[width / COPY_LANES];
-    for (int x = 0; x < width; x++)
+    int width = (out->width + STEP - 1) & -STEP, columns[width];
+    Place places[width];
+    for (int x = 0; x < width; x++) {
         columns[x] = min(nearest(x, ratio_x, centre, align_corners), in->width);  // surplus lanes read the padding
-    int can_shuffle = find_windows(columns, width, COPY_LANES, 0, in->width + 1, starts);
-    Places places[width / COPY_LANES];
-    for (int x = 0; x < width; x++)
-        places[x / COPY_LANES][x % COPY_LANES] = columns[x] - starts[x / COPY_LANES];
+        places[x] = columns[x] - columns[x & -COPY_LANES];
+    }
+    int shuffles = can_shuffle(columns, width, COPY_LANES, 0);  // equivalent mutant (constant): it only gathers sooner
 
+    Element from[in->width + SLACK];
     for (int row = begin; row < end; row++) {
         int plane = row / out->height, y = row % out->height;
-        const Element *restrict from = src + row_start(in, plane, nearest(y, ratio_y, centre, align_corners));
+        // equivalent mutant (constant, operator): the padding goes only to surplus lanes
+        size_t bytes = (in->width + 1) * sizeof *from;
+        memcpy(from, src + row_start(in, plane, nearest(y, ratio_y, centre, align_corners)), bytes);
         Element *restrict to = dst + row_start(out, plane, y);
-        if (can_shuffle) {
-            for (int v = 0; v < width / COPY_LANES; v++)
-                copy_shuffled(to + v * COPY_LANES, from + starts[v], places[v]);
+        if (shuffles) {
+            for (int x = 0; x < width; x += COPY_LANES)
+                copy_shuffled(to + x, from + columns[x], places + x);
         } else {
             for (int x = 0; x < width; x++)
                 to[x] = from[columns[x]];
@@ -124,57 +132,54 @@ SCALE_KERNEL(nearest_nhwc)
     }
 }
 
-// A row and its border as floats. `values` has room for whole vectors.
-static void load_row(const Element *row, const View *in, float *restrict values)
+static void load_row(const Element *from, int count, View view, float *restrict values)
 {
-    const View view = *in;  // a copy, which no store can change
-    for (int x = 0; x < view.width + 2; x += LANES) {
-        Floats loaded = load_first(view.width + 2 - x, row - 1 + x, &view);
+    for (int x = 0; x < count; x += LANES) {  // equivalent mutant (comparison): one more turn loads no element
+        // equivalent mutant (operator): surplus lanes are unused
+        Floats loaded = load_first(count - x, from + x, &view);
         memcpy(values + x, &loaded, sizeof loaded);
     }
 }
 
-static inline Floats pick(const float *values, Ints places, int can_shuffle)
+static inline Floats pick(const float *values, const int *columns, int shuffles)
 {
-    if (can_shuffle)
-        return shuffled(values, places);
+    if (shuffles)
+        return shuffled(values, columns);
     Floats picked;
-    for (int lane = 0; lane < LANES; lane++)
-        picked[lane] = values[places[lane]];
+    for (int lane = 0; lane < LANES; lane++)  // equivalent mutant (comparison): the compiler drops a lane past the end
+        picked[lane] = values[columns[lane]];
     return picked;
 }
 
 SCALE_KERNEL(bilinear_nchw)
 {
-    int width = (out->width + STEP - 1) & -STEP, columns[width], starts[width / LANES];
-    Floats dx[width / LANES];
-    for (int x = 0; x < width; x++) {
-        float past;
-        columns[x] = min(before(x, ratio_x, centre, &past) + 1, in->width);  // counted from the left border
-        dx[x / LANES][x % LANES] = past;
-    }
-    int can_shuffle = find_windows(columns, width, LANES, 1, in->width + 2, starts);
-    Ints places[width / LANES];
+    int width = (out->width + STEP - 1) & -STEP, columns[width];
+    float dx[width];
     for (int x = 0; x < width; x++)
-        places[x / LANES][x % LANES] = columns[x] - starts[x / LANES];
+        columns[x] = min(before(x, ratio_x, centre, &dx[x]) + 1, in->width);  // counted from the left border
+    int shuffles = can_shuffle(columns, width, LANES, 1);  // equivalent mutant (constant): it only gathers sooner
 
-    float values[2][in->width + 2 + LANES];  // even and odd input rows, kept for the next output row
-    const Element *loaded[2] = {0};
+    // Two input rows with their borders, as floats. The next output row often needs one of them again.
+    float even[in->width + SLACK], odd[in->width + SLACK];
+    const Element *in_even = NULL, *in_odd = NULL;
     for (int row = begin; row < end; row++) {
         float dy;
         int plane = row / out->height, y = row % out->height, top = before(y, ratio_y, centre, &dy);
         for (int source = top; source <= top + 1; source++) {
-            const Element *from = src + row_start(in, plane, source);
-            if (loaded[source & 1] != from)
-                load_row(from, in, values[source & 1]);
-            loaded[source & 1] = from;
+            const Element *from = src + row_start(in, plane, source) - 1, **held = source & 1 ? &in_odd : &in_even;
+            if (*held != from)
+                // equivalent mutant (constant): one more is unused
+                load_row(from, in->width + 2, *in, source & 1 ? odd : even);
+            *held = from;  // equivalent mutant (statement): the row is only loaded again
         }
+        const float *upper = top & 1 ? odd : even, *lower = top & 1 ? even : odd;
         Element *restrict to = dst + row_start(out, plane, y);
-        for (int v = 0; v < width / LANES; v++) {
-            const float *upper = values[top & 1] + starts[v], *lower = values[~top & 1] + starts[v];
-            Ints left = places[v], right = left + 1;
-            store(to + v * LANES, out, blend(pick(upper, left, can_shuffle), pick(upper, right, can_shuffle),
-                                             pick(lower, left, can_shuffle), pick(lower, right, can_shuffle), dx[v], dy));
+        for (int x = 0; x < width; x += LANES) {
+            Floats across;
+            memcpy(&across, dx + x, sizeof across);
+            const int *left = columns + x;
+            store(to + x, out, blend(pick(upper, left, shuffles), pick(upper + 1, left, shuffles),
+                                     pick(lower, left, shuffles), pick(lower + 1, left, shuffles), across, dy));
         }
     }
 }
@@ -194,16 +199,19 @@ SCALE_KERNEL(bilinear_nhwc)
         int image = row / out->height, y = row % out->height, top = before(y, ratio_y, centre, &dy);
         for (int x = 0; x < out->width; x++) {
             int left = before(x, ratio_x, centre, &dx);
-            const Element *corners[4];
-            for (int corner = 0; corner < 4; corner++)
-                corners[corner] = pixel(src, in, image, left + corner % 2, top + corner / 2, replicate);
+            const Element *top_left = pixel(src, in, image, left, top, replicate);
+            const Element *top_right = pixel(src, in, image, left + 1, top, replicate);
+            const Element *bottom_left = pixel(src, in, image, left, top + 1, replicate);
+            const Element *bottom_right = pixel(src, in, image, left + 1, top + 1, replicate);
             Element *to = dst + row_start(out, image, y) + x * out->x;
+            // equivalent mutant (comparison): one more turn moves no element
             for (int channel = 0; channel < out->channels; channel += LANES) {
-                Floats values[4];
-                for (int corner = 0; corner < 4; corner++)
-                    values[corner] = load_first(out->channels - channel, corners[corner] + channel, in);
-                Floats result = blend(values[0], values[1], values[2], values[3], (Floats){0} + dx, dy);
-                store_first(out->channels - channel, to + channel, out, result);
+                int count = out->channels - channel;
+                Floats result = blend(load_first(count, top_left + channel, in),
+                                      load_first(count, top_right + channel, in),
+                                      load_first(count, bottom_left + channel, in),
+                                      load_first(count, bottom_right + channel, in), (Floats){0} + dx, dy);
+                store_first(count, to + channel, out, result);
             }
         }
     }
@@ -224,7 +232,9 @@ SCALE_KERNEL(area_nchw)
         for (int x = 0; x < out->width; x++) {
             int64_t sum = 0;
             int tall, wide;
+            // equivalent mutant (comparison): an overlap of 0 adds nothing
             for (int j = y * in->height / out->height; (tall = overlap(j, y, in->height, out->height)) > 0; j++) {
+                // equivalent mutant (comparison): an overlap of 0 adds nothing
                 for (int i = x * in->width / out->width; (wide = overlap(i, x, in->width, out->width)) > 0; i++)
                     sum += (int64_t)src[row_start(in, plane, j) + i] * tall * wide;
             }

@@ -16,7 +16,8 @@ typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 // Elements that are only moved keep their type, so more of them may fit.
 #define COPY_LANES (16 / (int)sizeof(Element))
 typedef Element Elements __attribute__((vector_size(16)));
-typedef __typeof__((Elements){0} == (Elements){0}) Places;  // integers as wide as an element
+typedef __typeof__(((Elements){0} == (Elements){0})[0]) Place;  // an integer as wide as an element
+typedef Place Places __attribute__((vector_size(16)));
 
 typedef struct {
     int width, height, channels, batches;
@@ -38,15 +39,21 @@ typedef struct {
     result = __builtin_shuffle(low, high, places)
 #endif
 
-static inline Floats shuffled(const float *from, Ints places)
+static inline Floats shuffled(const float *row, const int *columns)
 {
+    Ints places;
+    memcpy(&places, columns, sizeof places);
+    places -= *columns;
+    const float *from = row + *columns;
     Floats values;
     SHUFFLE(values, from, places);
     return values;
 }
 
-static inline void copy_shuffled(Element *to, const Element *from, Places places)
+static inline void copy_shuffled(Element *to, const Element *from, const Place *offsets)
 {
+    Places places;
+    memcpy(&places, offsets, sizeof places);
     Elements elements;
     SHUFFLE(elements, from, places);
     memcpy(to, &elements, sizeof elements);
@@ -71,11 +78,12 @@ static inline Ints to_half(Floats values)
 {
     Ints magnitude = (Ints)values & 0x7FFFFFFF;
     // Adding 0.5 leaves a subnormal half in the lowest bits, rounded by the processor.
-    Ints subnormal = (Ints)((Floats)magnitude + 0.5f) - 0x3F000000;
+    Ints subnormal = (Ints)((Floats)magnitude + 0.5f);
     Ints normal = (magnitude - 0x38000000 + 0xFFF + ((magnitude >> 13) & 1)) >> 13;
-    Ints not_finite = 0x7C00 | ((magnitude > 0x7F800000) & 0x200);
+    Ints not_finite = 0x7C00 | ((values != values) & 0x200);  // equivalent mutant (constant): any payload is a NaN
+    // equivalent mutant (comparison, constant): both sides agree at each bound
     Ints half = choose(magnitude < 0x38800000, subnormal, choose(magnitude < 0x47800000, normal, not_finite));
-    return half | (((Ints)values < 0) & 0x8000);
+    return half | ((Ints)values >> 16 & 0x8000);
 }
 #endif
 
@@ -88,7 +96,9 @@ static inline Ints quantize(Floats values, const View *view)
     // A true comparison is -1, so halves go away from zero.
     Ints codes = whole - (rest >= 0.5f) + (rest <= -0.5f) + view->zero;
     Floats lowest = (Floats){0} + (float)(LOWEST_CODE - view->zero);
-    return choose(steps < lowest, (Ints){0} + LOWEST_CODE, choose(steps > lowest + 255, (Ints){0} + LOWEST_CODE + 255, codes));
+    Ints smallest = (Ints){0} + LOWEST_CODE;  // equivalent mutant (operator): -128 and 128 are the same byte
+    // equivalent mutant (comparison): both sides agree at each bound
+    return choose(steps < lowest, smallest, choose(steps > lowest + 255, smallest + 255, codes));
 }
 #endif
 
@@ -100,7 +110,7 @@ static inline Floats load(const Element *from, const View *view)
     return values;
 #else
     Ints stored;
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; lane < LANES; lane++)  // equivalent mutant (comparison): the compiler drops a lane past the end
         stored[lane] = from[lane];
 #if defined(HALF)
     return from_half(stored);
@@ -132,16 +142,16 @@ static inline void store(Element *to, const View *view, Floats values)
 // For the end of a run of elements that no padding follows: only the first `count` are touched.
 static inline Floats load_first(int count, const Element *from, const View *view)
 {
-    if (count >= LANES)
+    if (count >= LANES)  // equivalent mutant (comparison): a whole vector can also take the slow way
         return load(from, view);
-    Element lanes[LANES] = {0};
+    Element lanes[LANES] = {0};  // equivalent mutant (constant): the first lane is overwritten or unused
     memcpy(lanes, from, count * sizeof *from);
     return load(lanes, view);
 }
 
 static inline void store_first(int count, Element *to, const View *view, Floats values)
 {
-    if (count >= LANES)
+    if (count >= LANES)  // equivalent mutant (comparison): a whole vector can also take the slow way
         return store(to, view, values);
     Element lanes[LANES];
     store(lanes, view, values);

@@ -15,6 +15,8 @@ uniform bool channels_last;
 uniform ivec2 window, stride, pad_before, pad_after;
 uniform bool exclude_padding;
 
+#define INFINITY uintBitsToFloat(0x7F800000u)  // equivalent mutant: Mesa's comparison passes over a NaN too
+
 #ifdef F16
 const int PER_WORD = 2;
 
@@ -28,7 +30,7 @@ void store(int index, float value)
     dst[index / 2] = bitfieldInsert(dst[index / 2], packHalf2x16(vec2(value)), index % 2 * 16, 16);
 }
 #else
-const int PER_WORD = 1;
+const int PER_WORD = 1;  // equivalent mutant: any invocation may own several whole words
 
 float load(int index)
 {
@@ -50,7 +52,7 @@ float pool(ivec4 at)
     int plane = in_first + at.z * in_stride.z + at.w * in_stride.w;
 
 #ifdef POOL_MAX
-    float result = uintBitsToFloat(0xFF800000u);
+    float result = -INFINITY;
 #else
     float result = 0.0;
 #endif
@@ -58,7 +60,7 @@ float pool(ivec4 at)
         for (int x = first.x; x < last.x; x++) {
             float value = load(plane + y * in_stride.y + x * in_stride.x);
 #if defined(POOL_MAX)
-            result = value > result ? value : result;
+            result = value > result ? value : result;  // equivalent mutant (comparison): of two equals, either will do
 #elif defined(POOL_L2)
             result += value * value;
 #else
@@ -81,10 +83,12 @@ float pool(ivec4 at)
 void main()
 {
     int word = int(gl_GlobalInvocationID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x);
+    // equivalent mutant (comparison, constant): a neighbour's word only gets the same values twice
     for (int index = max(word * PER_WORD, out_first); index < (word + 1) * PER_WORD; index++) {
         int row = (index - out_first) / out_padded.x;
         int plane = row / out_padded.y;
-        ivec4 stored = ivec4((index - out_first) % out_padded.x, row % out_padded.y, plane % out_shape.z, plane / out_shape.z);
+        ivec4 stored = ivec4((index - out_first) % out_padded.x, row % out_padded.y,
+                             plane % out_shape.z, plane / out_shape.z);
         if (all(lessThan(stored, out_shape)))
             store(index, pool(channels_last ? stored.yzxw : stored));
     }

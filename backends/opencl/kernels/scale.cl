@@ -63,9 +63,12 @@ kernel void scale(global const T *restrict src, View in, global T *restrict dst,
 
     float results[STRIP];
     for (int row = 0; row < STRIP; row++) {
-        float y = fmin((float)at.y + row, out.shape.y - 1);  // a short strip repeats its last row
+        // A short strip repeats its last row.
+        // equivalent mutant (operator): it reads astray, for rows not stored
+        float y = fmin((float)at.y + row, out.shape.y - 1);
 #if defined(NEAREST_NEIGHBOR)
-        results[row] = pixel(src, in, nearest(at.x, ratio.x, centre, align_corners), nearest(y, ratio.y, centre, align_corners));
+        int x = nearest(at.x, ratio.x, centre, align_corners);
+        results[row] = pixel(src, in, x, nearest(y, ratio.y, centre, align_corners));
 #elif defined(BILINEAR)
         results[row] = bilinear(src, in, ((float2)(at.x, y) + centre) * ratio - centre, load(border, in, 0));
 #else
