@@ -11,7 +11,7 @@ from ..declare.catalog import Case, Catalog
 from ..declare.overrides import integers_in, overridden
 from ..enums import BROKEN, NOT_RUN, Outcome
 from ..records import Result
-from ..reports.live import InOrder
+from ..run.ordering import InOrder
 from ..run.pool import Pool
 from ..settings import Settings
 

@@ -23,7 +23,6 @@ from ..errors import UsageError
 from ..files import check_writable
 from ..measure.passes import run_in_passes
 from ..records import Header, Result
-from ..reports.live import InOrder
 from ..reports.outputs import Outputs
 from ..settings import DEFAULT_RESULTS, Settings
 from ..stored.baseline import Baseline
@@ -32,6 +31,7 @@ from ..stored.writer import InUse, ResultsWriter
 from .cluster import Cluster
 from .execute import blank_result
 from .executor import Executor, InProcess, ResultStream
+from .ordering import InOrder
 from .pool import Pool
 from .selection import Selection
 
