@@ -1,24 +1,24 @@
-"""The mutation scores of the bundled kernels."""
+"""The mutation scores of the bundled kernels. The mutants are listed in build/mutation/."""
 
 import json
-import tempfile
 from pathlib import Path
 
 from measure import command, row
 
+ROOT = Path(__file__).resolve().parent.parent
 SELECTIONS = {
-    "OpenCL: ACL's rows and tolerances": [str(Path(__file__).with_name("acl_rows.py").resolve())],
-    "OpenCL: our suites": ["--filter=^CL"],
-    "OpenCL: our suites, `--pairwise`": ["--filter=^CL", "--pairwise"],
-    "GLES: our suite": ["--filter=^GC"],
-    "C: our suite": ["--filter=^NEON"],
+    "c": ["--filter=^NEON"],
+    "gles": ["--filter=^GC"],
+    "opencl": ["--filter=^CL"],
+    "opencl-pairwise": ["--filter=^CL", "--pairwise"],
+    "opencl-acl-rows": ["benchmarks/acl_rows.py"],
 }
 
 if __name__ == "__main__":
-    for label, selection in SELECTIONS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            seconds = command(folder, "kerncheck", "mutate", *selection, "--seed=1", "--json-file=scores.json").seconds
-            scores = json.loads(Path(folder, "scores.json").read_text())
+    for name, selection in SELECTIONS.items():
+        file = ROOT / f"build/mutation/{name}.json"
+        seconds = command(ROOT, "kerncheck", "mutate", *selection, "--seed=1", f"--json-file={file}").seconds
+        scores = json.loads(file.read_text())
         caught = scores["caught"] + scores["crashed"] + scores["hung"]
         counts = caught, scores["survived"], scores["equivalent"], scores["never_built"]
-        row(label, f"{scores['score']:.1f}%", *counts, f"{seconds / 60:.1f} min")
+        row(name, f"{scores['score']:.1f}%", *counts, f"{seconds / 60:.1f} min")

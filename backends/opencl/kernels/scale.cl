@@ -59,7 +59,8 @@ kernel void scale(global const T *restrict src, View in, global T *restrict dst,
     int4 at = strip_of(out);
     if (is_outside(out, at))
         return;
-    in.first = index_of(in, 0, 0, at.z, at.w);  // from here on, the view is of one plane
+    View plane = in;  // a copy, because PoCL lets work items share a struct argument
+    plane.first = index_of(in, 0, 0, at.z, at.w);
 
     float results[STRIP];
     for (int row = 0; row < STRIP; row++) {
@@ -68,11 +69,11 @@ kernel void scale(global const T *restrict src, View in, global T *restrict dst,
         float y = fmin((float)at.y + row, out.shape.y - 1);
 #if defined(NEAREST_NEIGHBOR)
         int x = nearest(at.x, ratio.x, centre, align_corners);
-        results[row] = pixel(src, in, x, nearest(y, ratio.y, centre, align_corners));
+        results[row] = pixel(src, plane, x, nearest(y, ratio.y, centre, align_corners));
 #elif defined(BILINEAR)
-        results[row] = bilinear(src, in, ((float2)(at.x, y) + centre) * ratio - centre, load(border, in, 0));
+        results[row] = bilinear(src, plane, ((float2)(at.x, y) + centre) * ratio - centre, load(border, in, 0));
 #else
-        results[row] = area_mean(src, in, out.shape.xy, (int2)(at.x, y));
+        results[row] = area_mean(src, plane, out.shape.xy, (int2)(at.x, y));
 #endif
     }
     store_strip(dst, out, at, results);
