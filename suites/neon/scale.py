@@ -12,10 +12,12 @@ from kerncheck.core import (
     PaddingSize,
     SamplingPolicy,
     ScaleKernelInfo,
+    Size2D,
     TensorInfo,
     TensorShape,
 )
 from kerncheck.datasets import border_modes, data_layouts, small_shapes
+from kerncheck.fixtures import ScaleFixture
 from kerncheck.fixtures.scale import random_size
 from kerncheck.framework import DatasetMode, combine, expect, make, note, table, test_case, test_suite, validate
 from kerncheck.reference import scale_valid_region
@@ -93,3 +95,11 @@ with test_suite("NEON"), test_suite("Scale"):
         validate(output.info.padding, written)
 
     declare_runs(NEScale, area_kinds=make("DataType", U8))
+
+    with test_suite("Edges"):
+        # The kernels copy a row to the stack, where no guard band would show that it does not fit.
+        wide = table(["Shape", "OutputSize", "DataType"], [(TensorShape(4000, 2), Size2D(3000, 3), DataType.F32)])
+
+        @test_case("WideRows", DatasetMode.ALL, wide * point_policies, fixture=ScaleFixture(NEScale))
+        def _(fixture: ScaleFixture) -> None:
+            validate(fixture.target, fixture.reference)

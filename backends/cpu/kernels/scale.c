@@ -79,12 +79,13 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
 // `reach` is how far past its column an output reads.
 static int can_shuffle(const int *columns, int width, int lanes, int reach)
 {
+    // equivalent mutant: the first output always fits, and a look past the last can only choose the gather
     for (int x = 0; x < width; x++) {
         // equivalent mutant: a gather gives the same values as a shuffle
         if (columns[x] + reach - columns[x & -lanes] >= 2 * lanes)
             return 0;
     }
-    return 1;
+    return 1;  // equivalent mutant: 2 is true too
 }
 
 SCALE_KERNEL(nearest_nchw)
@@ -166,7 +167,9 @@ SCALE_KERNEL(bilinear_nchw)
         float dy;
         int plane = row / out->height, y = row % out->height, top = before(y, ratio_y, centre, &dy);
         for (int source = top; source <= top + 1; source++) {
-            const Element *from = src + row_start(in, plane, source) - 1, **held = source & 1 ? &in_odd : &in_even;
+            const Element *from = src + row_start(in, plane, source) - 1;
+            // equivalent mutant (constant): rows only go down, so a misplaced note is never acted on
+            const Element **held = source & 1 ? &in_odd : &in_even;
             if (*held != from)
                 // equivalent mutant (constant): one more is unused
                 load_row(from, in->width + 2, *in, source & 1 ? odd : even);

@@ -83,7 +83,7 @@ static inline Ints to_half(Floats values)
     Ints not_finite = 0x7C00 | ((values != values) & 0x200);  // equivalent mutant (constant): any payload is a NaN
     // equivalent mutant (comparison, constant): both sides agree at each bound
     Ints half = choose(magnitude < 0x38800000, subnormal, choose(magnitude < 0x47800000, normal, not_finite));
-    return half | ((Ints)values >> 16 & 0x8000);
+    return half | ((Ints)values >> 16 & 0x8000);  // equivalent mutant (constant): the sign fills all higher bits
 }
 #endif
 
