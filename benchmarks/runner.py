@@ -76,7 +76,9 @@ def page(folder):
 
 def one_row(folder):
     (folder / "suite.py").write_text(SUITE.format(rows=10**9))
-    row("One row of 10^9", typical(folder, "kerncheck", "run", "suite.py", "--filter-id=987654321"))
+    for label, jobs in ("in one process", 0), ("in a worker", 1):
+        usage = typical(folder, "kerncheck", "run", "suite.py", "--filter-id=987654321", f"--jobs={jobs}")
+        row(f"One row of 10^9 {label}", usage)
 
 
 if __name__ == "__main__":

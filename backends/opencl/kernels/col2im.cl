@@ -22,7 +22,7 @@ kernel void col2im(global const Bits *restrict src, View in, global Bits *restri
 
     int x = (pixel + lane) % out.shape.x, y = (pixel + lane) / out.shape.x;
     int to = index_of(out, x, y, matrix % groups * in.shape.x + channel, matrix / groups);
-    // equivalent mutant (comparison): the next tile's group overwrites it
+    // A step too many would race with the next tile's group, so that mutant is caught only in some runs.
     for (int step = 0; step < TILE; step += TILE_ROWS) {
         if (lane < pixels && first + step < channels)
             dst[to + (first + step) * out.stride.z] = tile[lane][first + step];
