@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .record import Record
 
 
@@ -11,6 +13,13 @@ class Status(Record):
 
     rule: str | None = None
     message: str = ""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.rule, bool | np.bool_) or self.rule == "" or (self.rule is None and self.message):
+            raise TypeError(
+                'write Status() for valid arguments, and Status("rule", "what is wrong") for others; '
+                f"got Status({self.rule!r}, {self.message!r})"
+            )
 
     def __bool__(self) -> bool:
         return self.rule is None

@@ -61,10 +61,9 @@ class TensorInfo(Record):
         text = f"Shape={self.shape},DataLayout={self.data_layout},DataType={self.data_type}"
         if not self.data_type.is_quantized:
             return text
-        count, scale, offset = 0, "", ""
-        if self.quantization:
-            count, scale, offset = 1, f"{self.quantization.scale:f}", str(self.quantization.offset)
+        scales, offsets = (self.quantization.scales, self.quantization.offsets) if self.quantization else ((), ())
         return (
-            f"{text}, QuantizationInfo={{scales.size={count}, scale(s)=[{scale}], "
-            f"offsets.size={count}, offset(s)=[{offset}]}}"
+            f"{text}, QuantizationInfo={{"
+            f"scales.size={len(scales)}, scale(s)=[{', '.join(f'{scale:f}' for scale in scales)}], "
+            f"offsets.size={len(offsets)}, offset(s)=[{', '.join(map(str, offsets))}]}}"
         )

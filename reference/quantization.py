@@ -11,15 +11,27 @@ Array = NDArray[Any]
 
 
 def dequantize(values: Array, info: QuantizationInfo) -> Array:
-    return (values.astype(np.float32) - np.float32(info.offset)) * np.float32(info.scale)
+    real: Array = (values.astype(np.float32) - _by_channel(info.offsets, values)) * _by_channel(info.scales, values)
+    return real
 
 
 def quantize(values: Array, info: QuantizationInfo, dtype: DTypeLike = np.uint8) -> Array:
     """Halves round away from zero, and the result saturates."""
     limits = np.iinfo(np.dtype(dtype).name)
-    steps = round_half_away(values.astype(np.float32, copy=False) / np.float32(info.scale))
-    codes: Array = np.clip(steps + info.offset, limits.min, limits.max)
+    steps = round_half_away(values.astype(np.float32, copy=False) / _by_channel(info.scales, values))
+    codes: Array = np.clip(steps + _by_channel(info.offsets, values), limits.min, limits.max)
     return codes.astype(dtype)
+
+
+def _by_channel(numbers: tuple[float, ...], values: Array) -> Array:
+    """One number for all of `values`, or one for each channel, which is the third axis from the end."""
+    if len(numbers) == 1:
+        return np.array(numbers[0], np.float32)
+    if values.shape[-3:-2] != (len(numbers),):
+        raise ValueError(
+            f"{len(numbers)} scales or offsets need the shape (..., {len(numbers)}, h, w); got {values.shape}"
+        )
+    return np.array(numbers, np.float32).reshape(-1, 1, 1)
 
 
 def round_half_away(values: Array) -> Array:

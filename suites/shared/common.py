@@ -17,7 +17,8 @@ def tensor(*shape: int, of: DataType = DataType.F32, layout: DataLayout = DataLa
 
 
 def hard_values(rng: np.random.Generator, shape: TensorShape, data_type: DataType) -> Array:
-    return with_hard_values(rng, uniform(rng, shape, data_type))
+    """A lone element stays finite: were it NaN, any kernel that gives NaN would pass."""
+    return with_hard_values(rng, uniform(rng, shape, data_type), finite=shape.total_size == 1)
 
 
 def far_below_zero(rng: np.random.Generator, shape: TensorShape, data_type: DataType) -> Array:

@@ -66,7 +66,7 @@ def test_no_case_tolerates_a_share_of_mismatches():
 def test_the_main_job_passes_from_another_folder(project):
     for backend in load_backends():
         backend.require_device()
-    run = project.cli("run", *(f"--require-backend={name}" for name in ("opencl", "gles", "cpu")))
+    run = project.cli("run", "--strict", *(f"--require-backend={name}" for name in ("opencl", "gles", "cpu")))
     assert run.returncode == 0, run.stdout
     statuses = project.statuses().values()
     assert len(statuses) >= 3000
