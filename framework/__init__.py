@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "AbsoluteTolerance",
     "Backend",
+    "BuildError",
     "Dataset",
     "DatasetMode",
     "Device",
@@ -13,6 +14,7 @@ __all__ = [
     "RelativeTolerance",
     "Tolerance",
     "UlpTolerance",
+    "UsageError",
     "combine",
     "concat",
     "expect",

@@ -19,3 +19,4 @@ from .declare.fixture import Fixture
 from .declare.suite import test_case, test_suite
 from .declare.tables import combine, concat, make, table, zip
 from .enums import DatasetMode, LogLevel
+from .errors import BuildError, UsageError

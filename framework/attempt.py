@@ -1,11 +1,17 @@
 """The state of the case that is running. Checks and backends report to it."""
 
 import hashlib
+import threading
+import time
 from collections import deque
 from functools import cached_property
+from typing import Any
+from weakref import WeakSet
 
+from . import relay
+from .enums import Weakness
 from .measure.instruments import Meter
-from .records import Failure, ToleranceUse
+from .records import Failure, Remark, ToleranceUse
 from .settings import Settings
 
 MAX_FAILURES = 20
@@ -27,14 +33,19 @@ class Attempt:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self.settings = settings
+        self.started = time.time()
         self.checks = 0
         self.failures: list[Failure] = []
         self.failures_left_out = 0
+        self.weak: list[Remark] = []
         self.notes: deque[str] = deque(maxlen=MAX_NOTES)
         self.tolerances: dict[str, ToleranceUse] = {}
         self.meter = Meter(settings.instruments)
         self.builds: set[str] = set()
         self.arrays: dict[str, object] = {}  # for --dump-dir
+        self.inputs_are_finite: bool | None = None  # those of its kernels, once it has launched one
+        self.unentered: dict[Any, None] = {}  # the call sites of expectations that wait for their `with`
+        self.was_sanitized = False
         self._noise_seeds = 0
 
     @cached_property
@@ -48,26 +59,61 @@ class Attempt:
         self._noise_seeds += 1
         return self.seed + self._noise_seeds * 1_000_003
 
+    def add_failure(self, failure: Failure, *, is_last: bool = False) -> None:
+        """Past the limit only a new kind is kept, since excuses go by kind, and so is what ends the case."""
+        if is_last and len(self.failures) == MAX_FAILURES and self._has_kind(self.failures[-1], among=-1):
+            self.failures.pop()
+            self.failures_left_out += 1
+        if is_last or len(self.failures) < MAX_FAILURES or not self._has_kind(failure):
+            self.failures.append(failure)
+        else:
+            self.failures_left_out += 1
+
+    def add_remark(self, remark: Remark) -> None:
+        if all(earlier.kind != remark.kind for earlier in self.weak):
+            self.weak.append(remark)
+
+    def _has_kind(self, failure: Failure, among: int | None = None) -> bool:
+        return any(earlier.kind == failure.kind for earlier in self.failures[:among])
+
 
 current: Attempt | None = None
+stray_threads: WeakSet[threading.Thread] = WeakSet()  # they have outlived their case, and belong to no other
 _between_cases = Attempt("", Settings())
 
 
 def active() -> Attempt:
     """The running attempt, or a stand-in when kernels and checks are used from a plain script."""
-    return current or _between_cases
+    if current is None or (stray_threads and threading.current_thread() in stray_threads):
+        return _between_cases
+    return current
 
 
-def record(failure: Failure) -> None:
+def is_in_case() -> bool:
+    return active() is not _between_cases
+
+
+def count_check() -> None:
+    active().checks += 1
+    if relay.is_child():
+        relay.send(check=True)
+
+
+def record(failure: Failure, *, is_last: bool = False) -> None:
     attempt = active()
     failure.text = clipped("\n".join([failure.text, *(f"Note: {text}" for text in attempt.notes)]))
     attempt.notes.clear()
-    if current is None:
+    is_heard = relay.send(failure=failure) if relay.is_child() else True
+    if not (is_heard and is_in_case()):
         raise AssertionError(str(failure))  # no runner would ever look at a soft failure
-    if len(attempt.failures) < MAX_FAILURES:
-        attempt.failures.append(failure)
-    else:
-        attempt.failures_left_out += 1
+    attempt.add_failure(failure, is_last=is_last)
+
+
+def remark(kind: Weakness, text: str, where: str = "") -> None:
+    """A check is probably empty. The case keeps its status."""
+    active().add_remark(Remark(kind, text, where))
+    if relay.is_child():
+        relay.send(remark=Remark(kind, text, where))
 
 
 def clipped(text: str, limit: int = MAX_TEXT) -> str:

@@ -1,6 +1,7 @@
 """What the framework knows of a backend. Backends register in the entry-point group `kerncheck.backends`."""
 
 import sys
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +9,13 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from .attempt import Skipped
-from .errors import UsageError
+from .errors import MachineError, UsageError
+from .files import require_temporary_room
+from .places import is_ours
 from .settings import Settings
 
 _GROUP = "kerncheck.backends"
+_SLIPS = (AttributeError, LookupError, NameError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -77,13 +81,19 @@ class Backend(ABC):
         )
 
     def _try(self, device: Device) -> str | None:
-        """A device that is listed may still fail every build."""
+        """A device that is listed may still fail every build. Raises MachineError if it is not to blame."""
         self.device = None
         try:
             self.open(device)
             self.probe()
+        except MachineError:
+            raise
         except Exception as error:
-            return " ".join(str(error).split())[:300] or type(error).__name__
+            cause = " ".join(str(error).split())[:300] or type(error).__name__
+            if isinstance(error, _SLIPS) and is_ours(traceback.extract_tb(error.__traceback__)[-1].filename):
+                raise MachineError(f"kerncheck itself failed to open {device.name}: {cause}. Report this.") from None
+            require_temporary_room()
+            return cause
         return None
 
 

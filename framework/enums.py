@@ -1,6 +1,6 @@
 """Modes, log levels and the outcomes of a case."""
 
-from enum import Enum, IntEnum, StrEnum
+from enum import Enum, IntEnum, StrEnum, auto
 
 
 class DatasetMode(Enum):
@@ -44,3 +44,39 @@ class Outcome(StrEnum):
 BROKEN = frozenset({Outcome.FAILED, Outcome.CRASHED, Outcome.TIMEOUT})
 FAILING = BROKEN | {Outcome.UNEXPECTED_PASS}
 NOT_RUN = frozenset({Outcome.SKIPPED, Outcome.DISABLED})
+
+
+class FailureKind(StrEnum):
+    """The `kind` of a failure."""
+
+    MISMATCH = auto()
+    NEVER_WRITTEN = auto()
+    SHAPE = auto()
+    TYPE = auto()
+    OUT_OF_BOUNDS = auto()
+    INPUT_CHANGED = auto()
+    SANITIZER = auto()
+    EXPECTATION = auto()
+    ASSERTION = auto()
+    CHECKED_NOTHING = auto()
+    BUILD = auto()
+    USAGE = auto()
+    MACHINE = auto()
+    EXCEPTION = auto()
+    DEATH = auto()
+    TIMEOUT = auto()
+    MORE = auto()  # these two only add to the others
+    DUMP = auto()
+
+
+class Weakness(StrEnum):
+    """The `kind` of a weak remark: why a check is probably empty."""
+
+    NAN_REFERENCE = auto()
+    UNCHANGED_OUTPUT = auto()
+    SELF_COMPARISON = auto()
+    UNUSED_EXPECTATION = auto()
+    LATE_DECLARATION = auto()
+    LEFT_RUNNING = auto()
+    BROAD_EXCUSE = auto()
+    NOT_SANITIZED = auto()

@@ -1,10 +1,24 @@
 """Errors that are shown as a message, with no traceback."""
 
+from .enums import FailureKind
+
 
 class UsageError(Exception):
-    """Something that the user can mend. The text names the cause and the fix."""
+    """Something that the user can mend, such as a wrong argument. The text names the cause and the fix."""
 
-    kind = "usage"  # of the failure, if it ends a case
+    kind = FailureKind.USAGE  # of the failure, if it ends a case
+
+
+class BuildError(UsageError):
+    """A kernel does not compile. The text holds the compiler's log."""
+
+    kind = FailureKind.BUILD
+
+
+class MachineError(UsageError):
+    """The disk or the tools have failed. That says nothing about a kernel or a device, so nothing excuses it."""
+
+    kind = FailureKind.MACHINE
 
 
 class NothingToRun(Exception):

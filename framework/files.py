@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from .errors import UsageError
+from .errors import MachineError, UsageError
 
 _SOURCE_SUFFIXES = (".py", ".cl", ".comp", ".c", ".h")
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ROOM_FOR_A_BUILD = 1 << 22
 
 
 def check_writable(paths: Mapping[str, Path], inputs: Mapping[str, Path]) -> None:
@@ -45,3 +46,27 @@ def explained(action: str) -> Iterator[None]:
         cause = f"{error.filename} is not a folder" if isinstance(error, FileExistsError) else error.strerror
         advice = "Free some space" if error.errno in _OUT_OF_SPACE else "Mend this path"
         raise UsageError(f"{action}: {cause}. {advice}, or choose another path.") from None
+
+
+def trial_write(folder: str | Path) -> OSError | None:
+    """What a compiler would meet in this folder."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(_ROOM_FOR_A_BUILD))
+    except OSError as error:
+        return error
+    return None
+
+
+def require_temporary_room() -> None:
+    """Ask before blaming a kernel or a device: compilers that run out of space say all kinds of things."""
+    folder = os.environ.get("TMPDIR") or "/tmp"  # not tempfile's choice, which passes over a folder that is full
+    if (error := trial_write(folder)) and error.errno in _OUT_OF_SPACE:
+        raise MachineError(f"Cannot write in {folder}: {error.strerror}. Free some space, or set TMPDIR to another.")
+
+
+def withdraw(path: Path, notice: str) -> None:
+    """Overwrite an earlier report at once, so that it cannot pass for that of a command which never gets to its end."""
+    if path.is_file():
+        with writing(path) as file:
+            file.write(notice)

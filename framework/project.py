@@ -1,5 +1,6 @@
 """`[tool.kerncheck]` in a project's pyproject.toml."""
 
+import difflib
 import os
 import tomllib
 from dataclasses import dataclass
@@ -21,9 +22,12 @@ class Project:
             if not (file := Path(os.path.relpath(folder / "pyproject.toml"))).is_file():
                 continue
             try:
-                table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("kerncheck")
+                content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+                table = content.get("tool", {}).get("kerncheck")
             except (OSError, ValueError, AttributeError) as error:
                 raise UsageError(f"Cannot read {file}: {error}. It should be valid TOML, in UTF-8.") from None
+            if slip := _misspelt_table(content):
+                raise UsageError(f"{file}: kerncheck would not read [{slip}]. Write [tool.kerncheck].")
             if isinstance(table, dict):
                 return cls(file, table)
             if table is not None:
@@ -33,3 +37,18 @@ class Project:
     def path(self, text: str) -> str:
         """A path in the file starts at the file's folder."""
         return os.path.normpath(self.file.parent / text)
+
+
+def _misspelt_table(content: dict[str, Any]) -> str | None:
+    """Passing over one would run the bundled suites in place of the project's, and they pass."""
+    tables: dict[tuple[str, ...], Any] = {(name,): table for name, table in content.items() if isinstance(table, dict)}
+    tables |= {(*outer, name): inner for outer, table in tables.items() for name, inner in table.items()}
+    for names, table in tables.items():
+        is_ours = (
+            difflib.SequenceMatcher(None, names[-1].lower().removeprefix("tool").strip(" .:_-"), "kerncheck").ratio()
+            > 0.85
+        )
+        is_tool = len(names) == 1 or difflib.get_close_matches(names[0].lower(), ["tool"], cutoff=0.7)
+        if is_ours and is_tool and isinstance(table, dict) and names != ("tool", "kerncheck"):
+            return ".".join(names)
+    return None

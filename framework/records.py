@@ -2,12 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 from .enums import LogLevel, Outcome
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds keys to format 1, so one reader serves both
 ONLY_CONFIGURED = "Only configured: nothing was run or compared."  # the reason of such a pass
 
 
@@ -18,6 +19,18 @@ class Failure:
     where: str = ""
     level: int = LogLevel.ERRORS
     picture: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.text}" if self.where else self.text
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Why a check is weak."""
+
+    kind: str
+    text: str
+    where: str = ""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text
@@ -53,12 +66,14 @@ class Result:
     builds: list[str] = field(default_factory=list)  # only for `mutate`: the keys of the kernels that it launched
     retries: int = 0
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
+    weak: list[Remark] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)  # news for the header's, which gets them when the run ends
     header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
 
     @property
     def rerun_command(self) -> str:
         assert self.header
-        return self.header.rerun_command(self.name)
+        return run_command(self.header.rerun, self.name)
 
     @property
     def test(self) -> str:
@@ -83,6 +98,8 @@ class Result:
             result.before_baseline = Outcome(result.before_baseline)
         if result.failures:
             result.failures = [Failure(**fields) for fields in record["failures"]]
+        if result.weak:
+            result.weak = [Remark(**fields) for fields in record["weak"]]
         if result.tolerances:
             result.tolerances = [ToleranceUse(**fields) for fields in record["tolerances"]]
         if result.measurements:
@@ -100,17 +117,33 @@ class Header:
     command_line: str
     version: str
     started: str
+    sources: dict[str, str] = field(default_factory=dict)  # the digest of each file that the results rest on
+    notices: list[str] = field(default_factory=list)  # for the summary
+    unsettled: list[str] = field(default_factory=list)  # earlier failures, which stand until this run has a verdict
+    strict: bool = False
+    max_skipped: int | None = None
+    format_version: int = FORMAT_VERSION
 
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the selected cases, as it reads back. `suites` stands for the paths, however they are spelt."""
         return {key: json.loads(json.dumps(value)) for key, value in self.selection.items() if key != "paths"}
 
-    def rerun_command(self, name: str, *extra: str) -> str:
-        return shlex.join(["kerncheck", "run", *self.rerun, f"--case={name}", *extra])
+    @property
+    def paths(self) -> str:
+        return shlex.join(self.selection["paths"]) or "the bundled suites"
 
     def to_line(self) -> bytes:
-        return f"{_encode({'format_version': FORMAT_VERSION, **asdict(self)})}\n".encode()
+        record = {"format_version": self.format_version, **asdict(self)}
+        for name in "sources", "notices", "unsettled", "strict", "max_skipped":
+            if record[name] is False or record[name] in (None, [], {}):
+                del record[name]
+        return f"{_encode(record)}\n".encode()
+
+
+def run_command(arguments: Sequence[str], case: str | None = None) -> str:
+    """For a shell."""
+    return shlex.join(["kerncheck", "run", *arguments, *([f"--case={case}"] if case else [])])
 
 
 _OPTIONAL_FIELDS = [record_field.name for record_field in fields(Result)][4:-1]

@@ -16,6 +16,7 @@ DEFAULT_TIMEOUT = 300.0
 @dataclass(frozen=True)
 class Settings:
     paths: tuple[str, ...] = ()
+    pythonpath: tuple[str, ...] = ()
     seed: int = 0
     devices: tuple[str, ...] = ()
     required_backends: tuple[str, ...] = ()
@@ -43,6 +44,7 @@ class Settings:
         """What a command needs to give one case the same data and the same conditions."""
         paths = [os.path.join(".", path) if path.startswith("-") else path for path in self.paths]  # noqa: PTH118
         arguments = [*paths, f"--seed={self.seed}", *(f"--device={text}" for text in self.devices)]
+        arguments += [f"--pythonpath={folder}" for folder in self.pythonpath]
         arguments += [f"--set={override}" for override in self.overrides]
         if self.sanitize:
             arguments.append("--sanitize")

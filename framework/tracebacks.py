@@ -1,31 +1,11 @@
 """Show the user's frames, not ours."""
 
 import contextlib
-import functools
-import importlib
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
 from .errors import UsageError
-
-_INSTALLATION = Path(__file__).parent.parent
-_OUR_FOLDERS = tuple(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends"))
-_OUR_PLUMBING = {module.__file__ for module in (contextlib, functools, importlib)}
-
-
-def is_ours(file: str) -> bool:
-    return file.startswith((*_OUR_FOLDERS, "<frozen ", "<string>")) or file in _OUR_PLUMBING
-
-
-def shortened(file: str | Path) -> str:
-    """A path as the user would type it here."""
-    path = Path(file)
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def located(file: str, line: int | None) -> str:
-    return f"{shortened(file)}:{line}" if line else shortened(file)
+from .places import is_ours, located
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
@@ -50,5 +30,7 @@ def blamed_on(file: str, line: int | None = None) -> Iterator[None]:
         if frames := user_frames(error):
             file, line = frames[-1].filename, frames[-1].lineno
         raise UsageError(f"{located(file, line)}: {error}") from None
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # also SystemExit: sys.exit(0) is no pass
         raise UsageError(f"{located(file, line)} could not be loaded.\n{format_error(error)}") from None

@@ -3,15 +3,17 @@ import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from kerncheck.backends.source import Fragment
+import kerncheck.backends
 from kerncheck.framework.attempt import Skipped
 from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.mutate.faults import Fault
+from kerncheck.framework.mutate.trace import key_of
 from kerncheck.framework.run.execute import execute
 from kerncheck.framework.run.selection import Selection
 from kerncheck.framework.settings import Settings
@@ -106,22 +108,17 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run_with_fault(monkeypatch):
+def run_with_fault():
     """The results of the bundled cases that match `pattern`, with `old` replaced by `new` in one kernel file."""
 
     def run(file, old, new, pattern):
-        read = Fragment.of_file
-
-        def read_with_fault(path):
-            fragment = read(path)
-            if not path.endswith(f"/{file}"):
-                return fragment
-            assert fragment.text.count(old) == 1
-            return replace(fragment, text=fragment.text.replace(old, new))
-
-        monkeypatch.setattr(Fragment, "of_file", read_with_fault)
+        (path,) = Path(kerncheck.backends.__path__[0]).resolve().rglob(file)
+        text = path.read_text()
+        assert text.count(old) == 1
+        fault = Fault("planted", text.index(old), text.index(old) + len(old), new)
+        settings = Settings(mutation=(key_of(str(path), 1, text), fault))
         catalog = collect([])
-        results = [execute(catalog.case(case_id), Settings()) for case_id in Selection(filter=pattern).ids(catalog)]
+        results = [execute(catalog.case(case_id), settings) for case_id in Selection(filter=pattern).ids(catalog)]
         for result in results:
             if result.status == "SKIPPED":
                 missing(result.reason)

@@ -12,7 +12,7 @@ from enum import Enum
 from types import FrameType, TracebackType
 from typing import Self
 
-from ..tracebacks import is_ours, located
+from ..places import is_ours, located
 
 _VALUE_WIDTH = 200
 
@@ -55,6 +55,11 @@ class CallSite:
             if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == self._end:
                 return [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg != "level")]
         return []
+
+    def discards_result(self) -> bool:
+        """Whether the call is a whole statement."""
+        nodes = ast.walk(_parsed("".join(linecache.getlines(self._file))))
+        return any(isinstance(node, ast.Expr) and (node.end_lineno, node.end_col_offset) == self._end for node in nodes)
 
     def statement(self) -> str:
         return linecache.getline(self._file, self._line or 0).strip()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .elements import Array, Floats, distance, is_number, widened
-from .poison import is_poison_nan
+from .elements import Array, Floats, distance, in_any_part, is_float, is_number, limits_of, parts_of
+from .poison import can_equal_when_marked, is_marked
 from .tolerance import Tolerance
 
 _CHUNK = 1 << 15
@@ -18,6 +18,7 @@ class Comparison:
     wrong: Array | None = None  # true where an element mismatches; None if none does
     worst: int = -1  # the flat index of the element that is furthest from its reference, for what is allowed
     usage: float = 0.0  # how far that is: a share of the tolerance, or the difference if there is no tolerance
+    nans: int = 0  # how many of the reference's compared elements are NaN
 
 
 def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: Array | None = None) -> Comparison:
@@ -26,12 +27,16 @@ def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: 
     with np.errstate(all="ignore"):
         for start, (targets, references, *selected) in chunks(*arrays):
             differs = targets != references
+            if can_equal_when_marked(target.dtype):
+                differs |= is_marked(targets) | is_marked(references)
             if selected:
                 differs &= selected[0]
             if not differs.any():
                 continue
             positions = np.flatnonzero(differs)
-            usage = _usage(targets[positions], references[positions], tolerance)
+            targets, references = targets[positions], references[positions]
+            comparison.nans += int(np.count_nonzero(_is_nan(references)))
+            usage = _usage(targets, references, tolerance)
             worst = int(usage.argmax())
             if usage[worst] > comparison.usage:
                 comparison.worst, comparison.usage = start + int(positions[worst]), float(usage[worst])
@@ -58,15 +63,39 @@ def chunks(*arrays: Array) -> Iterator[tuple[int, tuple[Array, ...]]]:
 
 
 def _usage(target: Array, reference: Array, tolerance: Tolerance | None) -> Floats:
-    """For elements that are not equal. NaN matches only NaN, and an infinity only itself."""
+    """For elements that may differ. NaN matches only NaN, an infinity only itself, and poison nothing."""
+    if target.dtype.names:
+        fields = (_usage(target[name], reference[name], tolerance) for name in target.dtype.names)
+        worst: Floats = np.max([usage.reshape(len(target), -1).max(axis=1, initial=0) for usage in fields], axis=0)
+        return worst
     if not is_number(target.dtype):
-        return np.full(target.shape, np.inf)
+        return np.where((target == reference) | ((target != target) & (reference != reference)), 0, np.inf)
+    is_wrong = is_marked(target) | is_marked(reference)
+    if target.dtype.kind == "c" or is_float(target.dtype):
+        target, reference = target.copy(), reference.copy()
+        for ours, theirs in zip(parts_of(target) or [target], parts_of(reference) or [reference], strict=True):
+            is_wrong |= _settle_specials(ours, theirs)
     if tolerance:
         usage = tolerance._usage(target, reference)
     else:  # never 0, though extended precision can differ by less than a float64 shows
         usage = np.maximum(distance(target, reference), np.finfo(np.float64).smallest_subnormal)
-    if target.dtype.kind not in "biu":
-        targets, references = widened(target), widened(reference)
-        usage[np.isnan(usage) | ~(np.isfinite(targets) & np.isfinite(references))] = np.inf
-        usage[np.isnan(targets) & np.isnan(references) & ~is_poison_nan(target) & ~is_poison_nan(reference)] = 0
+    usage[np.isnan(usage)] = np.inf
+    usage[target == reference] = 0
+    usage[is_wrong] = np.inf
     return usage
+
+
+def _settle_specials(target: Array, reference: Array) -> Array:
+    """Where NaNs and infinities disagree. All are then made equal, so that a tolerance judges only the rest."""
+    is_special = ~(np.isfinite(target) & np.isfinite(reference))
+    if not is_special.any():
+        return is_special
+    disagree: Array = is_special & (target != reference) & ~(np.isnan(target) & np.isnan(reference))
+    target[is_special] = reference[is_special] = limits_of(target.dtype).tiny
+    return disagree
+
+
+def _is_nan(values: Array) -> Array:
+    if parts_of(values):
+        return in_any_part(_is_nan, values)
+    return np.isnan(values) if is_float(values.dtype) else np.zeros(values.shape, bool)

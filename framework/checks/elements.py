@@ -1,5 +1,8 @@
 """Element types, their bits, and the distances between elements."""
 
+import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +12,55 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
 
+@functools.cache
 def is_float(dtype: np.dtype[Any]) -> bool:
     """True for NumPy's real floating types and for those of ml_dtypes, such as bfloat16."""
     return dtype.kind == "f" or (dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name)
 
 
+@functools.cache
+def is_integer(dtype: np.dtype[Any]) -> bool:
+    """True for NumPy's integers and for those of ml_dtypes, such as int4."""
+    return dtype.kind in "iu" or (dtype.type.__module__ == "ml_dtypes" and "int" in dtype.name)
+
+
 def is_number(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biuc" or is_float(dtype)
+    return dtype.kind in "bc" or is_float(dtype) or is_integer(dtype)
+
+
+def limits_of(dtype: np.dtype[Any]) -> Any:
+    """The `finfo` or `iinfo` of a real type."""
+    library = sys.modules[dtype.type.__module__]  # NumPy, or ml_dtypes, which is too slow to import for nothing
+    return library.finfo(dtype) if is_float(dtype) else library.iinfo(dtype)
+
+
+def width_of(dtype: np.dtype[Any]) -> int:
+    """How many bits of a number are in use."""
+    if dtype.kind == "b":
+        return 1
+    return int(limits_of(dtype).bits) if dtype.itemsize == 1 else 8 * dtype.itemsize
+
+
+def parts_of(values: Array) -> list[Array]:
+    """Views of the fields of a structure, or of the two parts of a complex number. Other types have none."""
+    if values.dtype.kind == "c":
+        return [values.real, values.imag]
+    return [values[name] for name in values.dtype.names or ()]
+
+
+def any_in_element(flags: Array, ndim: int) -> Array:
+    """A field may be an array, which adds axes behind the structure's own `ndim`."""
+    return np.asarray(flags.any(axis=tuple(range(ndim, flags.ndim))))
+
+
+def in_any_part(holds: Callable[[Array], Array], values: Array) -> Array:
+    return np.asarray(np.any([any_in_element(holds(part), values.ndim) for part in parts_of(values)], axis=0))
+
+
+def is_finite(values: Array) -> bool:
+    if parts := parts_of(values):
+        return all(map(is_finite, parts))
+    return not is_float(values.dtype) or bool(np.isfinite(values).all())
 
 
 def bits(values: Array) -> Array:
@@ -29,7 +74,7 @@ def widened(values: Array) -> Array:
 
 
 def distance(target: Array, reference: Array) -> Floats:
-    if target.dtype.kind in "biu":
+    if target.dtype.kind in "biu":  # the integers of ml_dtypes are small enough for floats
         # Larger less smaller, modulo 2**64, is exact for every integer type.
         larger, smaller = np.maximum(target, reference), np.minimum(target, reference)
         return widened(larger.astype(np.uint64) - smaller.astype(np.uint64))
@@ -44,6 +89,8 @@ def steps_between(target: Array, reference: Array) -> Floats:
 
 
 def _rank(values: Array) -> Array:
-    sign = 1 << (8 * values.dtype.itemsize - 1)
+    sign = 1 << (width_of(values.dtype) - 1)
+    if limits_of(values.dtype).min >= 0:  # a type for scales, which has no sign
+        return bits(values)
     magnitude = (bits(values) & (sign - 1)).astype(np.int64)
     return np.where(bits(values) & sign, -magnitude, magnitude)

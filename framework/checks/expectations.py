@@ -1,20 +1,21 @@
 """Checks of single values. A soft check records its failure and lets the case go on; a hard one ends the case."""
 
 import ast
+import functools
 import inspect
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
-import numpy as np
-
-from .. import attempt
-from ..enums import LogLevel
-from ..errors import UsageError
+from .. import attempt, relay
+from ..enums import FailureKind, LogLevel, Weakness
+from ..errors import MachineError, UsageError
 from ..records import Failure
 from ..tracebacks import format_error
 from .call_site import CallSite, shown
+from .operands import DeviceTensor
 
 
 def expect(condition: object, level: LogLevel = LogLevel.ERRORS) -> bool:
@@ -44,16 +45,20 @@ def expect_fail(message: str, level: LogLevel = LogLevel.ERRORS) -> None:
 def expect_raises(
     exception: type[Exception] = Exception, level: LogLevel = LogLevel.ERRORS, *, match: str = ""
 ) -> AbstractContextManager[None]:
-    """Fail softly unless the `with` block raises `exception`, with the regex `match` found in its text."""
+    """Fail softly unless the `with` block raises `exception`, with the regex `match` found in its text.
+
+    A UsageError or a BuildError counts only if it is asked for: by its class, or by a `match`.
+    """
+    _check_level("expect_raises", level)
     if not (isinstance(exception, type) and issubclass(exception, Exception)):
         raise UsageError(f"Write `with expect_raises(ValueError):` and the call below it; got {exception!r}.")
-    return _expect_outcome(CallSite.of_caller(), level, exception, match)
+    return _expect_outcome(_unentered_site(), level, exception, match)
 
 
 def expect_no_raise(level: LogLevel = LogLevel.ERRORS) -> AbstractContextManager[None]:
     """Fail softly if the `with` block raises."""
     _check_level("expect_no_raise", level)
-    return _expect_outcome(CallSite.of_caller(), level, None, "")
+    return _expect_outcome(_unentered_site(), level, None, "")
 
 
 def require(condition: object) -> None:
@@ -62,7 +67,8 @@ def require(condition: object) -> None:
     if not condition:
         site = CallSite.of_caller()
         _fail(site, site.condition("Assertion '{}' failed."), LogLevel.ERRORS)
-        raise attempt.CaseEnded
+        # Pools of processes pass an Exception on to the case, and hang at anything else.
+        raise AssertionError(site.statement()) if relay.is_child() else attempt.CaseEnded
 
 
 def note(text: str) -> None:
@@ -75,6 +81,21 @@ def skip(reason: str) -> NoReturn:
     raise attempt.Skipped(str(reason))
 
 
+def check_blocks_were_entered() -> None:
+    """When a case ends: an `expect_raises` or `expect_no_raise` without `with` has checked nothing."""
+    for site in attempt.active().unentered:
+        if site.discards_result():
+            raise UsageError(f"{site.where}: `{site.statement()}` checks nothing. Write `with` before it, and a block.")
+        attempt.remark(Weakness.UNUSED_EXPECTATION, "No `with` statement has used this expectation.", site.where)
+
+
+def _unentered_site() -> CallSite:
+    site = CallSite.of_caller()
+    if attempt.is_in_case():
+        attempt.active().unentered[site] = None
+    return site
+
+
 def _expect_relation(holds: bool, left: object, relation: str, right: object, level: LogLevel) -> bool:
     if not holds:
         site = CallSite.of_caller()
@@ -85,11 +106,16 @@ def _expect_relation(holds: bool, left: object, relation: str, right: object, le
 
 @contextmanager
 def _expect_outcome(site: CallSite, level: LogLevel, wanted: type[Exception] | None, match: str) -> Iterator[None]:
-    _count("expect_raises", level)
+    attempt.active().unentered.pop(site, None)
+    attempt.count_check()
     try:
         yield
     except Exception as error:
-        if not (wanted and isinstance(error, wanted) and re.search(match, str(error))):
+        is_wanted = wanted and isinstance(error, wanted) and re.search(match, str(error))
+        is_named = match or (wanted and issubclass(wanted, UsageError))
+        if isinstance(error, MachineError) or (isinstance(error, UsageError) and not (is_wanted and is_named)):
+            raise
+        if not is_wanted:
             _fail(site, f"Expectation '{site.statement()}' failed.\n{format_error(error)}", level)
     else:
         if wanted:
@@ -101,17 +127,30 @@ def _count(check: str, level: LogLevel, *operands: object) -> None:
     for operand in operands:
         if isinstance(operand, int):
             continue
-        if getattr(operand, "ndim", 0) or hasattr(operand, "poison_seed"):
+        if getattr(operand, "ndim", 0) or isinstance(operand, DeviceTensor):
             raise UsageError(f"{check} was given an array. Compare arrays with validate(target, reference).")
-        if len(operands) == 1 and (inspect.isgenerator(operand) or inspect.isroutine(operand)):
-            raise UsageError(f"{check} was given a {type(operand).__name__}, which is always true. Call or all() it.")
-        if len(operands) == 1 and isinstance(operand, list | tuple) and operand and _is_truth(operand[0]):
-            raise UsageError(f"{check} was given a list of conditions, which is always true. Write {check}(all(...)).")
-    attempt.active().checks += 1
+        if len(operands) == 1 and (kind := _always_true_kind(operand)):
+            raise UsageError(f"{check} was given {kind}, which is always true. Call it, or write {check}(all(...)).")
+        if check == "expect_not_equal" and _is_lazy(operand):
+            raise UsageError(f"{check} was given a {type(operand).__name__}, which equals nothing. Pass list(...).")
+    attempt.count_check()
+
+
+def _always_true_kind(value: object) -> str | None:
+    """What `value` is, if it is true whatever it would compute or holds."""
+    if _is_lazy(value) or inspect.isroutine(value) or isinstance(value, functools.partial):
+        return f"a {type(value).__name__}"
+    if isinstance(value, list | tuple | set) and value and _is_truth(next(iter(value))):
+        return f"a {type(value).__name__} of conditions"
+    return None
 
 
 def _is_truth(value: object) -> bool:
-    return isinstance(value, bool | np.bool_)
+    return isinstance(value, bool) or str(getattr(value, "dtype", "")).endswith("bool")
+
+
+def _is_lazy(value: object) -> bool:
+    return isinstance(value, Iterator | Coroutine | AsyncGenerator) and not isinstance(value, io.IOBase)
 
 
 def _check_level(check: str, level: LogLevel) -> None:
@@ -120,4 +159,4 @@ def _check_level(check: str, level: LogLevel) -> None:
 
 
 def _fail(site: CallSite, text: str, level: LogLevel) -> None:
-    attempt.record(Failure("expectation", text, site.where, level))
+    attempt.record(Failure(FailureKind.EXPECTATION, text, site.where, level))

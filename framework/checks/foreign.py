@@ -8,6 +8,11 @@ import numpy as np
 from .elements import Array
 
 
+def is_array(value: object) -> bool:
+    """Of any library."""
+    return hasattr(value, "__dlpack__") and not isinstance(value, type)
+
+
 def to_numpy(value: Any) -> Array:
     """From any device. JAX arrays convert by themselves."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")

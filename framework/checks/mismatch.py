@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .comparison import chunks
-from .elements import Array, distance, is_number
-from .poison import is_poison_nan
+from .comparison import chunks, compare
+from .elements import Array, any_in_element, bits, distance, is_float, is_number
+from .poison import is_marked
 from .tolerance import Tolerance
 
-# One wrong byte in 256 equals its poison by chance, so fewer than this share prove nothing.
-_CONVINCING_SHARE = 1 / 8
+# One wrong byte in 256 equals its poison by chance, so noise proves something only if it is found this much oftener.
+_TIMES_CHANCE = 32
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Mismatch:
     wrong: Array
     worst: int  # a flat index
     origin: tuple[int, ...]  # where these arrays start in the whole reference
-    integer_poison: Array | None
+    poison: Array | None  # what the target started as, where that could be taken for a value
 
     @cached_property
     def count(self) -> int:
@@ -31,19 +31,34 @@ class Mismatch:
 
     def never_written(self) -> int:
         """How many of the wrong elements still hold their poison."""
-        if self.integer_poison is None:
-            pieces = chunks(self.wrong, self.target)
-            return sum(int(np.count_nonzero(wrong & is_poison_nan(target))) for _, (wrong, target) in pieces)
-        pieces = chunks(self.wrong, self.target, self.integer_poison)
+        pieces = chunks(self.wrong, self.target)
+        marked = sum(int(np.count_nonzero(wrong & is_marked(target))) for _, (wrong, target) in pieces)
+        if marked or self.poison is None:
+            return marked
+        pieces = chunks(self.wrong, bits(self.target), bits(self.poison))
         count = sum(int(np.count_nonzero(wrong & (target == poison))) for _, (wrong, target, poison) in pieces)
-        return count if count >= _CONVINCING_SHARE * self.count else 0
+        by_chance = 0 if is_float(self.target.dtype) else self.count / 256 ** min(self.target.itemsize, 8)
+        return count if count >= _TIMES_CHANCE * by_chance else 0
+
+    def wrong_fields(self) -> list[str]:
+        """Of a structured type."""
+        fields = ((name, self.target[name], self.reference[name]) for name in self.target.dtype.names or ())
+        found = ((name, compare(target, reference, self.tolerance).wrong) for name, target, reference in fields)
+        return [
+            name
+            for name, wrong in found
+            if wrong is not None and (any_in_element(wrong, self.wrong.ndim) & self.wrong).any()
+        ]
 
     def element(self, flat_index: int) -> str:
         index = np.unravel_index(flat_index, self.reference.shape)
         target, reference = np.atleast_1d(self.target[index]), np.atleast_1d(self.reference[index])
         coordinates = ", ".join(str(start + offset) for start, offset in zip(self.origin, index, strict=True))
         text = f"target {target[0]!s}, reference {reference[0]!s}"
+        if target.itemsize == 1 and is_marked(target)[0]:  # it would print as some value
+            text = f"target unwritten, reference {reference[0]!s}"
+        is_measurable = is_number(target.dtype) and not is_marked(target)[0]
         with np.errstate(all="ignore"):
-            if is_number(target.dtype) and np.isfinite(difference := distance(target, reference)[0]):
+            if is_measurable and np.isfinite(difference := distance(target, reference)[0]):
                 text += f", difference {difference:.3g}"
         return f"at [{coordinates}]: {text}" if index else text

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError
-from .elements import Array
+from .elements import Array, is_float, is_integer, limits_of
 from .foreign import to_numpy
+from .history import History, history_of, owner_of
+from .poison import is_marked, poison
 
 
 class DeviceTensor(ABC):
     """What `validate` needs of a backend's tensor."""
 
-    poison_seed: int | None = None  # set if the tensor started as poison
+    launch_history: History
 
     @abstractmethod
     def read(self) -> Array:
@@ -27,6 +29,18 @@ def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:
     if has_tensor and _without_leading_ones(targets.shape) == _without_leading_ones(references.shape):
         targets = targets.reshape(references.shape)
     return targets, references
+
+
+def poison_under(given: Any, target: Array) -> Array | None:
+    """What the elements of `target` started as, if it is an output or a view of one, and its poison has no mark."""
+    history = history_of(given)
+    if not history or history.poison_seed is None or is_marked(poison((1,), target.dtype, 0)).all():
+        return None
+    if isinstance(given, DeviceTensor):
+        return poison(target.shape, target.dtype, history.poison_seed)
+    owner = owner_of(given)
+    whole = poison(owner.shape, owner.dtype, history.poison_seed).reshape(-1).view(np.uint8)
+    return np.ndarray(target.shape, target.dtype, whole.data, target.ctypes.data - owner.ctypes.data, target.strides)
 
 
 def _as_array(value: Any, role: str) -> Array:
@@ -45,13 +59,17 @@ def _as_array(value: Any, role: str) -> Array:
 
 def _typed_like(value: Any, array: Array, other: Array) -> Array:
     """A Python number has no width of its own, so it takes that of the other side, as in NumPy's arithmetic."""
-    if type(value) not in (int, float) or other.dtype.kind not in "iuf":
-        return array
-    if other.dtype.kind == "f":
-        fits = not np.isfinite(array) or abs(value) <= float(np.finfo(other.dtype).max)
+    dtype = other.dtype
+    if type(value) in (int, float, complex) and dtype.kind == "c":
+        fits = not np.isfinite(array) or abs(value) <= float(np.finfo(dtype).max)
+    elif type(value) in (int, float) and is_float(dtype):
+        limits = limits_of(dtype)
+        with np.errstate(all="ignore"):  # some small types have no infinity, or no NaN
+            keeps_meaning = np.array_equal(array.astype(dtype).astype(array.dtype), array, equal_nan=True)
+        fits = keeps_meaning or float(limits.min) <= value <= float(limits.max)
     else:
-        fits = isinstance(value, int) and np.iinfo(other.dtype).min <= value <= np.iinfo(other.dtype).max
-    return array.astype(other.dtype) if fits else array
+        fits = type(value) is int and is_integer(dtype) and limits_of(dtype).min <= value <= limits_of(dtype).max
+    return array.astype(dtype) if fits else array
 
 
 def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:

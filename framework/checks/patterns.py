@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .comparison import chunks, is_match
-from .elements import Array, is_float, steps_between, widened
+from .elements import Array, is_float, is_integer, steps_between, widened
 from .mismatch import Mismatch
 
 _AXES = ("column", "row", "channel", "batch")  # from the last
@@ -17,7 +17,7 @@ _FEWEST_FOR_A_LAW = 4  # fewer wrong values fit a factor or a shift by chance
 def describe(mismatch: Mismatch, with_values: bool) -> list[str]:
     with np.errstate(all="ignore"):
         found = list(_slabs(mismatch)) or list(_border(mismatch))
-        if with_values and (mismatch.target.dtype.kind in "iu" or is_float(mismatch.target.dtype)):
+        if with_values and (is_integer(mismatch.target.dtype) or is_float(mismatch.target.dtype)):
             found += [text] if (text := _rearrangement(mismatch) or _values(mismatch)) else []
     return found
 

@@ -5,30 +5,48 @@ from typing import Any
 
 import numpy as np
 
-from .elements import Array, bits, is_float
+from .elements import Array, bits, in_any_part, is_float, is_number, parts_of, width_of
 
 # Quiet NaNs with payloads that no arithmetic produces.
 _NAN_BITS = {"float16": 0x7EA5, "bfloat16": 0x7FE5, "float32": 0x7FC5A5A5, "float64": 0x7FF85A5A5A5A5A5A}
+_NO_VALUE = 0xA5  # for types that leave bits of their byte unused
 _PERIOD = 4099  # a prime, so the pattern lines up with no row length
 _POOL_BYTES = 1 << 18
 
 
+def fill_with_poison(array: Array, seed: int) -> None:
+    """A mark that is no value, if the type has room for one. Otherwise a NaN, or else noise that follows the seed."""
+    if parts := parts_of(array):
+        for number, part in enumerate(parts):
+            fill_with_poison(part, seed + number * _PERIOD)
+    elif mark := _mark(array.dtype):
+        bits(array)[...] = mark
+    elif is_float(array.dtype):
+        array[...] = -np.nan  # hardware makes the positive one
+    else:
+        array[...] = np.resize(noise(_PERIOD * array.itemsize, seed).view(array.dtype), array.shape)
+
+
 def poison(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:
-    """A NaN for floats. Every integer could be a right answer, so those vary with the position and the seed."""
-    if dtype.kind == "c":
-        return poison((*shape, 2), np.finfo(dtype).dtype, seed).view(dtype).reshape(shape)
-    if nan := _nan_bits(dtype):
-        return np.full(shape, nan, f"u{dtype.itemsize}").view(dtype)
-    pattern = noise(_PERIOD * dtype.itemsize, seed)
-    return np.resize((pattern & 1 if dtype.kind == "b" else pattern).view(dtype), shape)
+    array = np.zeros(shape, dtype)
+    fill_with_poison(array, seed)
+    return array
 
 
-def is_poison_nan(values: Array) -> Array:
-    real = values.real
-    if nan := _nan_bits(real.dtype):
-        found: Array = bits(real) == nan
+def is_marked(values: Array) -> Array:
+    """Where the values are poison that no kernel could have computed."""
+    if parts_of(values):
+        return in_any_part(is_marked, values)
+    if mark := _mark(values.dtype):
+        found: Array = bits(values) == mark
         return found
     return np.zeros(values.shape, bool)
+
+
+@functools.cache
+def can_equal_when_marked(dtype: np.dtype[Any]) -> bool:
+    """A NaN is unequal to everything, but NumPy takes the other marks for some value."""
+    return dtype.names is not None or _mark(dtype) == _NO_VALUE
 
 
 def noise(size: int, seed: int) -> Array:
@@ -38,8 +56,8 @@ def noise(size: int, seed: int) -> Array:
 
 
 @functools.cache
-def _nan_bits(dtype: np.dtype[Any]) -> int | None:
-    return _NAN_BITS.get(dtype.name) if is_float(dtype) else None
+def _mark(dtype: np.dtype[Any]) -> int | None:
+    return _NO_VALUE if is_number(dtype) and width_of(dtype) < 8 else _NAN_BITS.get(dtype.name)
 
 
 @functools.cache

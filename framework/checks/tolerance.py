@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import UsageError
-from .elements import Array, Floats, distance, is_float, steps_between, widened
+from .elements import Array, Floats, distance, steps_between, widened
 
 
 class Tolerance(ABC):
@@ -59,7 +59,7 @@ class UlpTolerance(_Bound):
     """At most `value` representable values apart. For integers that is their difference."""
 
     def _usage(self, target: Array, reference: Array) -> Floats:
-        if not (target.dtype.kind in "biu" or (is_float(target.dtype) and target.dtype.itemsize <= 8)):
+        if target.dtype.kind == "c" or target.itemsize > 8:
             raise UsageError(f"UlpTolerance cannot measure {target.dtype}. Use a relative or an absolute tolerance.")
         return steps_between(target, reference) / float(self.value)
 

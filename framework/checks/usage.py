@@ -28,12 +28,11 @@ def record_usage(
 def _would_zeros_pass(
     compared: int, reference: Array, tolerance: Tolerance | None, fraction: float, mask: Array | None
 ) -> bool:
-    if mask is None and not fraction:  # one wrong element decides it, and that is nearly always among the first
+    if mask is None and not fraction and is_number(reference.dtype):
+        # One wrong element decides it, and that is nearly always among the first.
         first = reference.flat[:_GLANCE]
         with np.errstate(all="ignore"):
-            if np.count_nonzero(
-                tolerance._usage(np.zeros_like(first), first) > 1 if tolerance and is_number(first.dtype) else first
-            ):
+            if np.count_nonzero(tolerance._usage(np.zeros_like(first), first) > 1 if tolerance else first):
                 return False
     zeros = np.broadcast_to(np.zeros((), reference.dtype), reference.shape)
     wrong = compare(zeros, reference, tolerance, mask).wrong

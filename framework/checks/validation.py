@@ -3,22 +3,26 @@
 import numbers
 from typing import Any
 
+import numpy as np
+
 from kerncheck.core import PaddingSize, ValidRegion
 
 from .. import attempt
+from ..enums import FailureKind
 from ..errors import UsageError
+from ..floating_point import standard_floating_point
 from ..records import Failure
-from .call_site import CallSite
+from .call_site import CallSite, shown
 from .comparison import compare
 from .elements import Array
 from .foreign import to_numpy
 from .mismatch import Mismatch
-from .operands import as_arrays
+from .operands import as_arrays, poison_under
 from .patterns import describe
 from .picture import picture
-from .poison import poison
 from .tolerance import Tolerance
 from .usage import record_usage
+from .weakness import is_same_memory, remark_if_stale, remark_on_nans, remark_on_self_comparison
 
 
 def validate(
@@ -41,7 +45,8 @@ def validate(
         raise UsageError(f"tolerance_number is a fraction in [0, 1), such as 0.01 for 1%; got {tolerance_number!r}.")
     if not isinstance(valid_region, ValidRegion | None):
         raise UsageError(f"valid_region should be a ValidRegion; got {valid_region!r}.")
-    failures = _judge(target, reference, tolerance, tolerance_number, valid_region, mask)
+    with standard_floating_point():  # or a processor that flushes subnormals would find 1e-40 equal to 0
+        failures = _judge(target, reference, tolerance, tolerance_number, valid_region, mask)
     for failure in failures:
         failure.where = CallSite.of_caller().where
         attempt.record(failure)
@@ -52,14 +57,16 @@ def _judge(
     target: Any, reference: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
 ) -> list[Failure]:
     if isinstance(target, PaddingSize | ValidRegion) and type(target) is type(reference):
-        attempt.active().checks += 1
+        attempt.count_check()
         text = f"The {type(target).__name__} differs: target {target}, reference {reference}."
-        return [] if target == reference else [Failure("mismatch", text)]
+        return [] if target == reference else [Failure(FailureKind.MISMATCH, text)]
     if not (isinstance(target, list | tuple) and isinstance(reference, list | tuple)):
         failure = _judge_tensor(target, reference, tolerance, fraction, region, mask)
         return [failure] if failure else []
     if len(target) != len(reference):
-        return [Failure("shape", f"The target has {len(target)} items, and the reference has {len(reference)}.")]
+        return [
+            Failure(FailureKind.SHAPE, f"The target has {len(target)} items, and the reference has {len(reference)}.")
+        ]
     failures = []
     for position, (one_target, one_reference) in enumerate(zip(target, reference, strict=True)):
         for failure in _judge(one_target, one_reference, tolerance, fraction, region, mask):
@@ -72,9 +79,7 @@ def _judge_tensor(
     given: Any, expected: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
 ) -> Failure | None:
     target, reference = as_arrays(given, expected)
-    if failure := _judge_arrays(
-        target, reference, getattr(given, "poison_seed", None), tolerance, fraction, region, mask
-    ):
+    if failure := _judge_arrays(given, expected, target, reference, tolerance, fraction, region, mask):
         _keep_for_dump(target, reference, given, expected)
     return failure
 
@@ -90,30 +95,39 @@ def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
 
 
 def _judge_arrays(
+    given: Any,
+    expected: Any,
     target: Array,
     reference: Array,
-    poison_seed: int | None,
     tolerance: Tolerance | None,
     fraction: float,
     region: ValidRegion | None,
     mask: Any,
 ) -> Failure | None:
     if target.shape != reference.shape:
-        return Failure("shape", f"The shapes differ: target {target.shape}, reference {reference.shape}.")
+        return Failure(FailureKind.SHAPE, f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
         advice = f"If that is meant, round the reference with .astype({target.dtype.name!r})."
-        return Failure("type", f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}")
+        return Failure(
+            FailureKind.TYPE, f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}"
+        )
     shape, spans = reference.shape, _spans(region, reference.shape)
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
     mask = None if mask is None else _checked_mask(mask, shape)[inside]
     comparison = compare(target[inside], reference[inside], tolerance, mask)
     if comparison.compared:
-        attempt.active().checks += 1
+        if is_same_memory(given, expected, target, reference):
+            remark_on_self_comparison()
+        else:
+            attempt.count_check()
         record_usage(comparison, reference[inside], tolerance, fraction, mask)
+        remark_if_stale(given)
+    if comparison.nans:
+        remark_on_nans(comparison, given, expected)
     if comparison.wrong is None:
         return None
 
-    seed = poison_seed if target.dtype.kind in "biu" else None
+    poison = poison_under(given, target)
     mismatch = Mismatch(
         target[inside],
         reference[inside],
@@ -122,7 +136,7 @@ def _judge_arrays(
         comparison.wrong,
         comparison.worst,
         origin=tuple(span.start for span in spans),
-        integer_poison=None if seed is None else poison(shape, target.dtype, seed)[inside],
+        poison=None if poison is None else poison[inside],
     )
     count, never_written = mismatch.count, mismatch.never_written()
     share = count / comparison.compared
@@ -133,6 +147,8 @@ def _judge_arrays(
     ]
     if never_written:
         lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
+    if fields := mismatch.wrong_fields():
+        lines.append(f"Fields that differ: {', '.join(fields)}.")
     if patterns := describe(mismatch, with_values=not never_written):
         lines.append(f"Pattern: {'; '.join(patterns)}.")
     lines += [
@@ -140,7 +156,7 @@ def _judge_arrays(
         f"Worst {mismatch.element(comparison.worst)}",
         f"Tolerance: {tolerance or 'none (exact)'}" + (f", and {100 * fraction:g}% may differ" if fraction else ""),
     ]
-    failure = Failure("never_written" if never_written else "mismatch", "\n".join(lines))
+    failure = Failure(FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH, "\n".join(lines))
     if not any(earlier.picture for earlier in attempt.active().failures):
         failure.picture = picture(mismatch)
     return failure
@@ -163,4 +179,9 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
     array = to_numpy(mask)
     if array.shape != shape:
         raise UsageError(f"The mask should have the reference's shape, {shape}; it has {array.shape}.")
+    if array.dtype != bool and not (len(chosen := np.unique(array[array != 0])) <= 1 and np.isfinite(chosen).all()):
+        raise UsageError(
+            f"A mask is true where elements are compared, and false elsewhere; this one holds {shown(chosen)}. "
+            "Pass a condition, such as mask=values > 0."
+        )
     return array.astype(bool, copy=False)

@@ -1,5 +1,9 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+import io
+import os
+import sys
+
 import click
 
 from .devices import devices
@@ -22,3 +26,16 @@ from .shrink import shrink
 @click.version_option(package_name="kerncheck", prog_name="kerncheck")
 def main() -> None:
     """Validate compute kernels against NumPy references."""
+    _mend_standard_streams()
+
+
+def _mend_standard_streams() -> None:
+    """One may be closed, or take only a few characters."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:  # or one of our files would get its number
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -45,12 +45,10 @@ def _errors_as_exit_codes(ctx: click.Context) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        from ..reports.screen import printable
-
-        click.echo(f"Error: {printable(str(error))}", err=True)
+        _complain(f"Error: {error}")
         ctx.exit(2)
     except NothingToRun as error:
-        click.echo(f"Nothing ran: {error}", err=True)
+        _complain(f"Nothing ran: {error}")
         ctx.exit(5)
     except OSError as error:
         if error.errno != errno.ENOSPC:
@@ -60,6 +58,12 @@ def _errors_as_exit_codes(ctx: click.Context) -> Iterator[None]:
         ctx.exit(2)
     except KeyboardInterrupt:
         ctx.exit(130)
+
+
+def _complain(text: str) -> None:
+    from ..reports.screen import Screen
+
+    Screen(sys.stderr).line(text)
 
 
 def from_options(record: type[T], options: Mapping[str, Any]) -> T:

@@ -20,12 +20,16 @@ def list_cases(**options: Any) -> int:
 
 
 def print_listing(options: dict[str, Any]) -> int:
-    from ..declare.collect import collect
+    from ..declare.collect import left_out_notice
     from ..reports.listing import write_listing
+    from ..reports.screen import printable
     from ..reports.tally import NOTHING_RAN, PASSED
+    from ..run.executor import InProcess
 
     settings, selection = choose_cases(options)
-    catalog = collect(settings.paths)
+    catalog = InProcess(settings).collect(settings)
+    for file, count in catalog.left_out.items():
+        click.echo(printable(left_out_notice(file, count)), err=True)
     ids = selection.stream(catalog)
     if (first := next(ids, None)) is None:
         click.echo("No case is selected (see --mode and the filters).", err=True)

@@ -31,24 +31,29 @@ def mutate(workers: int | None, min_score: float | None, score_file: Path | None
     """
     import tempfile
 
-    from ..declare.collect import collect
-    from ..files import check_writable, writing
+    from ..declare.overrides import check_overrides
+    from ..files import check_writable, withdraw, writing
     from ..mutate.campaign import Campaign
     from ..mutate.mutants import Fate
     from ..mutate.score import Score, print_scores, scores_as_json
     from ..reports.live import progress_bar
     from ..reports.screen import Screen
     from ..reports.tally import FAILED, INTERRUPTED, PASSED
+    from ..run.executor import InProcess
     from ..run.pool import MOST_WORKERS, usable_cores
 
     settings, selection = choose_cases(options)
     check_writable({"--json-file": score_file} if score_file else {}, {})
     screen, jobs = Screen(sys.stdout, sys.stdout.isatty()), workers or min(usable_cores(), MOST_WORKERS)
-    catalog = collect(settings.paths)
+    if score_file:
+        withdraw(score_file, json.dumps(scores_as_json([], complete=False)))
+    catalog = InProcess(settings).collect(settings)
+    ids = selection.ids(catalog)
+    check_overrides(catalog, ids, settings.overrides)
     campaign, judged = Campaign(catalog, settings), set()
     with tempfile.TemporaryDirectory(prefix="kerncheck-", ignore_cleanup_errors=True) as folder:
         os.environ["KERNCHECK_CACHE"] = f"{folder}/cache"  # thousands of builds, none of any later use
-        mutants = selection.share(campaign.prepare(selection.ids(catalog), jobs, Path(folder)))
+        mutants = selection.share(campaign.prepare(ids, jobs, Path(folder)))
         screen.line(f"Seed = {settings.seed}\nThe unchanged suite passes. Trying {len(mutants)} mutants.", "blue")
         for reason in sorted(campaign.skipped):
             screen.line(f"Some cases are SKIPPED, and cannot catch any: {reason}", "yellow")

@@ -38,6 +38,13 @@ def toggle(name: str, help: str, default: bool | None = False) -> Callable[[Func
 selection_options = _together(
     click.argument("paths", metavar="[PATH]...", nargs=-1),
     click.option(
+        "--pythonpath",
+        type=click.Path(),
+        metavar="FOLDER",
+        multiple=True,
+        help="Let suites import the packages in this folder.",
+    ),
+    click.option(
         "--mode",
         type=click.Choice([mode.name.lower() for mode in DatasetMode], case_sensitive=False),
         default="precommit",
@@ -89,13 +96,6 @@ execution_options = _together(
     ),
 )
 
-jobs_option = click.option(
-    "--jobs",
-    type=click.IntRange(0, 256),
-    metavar="N",
-    help="Worker processes; 0 runs in this one.  [default: by the cores, the device and the run's size]",
-)
-
 log_format_option = click.option(
     "--log-format",
     type=click.Choice(["none", "pretty", "json"], case_sensitive=False),
@@ -116,6 +116,8 @@ output_options = _together(
     click.option("--junit-file", type=FILE, help="Also write a JUnit XML report."),
     click.option("--html-file", type=FILE, help="Also write a self-contained page."),
     click.option("--baseline", type=FILE, help="A file of known failures. Only news fails the run."),
+    toggle("strict", "Exit with 1 if a check is weak.", default=None),
+    click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 1 above N skipped cases."),
     toggle("pretty-console", "Print the text report even if the main output is a file or JSON."),
     toggle("color-output", "Use colour.  [default: on a terminal]", default=None),
     toggle("rerun-cmd", "End each failure with the command that repeats it.  [default: on]", default=True),

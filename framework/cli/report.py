@@ -51,6 +51,7 @@ def report(
     check_writable(outputs.files(), {"--baseline": baseline} if baseline else {})
     if baseline and write_baseline and baseline.resolve() == write_baseline.resolve() and not baseline.exists():
         baseline = None  # a project's baseline, about to be written for the first time
+    outputs.withdraw()
     with Results(paths, Baseline(baseline) if baseline else None, all_shards=True) as results:
         exit_code = outputs.write(results)
         if write_baseline:

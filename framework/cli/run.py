@@ -5,17 +5,23 @@ from typing import Any
 
 import click
 
-from .choice import choose_cases
+from ..settings import Settings
+from .choice import completed
 from .command import Command, from_options
 from .listing import print_listing
-from .options import Number, execution_options, jobs_option, output_options, selection_options, toggle
+from .options import Number, execution_options, output_options, selection_options, toggle
 
 
 @click.command(cls=Command)
 @selection_options
 @toggle("list-tests", "List the selected cases instead of running them.")
 @execution_options
-@jobs_option
+@click.option(
+    "--jobs",
+    type=click.IntRange(0, 256),
+    metavar="N",
+    help="Worker processes; 0 runs in this one.  [default: by the cores, the device and the run's size]",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(
     "--retries", type=click.IntRange(min=0), metavar="N", default=0, help="Repeat a failure; a pass is FLAKY."
@@ -44,9 +50,11 @@ def run(list_tests: bool, **options: Any) -> int:
     Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
     """
     from ..reports.outputs import Outputs
+    from ..run.selection import Selection
     from ..run.session import Session
 
     if list_tests:
         return print_listing(options)
-    settings, selection = choose_cases(options)
+    options = completed(options)
+    settings, selection = from_options(Settings, options), from_options(Selection, options)
     return from_options(Session, options).run(settings, selection, from_options(Outputs, options))

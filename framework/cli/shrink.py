@@ -1,6 +1,5 @@
 """`kerncheck shrink`."""
 
-import shlex
 import sys
 from typing import Any
 
@@ -27,9 +26,9 @@ def shrink(max_time: float, **options: Any) -> int:
 
     It searches the test's table, and then lowers integers and shapes further. It exits with 1 if a case fails.
     """
-    from ..declare.collect import collect
-    from ..declare.overrides import overridden
+    from ..declare.overrides import check_overrides
     from ..explain.shrink import Shrinker
+    from ..records import run_command
     from ..reports.console import print_failure
     from ..reports.screen import Screen
     from ..reports.tally import FAILED, NOTHING_RAN, PASSED
@@ -38,11 +37,10 @@ def shrink(max_time: float, **options: Any) -> int:
     settings, selection = choose_cases(options)
     screen, exit_code = Screen(sys.stdout, sys.stdout.isatty()), PASSED
     with Pool(settings, jobs=1) as pool:
-        catalog = collect(settings.paths)
+        catalog = pool.collect(settings)
         if not (ids := selection.share(selection.ids(catalog))):
             raise NothingToRun("no case is selected (see --mode and the filters).")
-        for case_id in ids if settings.overrides else ():
-            overridden(catalog.case(case_id), settings.overrides)
+        check_overrides(catalog, ids, settings.overrides)
         pool.connect(catalog)
         screen.line(f"Seed = {settings.seed}", "blue")
         shrinker = Shrinker(pool, catalog, settings, max_time)
@@ -51,8 +49,9 @@ def shrink(max_time: float, **options: Any) -> int:
             row = " ".join(f"{column}={label}" for column, label in result.row.items())
             screen.line(f"\nSmallest failure of {result.test}{'' if shrunk.is_complete else ' so far'}: {row}", "bold")
             print_failure(screen, result, rerun=False)
-            command = ["kerncheck", "run", *shrunk.settings.rerun_arguments(), f"--case={result.name}"]
-            screen.line(f"Rerun: {shlex.join(command)}", "cyan")
+            if shrunk.settings.overrides != settings.overrides:
+                screen.line(f"Smallest declared row that fails: {result.name}")
+            screen.line(f"Rerun: {run_command(shrunk.settings.rerun_arguments(), result.name)}", "cyan")
             screen.flush()
         if shrinker.is_out_of_time:
             screen.line(f"Stopped after {max_time:g} s. Narrow the selection, or raise --max-time.", "yellow")

@@ -3,6 +3,7 @@
 import inspect
 import keyword
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def bind(function: Callable[..., Any], role: str, columns: Sequence[str], extras
     """The parameters of `function` that get a value, each with its position in `[*columns, *extras]`."""
     offered = {name: position for position, name in enumerate([*map(parameter_name, columns), *extras])}
     bound: dict[str, int] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in _signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             bound |= {name: position for name, position in offered.items() if position < len(columns)}
         elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
@@ -50,3 +51,11 @@ def bind(function: Callable[..., Any], role: str, columns: Sequence[str], extras
                 f"It can take: {', '.join(offered) or 'nothing'}."
             )
     return bound
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # which would evaluate annotations, also those meant for type checkers alone
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)

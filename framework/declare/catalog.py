@@ -4,12 +4,13 @@ import bisect
 import hashlib
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..tracebacks import blamed_on, located
+from ..places import located
+from ..tracebacks import blamed_on
 from .dataset import Labels, Values
 from .suite import Test
 
@@ -23,7 +24,9 @@ class Case(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, tests: Sequence[Test]) -> None:
+    def __init__(self, tests: Sequence[Test], folder: Path, left_out: Mapping[Path, int] = {}) -> None:
+        self.folder = folder  # the one that holds all suite files
+        self.left_out = left_out  # files that were imported and not selected, each with the number of its tests
         self._tests = tests
         self._starts = [0]
         self._positions: dict[str, int] = {}
@@ -36,6 +39,7 @@ class Catalog:
                     raise UsageError(f"The dataset of {test.name} has no rows, so nothing would be checked.")
                 if self._starts[-1] + len(test.dataset) > sys.maxsize:
                     raise UsageError(f"All suites together can declare at most {sys.maxsize:,} cases.")
+                test.dataset._structure()  # which prints the values, and so finds one that cannot print
             self._positions[test.name] = position
             self._starts.append(self._starts[-1] + len(test.dataset))
 

@@ -1,31 +1,51 @@
 """Find and import suite files."""
 
 import importlib
-import importlib.util
 import os
 import pkgutil
 import sys
-import sysconfig
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 
+from .. import relay
+from ..attempt import Skipped
 from ..errors import UsageError
+from ..floating_point import standard_floating_point
+from ..places import is_users, shortened, working_folder_kept
 from ..tracebacks import blamed_on
 from .catalog import Catalog
-from .suite import declared_in
+from .importing import import_file, neighbourhoods, prepare_imports, root_of
+from .suite import Declarations, Test, all_declarations, declarations_of, stand_in
 
 _BUNDLED = "kerncheck.suites"
 _NEVER_SUITES = ("setup.py", "conftest.py")
-_folder_of_module: dict[str, Path] = {}
 
 
-def collect(paths: Sequence[str]) -> Catalog:
-    """The cases that the files and folders declare, or the bundled ones if there is no path."""
-    with redirect_stdout(sys.stderr):  # standard output may be a listing or JSON that a program reads
-        modules = _import_files(suite_files(paths)) if paths else _import_bundled()
-    return Catalog([test for module in modules for test in declared_in(module)])
+def collect(
+    paths: Sequence[str], pythonpath: Sequence[str] = (), announce: Callable[[Path], object] = lambda file: None
+) -> Catalog:
+    """The cases that the files and folders declare, or the bundled ones if there is no path.
+
+    `announce` hears of each file before its code runs.
+    """
+    relay.open_inbox()
+    prepare_imports(pythonpath)
+    if not paths:
+        return _bundled()
+    files = suite_files(paths)
+    # Standard output may be a listing or JSON that a program reads.
+    with redirect_stdout(sys.stderr), working_folder_kept(), standard_floating_point():
+        collection = _Collection(files)
+        for file in files:
+            announce(file)
+            collection.add(file)
+        return collection.catalog()
+
+
+def left_out_notice(file: Path, count: int) -> str:
+    return f"Left out: {count} test(s) of {shortened(file)}, which is only imported. To run them, name it as a path."
 
 
 def suite_files(paths: Sequence[str]) -> list[Path]:
@@ -54,64 +74,55 @@ def _files_under(folder: Path) -> Iterator[Path]:
             yield entry
 
 
-def _import_bundled() -> list[ModuleType]:
-    found = pkgutil.walk_packages(importlib.import_module(_BUNDLED).__path__, f"{_BUNDLED}.")
-    return [importlib.import_module(name) for name in sorted(module.name for module in found)]
+def _bundled() -> Catalog:
+    folders = importlib.import_module(_BUNDLED).__path__
+    names = sorted(module.name for module in pkgutil.walk_packages(folders, f"{_BUNDLED}."))
+    tests = [test for name in names for test in declarations_of(importlib.import_module(name)).finished()]
+    return Catalog(tests, Path(folders[0]))
 
 
-def _import_files(files: Sequence[Path]) -> list[ModuleType]:
-    by_root: dict[Path, list[Path]] = {}
-    for file in files:
-        root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-        by_root.setdefault(root, []).append(file)
-    modules: dict[Path, ModuleType] = {}
-    for root, group in by_root.items():
-        with _importing_from(root):
-            for file in group:
-                with blamed_on(str(file)):
-                    modules[file] = _import_file(file, root)
-    return [modules[file] for file in files]
+class _Collection:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files = set(files)
+        self._folder = Path(os.path.commonpath([file.parent for file in files] or [Path.cwd()]))
+        self._tests: list[Test] = []
+        self._private_tests: list[Test] = []  # they come last, and so move no other id
+        self._left_out: dict[Path, int] = {}
+
+    def add(self, file: Path) -> None:
+        root, known = root_of(file), len(all_declarations)
+        neighbourhoods.add(root)
+        neighbourhoods.enter(root)
+        own, skipped = None, None
+        with blamed_on(str(file)):
+            try:
+                own = declarations_of(import_file(file, root))
+            except Skipped as reason:
+                skipped = str(reason) or f"{file.name} is skipped."
+                own = next((new for new in all_declarations[known:] if new.file == file), None)
+
+        def placed(tests: Sequence[Test]) -> list[Test]:
+            return [replace(test, root=root, folder=str(Path.cwd()), skipped=skipped) for test in tests]
+
+        tests = own.finished() if own else []
+        if skipped and not tests:
+            tests = [stand_in(file.relative_to(self._folder).with_suffix("").as_posix(), file)]
+        self._tests += placed(tests)
+        for imported in all_declarations[known:]:
+            if imported.file in self._files:
+                continue
+            if _is_private(imported):
+                self._private_tests += placed(imported.finished())
+            elif imported.tests:
+                self._left_out[imported.file] = len(imported.tests)
+        for test in tests:
+            with suppress(Exception):  # the catalogue reports it; here a filter that hangs is still this file's
+                len(test.dataset)
+
+    def catalog(self) -> Catalog:
+        return Catalog([*self._tests, *self._private_tests], self._folder, self._left_out)
 
 
-@contextmanager
-def _importing_from(root: Path) -> Iterator[None]:
-    """Let files import their neighbours. Those of other folders make way if they are called the same."""
-    local_names = {module.name for module in pkgutil.iter_modules([str(root)])}
-    for name, folder in list(_folder_of_module.items()):
-        if folder != root and name.partition(".")[0] in local_names:
-            del _folder_of_module[name]
-            sys.modules.pop(name, None)
-    # After the standard library, which a suite called select.py or copy.py must not replace.
-    standard = [index for index, entry in enumerate(sys.path) if _is_standard_library(entry)]
-    sys.path.insert(max(standard, default=-1) + 1, str(root))
-    importlib.invalidate_caches()
-    before = set(sys.modules)
-    # Bytecode is trusted by size and time in seconds, so it could hide a quick edit.
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = wrote_bytecode
-        _folder_of_module.update(
-            (name, root) for name in set(sys.modules) - before if name.split(".")[0] in local_names
-        )
-
-
-def _is_standard_library(entry: str) -> bool:
-    library = sysconfig.get_path("stdlib")
-    return entry in (library, f"{library}{os.sep}lib-dynload")
-
-
-def _import_file(file: Path, root: Path) -> ModuleType:
-    """By its own name, so that it runs once even if a neighbour imports it; by another if that name is taken."""
-    parts = file.relative_to(root).with_suffix("").parts
-    if all("." not in part for part in parts):
-        top = importlib.util.find_spec(parts[0]) if parts[0] != "__main__" else None
-        expected = root / parts[0] / "__init__.py" if len(parts) > 1 else file
-        if top and top.origin == str(expected):
-            return importlib.import_module(".".join(parts))
-    spec = importlib.util.spec_from_file_location(f"kerncheck_suite_{file.stem.replace('.', '_')}", file)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _is_private(declarations: Declarations) -> bool:
+    """No folder selects such a file, so its cases belong to the suite that imports it."""
+    return declarations.file.name.startswith("_") and is_users(str(declarations.file))

@@ -21,6 +21,7 @@ Values = tuple[Any, ...]
 Labels = tuple[str, ...]
 
 MAX_SCANNED_ROWS = 10_000_000
+_SHORT = 64
 
 
 class Row(NamedTuple):
@@ -35,11 +36,15 @@ class Dataset(ABC):
     def __init__(self, columns: Sequence[str], operands: Sequence["Dataset"] = ()) -> None:
         check_columns(columns)
         self._columns = tuple(columns)
-        self._operands = tuple(operands)
+        self._given = tuple(operands)
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self._columns
+
+    @property
+    def _operands(self) -> Sequence["Dataset"]:
+        return self._given
 
     def filter(self, predicate: Callable[..., object]) -> "Dataset":
         """The rows that `predicate` accepts. Its parameters name columns, as a body's do."""
@@ -255,6 +260,34 @@ class Chain(Dataset):
                     f"and ({', '.join(operand.columns)})."
                 )
 
+    @property
+    def _operands(self) -> Sequence[Dataset]:
+        return self._links
+
+    @cached_property
+    def _links(self) -> list[Dataset]:
+        """Without recursion, since `d = d + make(...)` in a loop nests as deep as the loop is long."""
+        links, waiting = [], list(reversed(self._given))
+        while waiting:
+            if isinstance(operand := waiting.pop(), Chain):
+                waiting += reversed(operand._given)
+            else:
+                links.append(operand)
+        return links
+
+    @cached_property
+    def _index(self) -> tuple[dict[Labels, list[int]], list[tuple[int, Dataset]]]:
+        """The rows of the short operands by their labels, and the long operands with their starts."""
+        short: dict[Labels, list[int]] = {}
+        long = []
+        for start, operand in zip(self._starts, self._operands, strict=False):
+            if len(operand) > _SHORT:
+                long.append((start, operand))
+                continue
+            for part in range(len(operand)):
+                short.setdefault(operand._row(part).labels, []).append(start + part)
+        return short, long
+
     @cached_property
     def _starts(self) -> list[int]:
         return [0, *itertools.accumulate(operand._size for operand in self._operands)]
@@ -280,16 +313,20 @@ class Chain(Dataset):
         return Row(values, labels, _numbered(labels, self._find(labels), index))
 
     def _find(self, labels: Labels) -> list[int]:
-        starts = zip(self._starts, self._operands, strict=False)
-        return [start + part for start, operand in starts for part in operand._find(labels)]
+        short, long = self._index
+        in_long = [start + part for start, operand in long for part in operand._find(labels)]
+        return sorted([*short.get(labels, []), *in_long])
 
 
 class Filtered(Dataset):
     def __init__(self, source: Dataset, predicate: Callable[..., object]) -> None:
-        super().__init__(source.columns, [source])
-        self._source = source
-        self._predicate = predicate
-        self._parameters = bind(predicate, "the filter", source.columns)
+        # A filter of a filter is one filter with two predicates, so that any number of them needs no recursion.
+        self._source: Dataset = source._source if isinstance(source, Filtered) else source
+        self._predicates: list[tuple[Callable[..., object], dict[str, int]]] = [
+            *(source._predicates if isinstance(source, Filtered) else []),
+            (predicate, bind(predicate, "the filter", source.columns)),
+        ]
+        super().__init__(source.columns, [self._source])
 
     @cached_property
     def _kept(self) -> "array[int]":
@@ -300,12 +337,15 @@ class Filtered(Dataset):
             )
         return array("q", (index for index, values in enumerate(self._source) if self._accepts(values)))
 
-    def _accepts(self, values: Values) -> object:
-        return self._predicate(**{name: values[position] for name, position in self._parameters.items()})
+    def _accepts(self, values: Values) -> bool:
+        for predicate, parameters in self._predicates:
+            if not predicate(**{name: values[position] for name, position in parameters.items()}):
+                return False
+        return True
 
     def _admits(self, index: int, values: Values) -> bool:
         with contextlib.suppress(Exception):  # the predicate was not written for these values
-            return self._source._admits(self._kept[index], values) and bool(self._accepts(values))
+            return self._source._admits(self._kept[index], values) and self._accepts(values)
         return False
 
     def _structure(self) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from kerncheck.core import Size2D, TensorShape
 
 from ..errors import UsageError
 from .binding import parameter_name
-from .catalog import Case
+from .catalog import Case, Catalog
 from .naming import label
 
 
@@ -22,6 +22,12 @@ def integers_in(value: Any) -> tuple[int, ...]:
         return value.width, value.height
     is_shape = isinstance(value, TensorShape) or type(value) in (tuple, list)
     return tuple(value) if is_shape and all(type(extent) is int for extent in value) else ()
+
+
+def check_overrides(catalog: Catalog, ids: Sequence[int], overrides: Sequence[str]) -> None:
+    """Before any case runs, so that a bad `--set` is an error and not a crash."""
+    for case_id in ids if overrides else []:
+        overridden(catalog.case(case_id), overrides)
 
 
 def overridden(case: Case, overrides: Sequence[str]) -> Case:

@@ -23,7 +23,7 @@ def pairwise_rows(dataset: Dataset) -> Sequence[int]:
         parts = zip(dataset._starts, map(pairwise_rows, dataset._operands), strict=False)
         return [start + row for start, rows in parts for row in _bounded(rows)]
     if isinstance(dataset, Filtered):
-        return list(map(int, _among(dataset, np.arange(len(dataset)))))
+        return pairwise_among(dataset, range(len(dataset)))
     if not isinstance(dataset, Product):
         return range(len(dataset))
     factors = _factors(dataset)
@@ -33,6 +33,11 @@ def pairwise_rows(dataset: Dataset) -> Sequence[int]:
     for factor, level, choices in zip(factors, levels, _covering_array(list(map(len, levels))), strict=True):
         rows = rows * len(factor) + np.asarray(level, np.int64)[choices]
     return list(map(int, np.unique(rows)))
+
+
+def pairwise_among(dataset: Dataset, rows: Sequence[int]) -> Sequence[int]:
+    """Enough of these ascending rows to hold all the pairs that they hold."""
+    return list(map(int, _among(dataset, np.asarray(rows, np.int64))))
 
 
 def _bounded(rows: Sequence[int]) -> Sequence[int]:

@@ -1,17 +1,19 @@
 """`test_suite` and `test_case`. They only record declarations, in the module that is being imported."""
 
-import dis
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from types import CodeType, ModuleType
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
-from ..enums import DatasetMode
+from .. import attempt
+from ..enums import DatasetMode, Weakness
 from ..errors import UsageError
-from ..tracebacks import located
+from ..places import is_users, located
+from .asserts import has_uncounted_asserts
 from .binding import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
 from .fixture import Fixture
@@ -30,22 +32,37 @@ class Test:
     mode: DatasetMode
     dataset: Dataset
     body: Callable[..., Any]
-    fixture: Fixture | None
-    expected_failure: str | None
-    disabled: str | None
-    timeout: float | None
     file: str
     line: int
-    body_parameters: dict[str, int]  # positions in [*columns, *RESERVED]
-    setup_parameters: dict[str, int]
-    body_asserts: bool
+    fixture: Fixture | None = None
+    expected_failure: str | None = None
+    disabled: str | None = None
+    timeout: float | None = None
+    body_parameters: dict[str, int] = field(default_factory=dict)  # positions in [*columns, *RESERVED]
+    setup_parameters: dict[str, int] = field(default_factory=dict)
+    has_uncounted_asserts: bool = False
+    # What the import of its file has left:
+    root: str | None = None  # the folder of its neighbours
+    folder: str | None = None  # the working folder
+    skipped: str | None = None  # the reason of a `skip`
 
 
 @dataclass
-class _Declarations:
+class Declarations:
+    """Those of one module."""
+
+    file: Path
     open_suites: list[str] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
     bodiless: set[tuple[str, int]] = field(default_factory=set)  # where test_case was called, and not yet applied
+
+    def finished(self) -> list[Test]:
+        for place in sorted(self.bodiless):
+            raise UsageError(f"{located(*place)}: this test_case has no body. Write @ before it, above a function.")
+        return self.tests
+
+
+all_declarations: list[Declarations] = []  # of every module that has declared something, in that order
 
 
 @contextmanager
@@ -96,7 +113,8 @@ def test_case(
                 )
         declarations = _importing_module()
         declarations.bodiless.discard((file, line))
-        code = getattr(inspect.unwrap(body), "__code__", None)
+        if attempt.is_in_case():
+            _refuse_late_declaration(name, declarations, located(file, line))
         declarations.tests.append(
             Test(
                 name="/".join([*declarations.open_suites, name]),
@@ -111,7 +129,7 @@ def test_case(
                 line=line,
                 body_parameters=body_parameters,
                 setup_parameters=setup_parameters,
-                body_asserts=code is not None and _asserts(code),
+                has_uncounted_asserts=has_uncounted_asserts(inspect.unwrap(body)),
             )
         )
         return body
@@ -123,32 +141,35 @@ def test_case(
 test_suite.__test__ = test_case.__test__ = False  # type: ignore[attr-defined]
 
 
-def declared_in(module: ModuleType) -> list[Test]:
-    declarations: _Declarations = vars(module).get(_DECLARATIONS, _Declarations())
-    for place in sorted(declarations.bodiless):
-        raise UsageError(f"{located(*place)}: this test_case has no body. Write @ before it, above a function.")
-    return declarations.tests
+def declarations_of(module: ModuleType) -> Declarations:
+    declarations: Declarations = vars(module).get(_DECLARATIONS) or Declarations(Path(module.__file__ or ""))
+    return declarations
 
 
-def _importing_module() -> _Declarations:
+def stand_in(name: str, file: Path) -> Test:
+    """For a file that was skipped before it had declared anything, so that the skip is still reported."""
+    name = "".join(character if character.isprintable() and character != "@" else "_" for character in name)
+    return Test(name, DatasetMode.ALL, _ONE_ROW, lambda: None, str(file), 1)
+
+
+def _importing_module() -> Declarations:
     """A shared function declares into the module that calls it, so look for the nearest module-level code."""
     frame = sys._getframe()
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
-    declarations: _Declarations = frame.f_globals.setdefault(_DECLARATIONS, _Declarations())
+    if _DECLARATIONS not in frame.f_globals:
+        all_declarations.append(Declarations(Path(frame.f_code.co_filename).resolve()))
+        frame.f_globals[_DECLARATIONS] = all_declarations[-1]
+    declarations: Declarations = frame.f_globals[_DECLARATIONS]
     return declarations
 
 
-def _asserts(code: CodeType) -> bool:
-    """Whether the code holds an `assert` statement or names an `assert*` function."""
-    for instruction in dis.get_instructions(code):
-        operation, operand = instruction.opname, instruction.argrepr
-        if operation == "LOAD_ASSERTION_ERROR" or (operation, operand) == ("LOAD_COMMON_CONSTANT", "AssertionError"):
-            return True
-        loads_name = operation in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPORT_FROM")
-        if loads_name and instruction.argval.startswith("assert"):
-            return True
-    return any(_asserts(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+def _refuse_late_declaration(name: str, declarations: Declarations, where: str) -> None:
+    text = f"{name} is declared while a case runs, which is too late for it to run."
+    if not is_users(str(declarations.file)):
+        raise UsageError(f"{text} Move it out of the function.")
+    # The case has imported a module, perhaps only for a helper.
+    attempt.remark(Weakness.LATE_DECLARATION, f"{text} Import its file at the top of the suite.", where)
 
 
 def _check_name(function: str, name: str) -> None:

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 
 from ..declare.catalog import Case, Catalog
 from ..declare.overrides import integers_in, overridden
-from ..enums import BROKEN, NOT_RUN, Outcome
+from ..enums import BROKEN, NOT_RUN, FailureKind, Outcome
 from ..records import Result
 from ..run.ordering import InOrder
 from ..run.pool import Pool
 from ..settings import Settings
+from .lowering import Lowering, numbers_of
 
 _MOST_ROWS = 50_000  # of one table are weighed
-_TRIED_ONE_BY_ONE = 64
+_TOLD_APART_BY_TEXT = (FailureKind.EXCEPTION, FailureKind.DEATH, FailureKind.SANITIZER)
 
 
 @dataclass(frozen=True)
@@ -58,35 +59,40 @@ class Shrinker:
         patience = math.inf if failure.status is Outcome.TIMEOUT else 10 + 10 * failure.seconds
         settings = replace(self._settings, timeout_cap=patience)
         best = failure
+        sample = sorted({*table[: _MOST_ROWS // 2], *table[:: 2 * len(table) // _MOST_ROWS + 1], failure.id})
+        lowering = Lowering([numbers_of(self._catalog.case(case_id)) for case_id in sample])
         if not settings.overrides:
-            sample = {*table[: _MOST_ROWS // 2], *table[:: 2 * len(table) // _MOST_ROWS + 1], failure.id}
-            order = self._by_size(sorted(sample))
+            order = self._by_size(sample)
             best = self._first(order[: order.index(failure.id)], settings, is_alike) or failure
         case, overrides = self._catalog.case(best.id), settings.overrides
         while True:
-            for candidate in self._smaller(case, overrides, best.id - table.start):
+            for candidate in self._smaller(case, overrides, best.id - table.start, lowering):
                 if result := self._first([case.id], replace(settings, overrides=candidate), is_alike):
                     best, overrides = result, candidate
                     break
             else:
                 return Shrunk(best, replace(self._settings, overrides=overrides), not self.is_out_of_time)
 
-    def _smaller(self, case: Case, overrides: tuple[str, ...], row: int) -> Iterator[tuple[str, ...]]:
-        """Overrides that lower one number, as far as the table's filters admit. The largest number goes first."""
+    def _smaller(
+        self, case: Case, overrides: tuple[str, ...], row: int, lowering: Lowering
+    ) -> Iterator[tuple[str, ...]]:
+        """Overrides that lower a number, as far as the table's filters admit."""
         dataset = case.test.dataset
         if any(column.lower().startswith("expected") for column in dataset.columns):
             return  # the answer in the row would no longer be the right one
-        numbers = dict(zip(dataset.columns, map(integers_in, overridden(case, overrides).values), strict=True))
-        places = [(column, axis) for column, extents in numbers.items() for axis in range(len(extents))]
-        for column, axis in sorted(places, key=lambda place: -abs(numbers[place[0]][place[1]])):
-            extents, others = list(numbers[column]), [text for text in overrides if not text.startswith(f"{column}=")]
-            for number in _below(numbers[column][axis]):
-                extents[axis] = number
-                if self.is_out_of_time:
-                    return
-                candidate = (*others, f"{column}={','.join(map(str, extents))}")
-                if dataset._admits(row, overridden(case, candidate).values):
-                    yield candidate
+        declared = numbers_of(case)
+        for numbers in lowering.below(numbers_of(overridden(case, overrides))):
+            if self.is_out_of_time:
+                return
+            changed = dict.fromkeys(
+                column for (column, axis), number in numbers.items() if declared.get((column, axis)) != number
+            )
+            candidate = tuple(
+                f"{column}={','.join(str(number) for (own, _), number in numbers.items() if own == column)}"
+                for column in changed
+            )
+            if dataset._admits(row, overridden(case, candidate).values):
+                yield candidate
 
     def _by_size(self, ids: Sequence[int]) -> list[int]:
         def size(case_id: int) -> int:
@@ -102,16 +108,9 @@ class Shrinker:
             return next(filter(is_wanted, ordered), None) or next(filter(is_wanted, in_order.held_back()), None)
 
 
-def _below(number: int) -> list[int]:
-    """Small values one by one, since a failure need not be monotonic, and then a bisection."""
-    size = abs(number)
-    sizes = {*range(1, min(size, _TRIED_ONE_BY_ONE + 2)), *(size - (size >> k) for k in range(1, size.bit_length()))}
-    return [smaller if number > 0 else -smaller for smaller in sorted(sizes)]
-
-
 def _way_of(result: Result) -> tuple[object, ...]:
     if not result.failures:
         return (result.status,)
     first = result.failures[0]
-    cause = first.text.partition("\n")[0] if first.kind in ("exception", "death", "sanitizer") else ""
+    cause = first.text.partition("\n")[0] if first.kind in _TOLD_APART_BY_TEXT else ""
     return result.status, first.kind, first.where, cause

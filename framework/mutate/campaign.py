@@ -11,8 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..declare.catalog import Catalog
-from ..enums import FAILING, Outcome
-from ..errors import NothingToRun, UsageError
+from ..enums import BROKEN, FAILING, FailureKind, Outcome
+from ..errors import MachineError, NothingToRun, UsageError
+from ..excuses import kinds_of
+from ..files import require_temporary_room
 from ..records import Result
 from ..reports.console import error_messages
 from ..run.pool import Pool
@@ -39,6 +41,7 @@ class Campaign:
         with Pool(self._settings, jobs) as pool:
             self.devices = pool.connect(self._catalog)
             for result in pool.run(ids, replace(self._settings, trace_dir=folder)):
+                _check_machine(result)
                 if result.status in FAILING:
                     raise UsageError(
                         f"The suite must pass before faults are planted, and {result.name} is {result.status}. "
@@ -105,13 +108,11 @@ class Campaign:
             self._settings, mutation=(mutant.source, mutant.fault), timeout_cap=timeout, stop_on_error=True
         )
         failure = _first_failure(pool, order, settings)
-        if failure and any(
-            cause.kind == "death" for cause in failure.failures
-        ):  # an earlier mutant may have damaged that worker
+        if failure and FailureKind.DEATH in kinds_of(failure):  # an earlier mutant may have damaged that worker
             failure = _first_failure(pool, order[order.index(failure.id) :], settings)
         if failure is None:
             mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
-        elif failure.status is Outcome.SKIPPED or any(cause.kind == "build" for cause in failure.failures):
+        elif FailureKind.BUILD in kinds_of(failure):
             mutant.fate = Fate.INVALID
         else:
             mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
@@ -120,5 +121,18 @@ class Campaign:
 
 
 def _first_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+    """A case that the mutant makes skip has not caught it."""
     with closing(pool.run(ids, settings)) as results:
-        return next((result for result in results if result.status is not Outcome.SUCCESS), None)
+        failure = next((result for result in results if result.status in BROKEN), None)
+    if failure:
+        _check_machine(failure)
+    return failure
+
+
+def _check_machine(result: Result) -> None:
+    """A full disk must neither catch a mutant nor take it out of the score."""
+    for failure in result.failures:
+        if failure.kind == FailureKind.MACHINE:
+            raise MachineError(failure.text)
+    if result.status is Outcome.CRASHED:
+        require_temporary_room()

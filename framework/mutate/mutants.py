@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..errors import UsageError
-from ..tracebacks import located, shortened
+from ..places import located, shortened
 from .faults import KINDS, Fault, find_faults
 from .lexer import Lexed, lex
 

@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import MachineError
+
 
 class UsedText(NamedTuple):
     file: str
@@ -24,7 +26,10 @@ def key_of(*parts: object) -> str:
 
 def save_trace(folder: Path, build: str, texts: list[UsedText]) -> None:
     draft = folder / f"{build}.{os.getpid()}"
-    draft.write_text(json.dumps(texts), encoding="utf-8")
+    try:
+        draft.write_text(json.dumps(texts), encoding="utf-8")
+    except OSError as error:
+        raise MachineError(f"Cannot write in {folder}: {error.strerror}. Free some space.") from None
     draft.replace(folder / build)
 
 

@@ -12,6 +12,7 @@ def header_entries(header: Header) -> dict[str, str]:
         "Version": f"kerncheck {header.version}",
         "CommandLine": header.command_line,
         "Seed": str(header.seed),
+        "Paths": header.paths,
         **{f"Device {backend}": device for backend, device in header.devices.items()},
         "Iterations": str(header.settings["iterations"]),
         "Threads": str(header.settings["threads"]),
@@ -47,6 +48,9 @@ class AclLog:
         ]
         for message in messages:
             screen.line(f"{'ERROR' if result.status in FAILING else 'EXPECTED ERROR'}: {message}", "red")
+        if level >= LogLevel.ERRORS:
+            for remark in result.weak:
+                screen.line(f"WEAK: {remark}", "yellow")
         if level >= LogLevel.DEBUG:
             for message in infos(result):
                 screen.line(f"INFO: {message}", "red")

@@ -18,6 +18,7 @@ _ROOM_FOR_EXAMPLES, _ROOM_FOR_HEADLINES = 60, 85  # in lines
 
 def print_header(screen: Screen, *headers: Header) -> None:
     screen.line(f"Seed = {', '.join(dict.fromkeys(str(header.seed) for header in headers))}", "blue")
+    screen.line(f"Paths = {', '.join(dict.fromkeys(header.paths for header in headers))}", "blue")
     for backend, device in dict.fromkeys(pair for header in headers for pair in header.devices.items()):
         screen.line(f"Device {backend} = {device}", "blue")
 

@@ -5,7 +5,6 @@ import hashlib
 import heapq
 import itertools
 import json
-import shlex
 from collections.abc import Sequence
 from importlib import resources
 from string import Template
@@ -14,7 +13,7 @@ from typing import Any, TextIO
 from ..attempt import clipped
 from ..enums import Outcome
 from ..explain.groups import Group
-from ..records import Result
+from ..records import Result, run_command
 from ..stored.results import Results
 from .console import error_messages
 from .measurements import summarised
@@ -41,7 +40,7 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
         file.write(f"{',' * bool(number)}[{_json(test)}")
         for position, result in cases:
             row = [result.name[len(test) :], _STATUSES.index(result.status), result.seconds, runs[id(result.header)]]
-            wanted = bool(result.status is not Outcome.SUCCESS or result.measurements) and (
+            wanted = bool(result.status is not Outcome.SUCCESS or result.measurements or result.weak) and (
                 budget > 0 or position in examples
             )
             text = _json([*row, _details(result)] if wanted else row)
@@ -51,14 +50,15 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
         file.write("]")
     rest = {
         "statuses": _STATUSES,
-        "summary": summary,
+        "summary": list(map(printable, summary)),
         "passed": passed,
         "runs": [
             {
-                **vars(header),
-                "selection": None,
+                "devices": header.devices,
+                "command_line": printable(header.command_line),
+                "started": header.started,
                 "seed": str(header.seed),
-                "rerun": shlex.join(["kerncheck", "run", *header.rerun]),
+                "rerun": run_command(header.rerun),
             }
             for header in results.headers
         ],
@@ -69,8 +69,9 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
 
 
 def _details(result: Result) -> dict[str, Any]:
+    lines = [*(error_messages(result) or [result.reason]), *(f"WEAK: {remark}" for remark in result.weak)]
     return {
-        "text": printable(clipped("\n".join(error_messages(result)) or result.reason)),
+        "text": printable(clipped("\n".join(filter(None, lines)))),
         "measurements": [[key, summarised(m), m.raw] for key, m in sorted(result.measurements.items())],
         "picture": next((failure.picture for failure in result.failures if failure.picture), None),
     }

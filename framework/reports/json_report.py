@@ -35,4 +35,5 @@ def _entry(result: Result) -> dict[str, Any]:
         "expected_errors": [] if failing else messages,
         "infos": infos(result),
         "measurements": {key: vars(measurement) for key, measurement in sorted(result.measurements.items())},
+        **({"weak": list(map(vars, result.weak))} if result.weak else {}),
     }

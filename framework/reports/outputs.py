@@ -1,5 +1,6 @@
 """Which reports go where."""
 
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -9,7 +10,7 @@ from typing import TextIO
 
 from ..enums import LogLevel
 from ..errors import UsageError
-from ..files import writing
+from ..files import withdraw, writing
 from ..measure.comparison import FEWEST_SAMPLES, compare_runs
 from ..records import Header, Result
 from ..stored.results import Results
@@ -17,12 +18,14 @@ from . import console
 from .acl_log import AclLog
 from .html_report import write_html
 from .json_report import write_json
-from .junit import write_junit
+from .junit import unfinished_junit, write_junit
 from .live import Listener, case_progress, ordered
 from .measurements import print_differences
-from .screen import Screen
+from .screen import Screen, reader_may_leave
 from .tally import PASSED, Tally
 from .tolerances import print_tolerances
+
+_UNFINISHED = "The run has not finished, or could not start. Its console output says why."
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,38 @@ class Outputs:
     color_output: bool | None = None
     rerun_cmd: bool = True
     tolerances: bool = False
+    strict: bool | None = None
+    max_skipped: int | None = None
 
     def files(self) -> dict[str, Path]:
         paths = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
         return {f"--{name.replace('_', '-')}": path for name, path in paths.items()}
+
+    def withdraw(self) -> None:
+        """No report outlives its run: until this one's are written, those files say that there is none."""
+        as_json = json.dumps({"error": _UNFINISHED, "tests": {}})
+        notices = {
+            self.log_file: {"json": as_json, "pretty": _UNFINISHED}.get(self.log_format),
+            self.json_file: as_json,
+            self.pretty_file: _UNFINISHED,
+            self.html_file: _UNFINISHED,
+            self.junit_file: unfinished_junit(_UNFINISHED),
+        }
+        for path, notice in notices.items():
+            if path and notice:
+                withdraw(path, f"{notice}\n")
 
     @contextmanager
     def live(self, header: Header, ids: Sequence[int]) -> Iterator[Listener]:
         """Print the header, and give the function to call with each result."""
         screen = self._screen(sys.stdout)
         if self._pretty_on_console and self.log_level is not None:
-            log = AclLog(screen, header, self.log_level, self.rerun_cmd)
-            log.print_header()
+            level = self.log_level
+            AclLog(screen, header, level, self.rerun_cmd).print_header()
 
             def print_case(result: Result) -> None:
-                log.print_case(result)
+                screen = self._screen(sys.stdout)  # anew, for a case in this process may have closed the last
+                AclLog(screen, header, level, self.rerun_cmd).print_case(result)
                 screen.flush()
 
             with ordered(ids, print_case) as listener:
@@ -66,7 +86,7 @@ class Outputs:
 
     def write(self, results: Results, seconds: float | None = None, *, after_live: bool = False) -> int:
         """Write every report, and return the exit code that the results call for."""
-        tally = Tally(results)
+        tally = Tally(results, self.strict, self.max_skipped)
         summary = tally.summary(tally.seconds if seconds is None else seconds)
         main_file = self.log_file if self.log_format != "none" else None
         for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
@@ -81,12 +101,14 @@ class Outputs:
                 write_junit(file, results, tally)
         if self.html_file:
             with writing(self.html_file) as file:
-                write_html(file, results, summary, tally.exit_code == PASSED, tally.groups)
+                write_html(file, results, [*summary, *tally.weak.lines()], tally.exit_code == PASSED, tally.groups)
 
         if self._pretty_on_console:
             self._print_pretty(self._screen(sys.stdout), results, tally, after_live)
         if self._json_on_console:
-            write_json(sys.stdout, results.header, results)
+            with reader_may_leave(sys.stdout):
+                write_json(sys.stdout, results.header, results)
+                sys.stdout.flush()
         self._print_summary(self._summary_screen(), summary, tally)
         return tally.exit_code
 
@@ -136,5 +158,8 @@ class Outputs:
 
     def _print_summary(self, screen: Screen, summary: list[str], tally: Tally) -> None:
         if self.log_level is not LogLevel.NONE:
+            for line in tally.weak.lines():
+                screen.line(line, "yellow")
             for line in summary:
                 screen.line(line, "bold green" if tally.exit_code == PASSED else "bold red")
+        screen.flush()

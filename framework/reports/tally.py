@@ -7,6 +7,7 @@ from ..enums import FAILING, NOT_RUN, Outcome
 from ..explain.groups import Group, group_failures
 from ..records import Result
 from ..stored.results import Results
+from .gates import WeakChecks, unmet_gates
 
 PASSED, FAILED, BAD_INPUT, NOTHING_RAN, INTERRUPTED = 0, 1, 2, 5, 130
 _SHOWN_FLAKY = 10
@@ -21,16 +22,23 @@ _BESIDES = {
 
 
 class Tally:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, strict: bool | None = None, max_skipped: int | None = None) -> None:
+        """A gate that is None is as the run had it."""
         self._results = results
         self.by_test: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
         self.flaky: list[Result] = []  # the first few
         self.skips: Counter[str] = Counter()
         self.failing_tests: set[str] = set()
         self.seconds = 0.0
+        unsettled = set(results.header.unsettled)
+        self.weak = WeakChecks()
         for result in results:
             self.by_test[result.test][result.status] += 1
             self.seconds += result.seconds
+            if unsettled and result.status not in NOT_RUN:
+                unsettled.discard(result.name)
+            if result.weak:
+                self.weak.add(result.name, result.weak)
             if result.status is Outcome.SKIPPED:
                 self.skips[result.reason] += 1
             elif result.status in FAILING:
@@ -41,6 +49,15 @@ class Tally:
         self.gaps, self._remarks = results.gaps, results.remarks()
         if any(header.settings["configure_only"] for header in results.headers):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
+        if unsettled:
+            self._remarks.append(
+                f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
+            )
+        if strict is None:
+            strict = any(header.strict for header in results.headers)
+        if max_skipped is None:
+            max_skipped = results.header.max_skipped
+        self.unmet_gates = unmet_gates(self.weak, strict, self.counts[Outcome.SKIPPED], max_skipped)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -48,7 +65,7 @@ class Tally:
 
     @property
     def exit_code(self) -> int:
-        if self.failing_tests or self.gaps:
+        if self.failing_tests or self.gaps or self.unmet_gates:
             return FAILED
         return PASSED if self.counts.keys() - NOT_RUN else NOTHING_RAN
 
@@ -63,7 +80,7 @@ class Tally:
         ]
         if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
             lines.append(f"Of these: {', '.join(besides)}.")
-        lines += [*self._remarks, *self.gaps]
+        lines += [*self._remarks, *self.gaps, *self.unmet_gates]
         if self.exit_code == NOTHING_RAN:
             cause = (
                 "every case was skipped or disabled" if count else "no case is selected (see --mode and the filters)"

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import os
 import pickle
 import uuid
 from collections.abc import Sequence
@@ -11,9 +12,11 @@ from typing import Any
 
 from ..declare.catalog import Catalog
 from ..errors import UsageError
+from ..places import shortened
+from ..provenance import ABSENT, CHANGED, digest_of_file
 from ..records import Result
 from ..settings import Settings
-from .cluster_node import Run, end_run, run_batch
+from .cluster_node import Answer, Run, end_run, run_batch
 from .executor import Executor, ResultStream
 from .worker_process import Ticket
 
@@ -24,6 +27,7 @@ _BATCH = 64
 
 class Cluster(Executor):
     def __init__(self, settings: Settings, address: str) -> None:
+        super().__init__()
         try:
             import distributed
         except ImportError:
@@ -46,7 +50,7 @@ class Cluster(Executor):
         self._catalog = catalog
         task = self._submit([])
         self._wait_for_any({task})
-        self._devices: dict[str, str] = self._answer(task)[0]
+        self._devices: dict[str, str] = self._answer(task).devices
         return self._devices
 
     def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
@@ -59,10 +63,10 @@ class Cluster(Executor):
                 return
             for task in self._wait_for_any(tasks):
                 tasks.remove(task)
-                devices, lines = self._answer(task)
-                if devices != self._devices:
+                answer = self._answer(task)
+                if (devices := answer.devices) != self._devices:
                     raise UsageError(f"--scheduler: workers need equal devices; got {self._devices} and {devices}.")
-                yield from map(Result.from_line, lines)
+                yield from map(Result.from_line, answer.records)
 
     def close(self) -> None:
         if self._run and self._client.status == "running":
@@ -89,14 +93,27 @@ class Cluster(Executor):
             except Exception as error:
                 raise _lost(error) from None
 
-    def _answer(self, task: Any) -> tuple[dict[str, str], list[bytes]]:
+    def _answer(self, task: Any) -> Answer:
         try:
-            answer: tuple[dict[str, str], list[bytes]] | str = task.result(timeout=_SECONDS_WITHOUT_WORKERS)
+            answer: Answer | str = task.result(timeout=_SECONDS_WITHOUT_WORKERS)
         except Exception as error:
             raise _lost(error) from None
         if isinstance(answer, str):
             raise UsageError(f"--scheduler: on a Dask worker: {answer}")
+        self._check_sources(answer.sources)
         return answer
+
+    def _check_sources(self, theirs: dict[str, str]) -> None:
+        """A file that the runner lacks need only be the same on all workers."""
+        news = {path: digest for path, digest in theirs.items() if self.sources.digests.get(path) != digest}
+        self.sources.add(news)
+        for path, digest in news.items():
+            file = os.path.normpath(self._catalog.folder / path)
+            if self.sources.digests[path] == CHANGED or digest_of_file(file) not in (digest, ABSENT):
+                raise UsageError(
+                    f"--scheduler: a worker has another {shortened(file)} than the runner, or than another worker. "
+                    "Give them all the same files."
+                )
 
 
 def _lost(error: Exception) -> UsageError:

@@ -23,20 +23,27 @@ class Run:
     fingerprint: str
 
 
+@dataclass(frozen=True)
+class Answer:
+    devices: dict[str, str]
+    records: list[bytes]
+    sources: dict[str, str]
+
+
 _lock = threading.Lock()
 _idle: dict[Pool, tuple[str, threading.Timer]] = {}
 _ended: set[str] = set()
 
 
-def run_batch(run: Run, pickled_tickets: bytes) -> tuple[dict[str, str], list[bytes]] | str:
-    """The devices and the records, or an error: as text, because Dask would log an exception's traceback."""
+def run_batch(run: Run, pickled_tickets: bytes) -> Answer | str:
+    """Or an error: as text, because Dask would log an exception's traceback."""
     tickets = pickle.loads(pickled_tickets)  # opaque to Dask, which would search a dict for task keys
     try:
         with _borrowed_pool(run) as pool:
             devices = pool.attach(run.fingerprint, tickets.__getitem__)
             with contextlib.closing(pool.run(list(tickets), run.settings)) as results:
                 wanted = itertools.takewhile(lambda _: run.token not in _ended, results)
-                return devices, [result.to_line() for result in wanted]
+                return Answer(devices, [result.to_line() for result in wanted], dict(pool.sources.digests))
     except UsageError as error:
         return str(error)
 

@@ -1,29 +1,41 @@
 """Run one case and make its record."""
 
 import copy
+import functools
+import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import ContextDecorator, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .. import attempt
+from .. import attempt, relay
 from ..attempt import Attempt, CaseEnded, Skipped
 from ..checks.call_site import CallSite
+from ..checks.expectations import check_blocks_were_entered
 from ..declare.catalog import Case
 from ..declare.fixture import Fixture
 from ..declare.overrides import overridden
-from ..enums import BROKEN, Outcome
+from ..enums import BROKEN, FailureKind, Outcome, Weakness
 from ..errors import UsageError
+from ..excuses import can_be_excused, remark_if_broad
 from ..explain.dump import dump
+from ..places import located
 from ..records import ONLY_CONFIGURED, Failure, Result
 from ..settings import Settings
-from ..tracebacks import format_error, located, user_frames
+from ..tracebacks import format_error, user_frames
+from .background import Background
+from .isolation import run_isolated
 
 _CHECKED_NOTHING = (
     "The case checked nothing. Call validate, expect or require in its body, or assert. "
-    "A fixture's own checks do not count, nor does an empty tensor, region or mask."
+    "A check counts when it runs. A fixture's own checks do not count, nor does an empty tensor, region or mask, "
+    "nor an array against itself."
 )
+_NOT_SANITIZED = "--sanitize did nothing for this test: it launches no kernel on a device that reports faults."
+_NEVER_RUN = (Generator, Coroutine, AsyncGenerator, ContextDecorator, map, filter)
 
 
 def execute(case: Case, settings: Settings) -> Result:
@@ -32,10 +44,12 @@ def execute(case: Case, settings: Settings) -> Result:
     if test.disabled:
         result.reason = test.disabled
         return result
+    if test.skipped:
+        return skipped_result(case, test.skipped)
     started = time.perf_counter()
     for iteration in range(-1 if settings.is_measuring else 0, settings.iterations):  # -1 is the warm-up
         execution = _Execution(case, settings, result)
-        execution.run()
+        run_isolated(test, execution.run)
         if result.status is not Outcome.SUCCESS:
             result.measurements.clear()  # the time of a wrong answer means nothing
             break
@@ -57,11 +71,16 @@ def blank_result(case: Case) -> Result:
     )
 
 
+def skipped_result(case: Case, reason: str) -> Result:
+    return replace(blank_result(case), status=Outcome.SKIPPED, reason=reason)
+
+
 def _expect_failure(result: Result, reason: str) -> None:
     if result.status is Outcome.SUCCESS:
         result.status, result.reason = Outcome.UNEXPECTED_PASS, reason
-    elif result.status is Outcome.FAILED and result.failures[0].kind != "checked_nothing":
+    elif result.status is Outcome.FAILED and can_be_excused(result):
         result.status, result.reason = Outcome.EXPECTED_FAILURE, reason
+        result.weak += remark_if_broad(result, "expected_failure")
 
 
 class _Execution:
@@ -74,24 +93,31 @@ class _Execution:
         self._attempt = Attempt(case.name, settings)
         self.meter = self._attempt.meter
         self._fixture: Fixture | None = copy.copy(case.test.fixture)
+        self._background = Background(self._note_ending)
 
     def run(self) -> None:
         result, state = self._result, self._attempt
         result.status = Outcome.SUCCESS
         outer, attempt.current = attempt.current, state
         try:
-            try:
-                self._guarded(self._steps)
-            finally:
-                self.meter.is_on = False
-                if self._fixture:
-                    self._guarded(self._fixture.teardown)
+            with self._background:
+                try:
+                    self._guarded(self._steps)
+                finally:
+                    self.meter.is_on = False
+                    if self._fixture:
+                        self._guarded(functools.partial(_call, "teardown", self._fixture.teardown))
+                self._background.finish()
+            if state.settings.sanitize and result.status is Outcome.SUCCESS and not state.was_sanitized:
+                attempt.remark(Weakness.NOT_SANITIZED, _NOT_SANITIZED)
         finally:
             attempt.current = outer
-        result.failures, result.builds = state.failures, sorted(state.builds)
+        result.failures, result.weak, result.builds = state.failures, state.weak, sorted(state.builds)
         result.tolerances = list(state.tolerances.values())
         if state.failures_left_out:
-            result.failures.append(Failure("more", f"{state.failures_left_out:,} more failures are not shown."))
+            result.failures.append(
+                Failure(FailureKind.MORE, f"{state.failures_left_out:,} more failures are not shown.")
+            )
         if result.failures and result.status is not Outcome.CRASHED:
             result.status, result.reason = Outcome.FAILED, ""
 
@@ -110,17 +136,25 @@ class _Execution:
         wants_rng = "rng" in test.body_parameters or "rng" in test.setup_parameters
         values = (*self._case.values, np.random.default_rng(state.seed) if wants_rng else None, fixture)
         if fixture:
-            fixture.setup(**_arguments(test.setup_parameters, values))
-            fixture.configure()
+            _call("setup", fixture.setup, **_arguments(test.setup_parameters, values))
+            _call("configure", fixture.configure)
             if state.settings.configure_only:
                 self._result.reason = ONLY_CONFIGURED
                 return
             fixture.target = self._run_timed(fixture)
             fixture.reference = fixture.compute_reference()
+            self._background.hear_children()
         state.checks, self.meter.is_on = 0, True
-        test.body(**_arguments(test.body_parameters, values))
-        if not (state.checks or test.body_asserts or state.failures):
-            attempt.record(Failure("checked_nothing", _CHECKED_NOTHING, located(test.file, test.line)))
+        _call("The body", test.body, **_arguments(test.body_parameters, values))
+        if relay.is_child():
+            return
+        check_blocks_were_entered()
+        if not state.checks:
+            self._background.wait()
+            self._background.hear_children()
+        is_skipped = self._result.status is Outcome.SKIPPED  # by one of its threads
+        if not (state.checks or test.has_uncounted_asserts or state.failures or is_skipped):
+            attempt.record(Failure(FailureKind.CHECKED_NOTHING, _CHECKED_NOTHING, located(test.file, test.line)))
 
     def _run_timed(self, fixture: Fixture) -> Any:
         """Kernel calls time their own launches, so only what lies between them is added here."""
@@ -136,20 +170,46 @@ class _Execution:
             step()
         except KeyboardInterrupt:
             raise
-        except Skipped as skipped:
-            if self._result.status is Outcome.SUCCESS:
-                self._result.status, self._result.reason = Outcome.SKIPPED, str(skipped)
-        except CaseEnded:
-            if self._attempt.settings.throw_errors:
-                raise AssertionError(str(self._attempt.failures[-1]))  # noqa: B904 - the context shows the way there
         except BaseException as error:  # also SystemExit: sys.exit(0) is no pass
-            if self._attempt.settings.throw_errors:
+            if relay.is_child():
+                _end_forked_child(error)
+            if self._attempt.settings.throw_errors and not isinstance(error, Skipped):
+                if isinstance(error, CaseEnded):
+                    raise AssertionError(str(self._attempt.failures[-1]))  # noqa: B904 - the context shows the way there
                 raise
+            self._note_ending(error)
+        if relay.is_child():
+            os._exit(0)
+
+    def _note_ending(self, error: BaseException) -> None:
+        """Of a step, or of one of the case's threads or tasks."""
+        if isinstance(error, Skipped):
+            if self._result.status is Outcome.SUCCESS:
+                self._result.status, self._result.reason = Outcome.SKIPPED, str(error)
+        elif not isinstance(error, CaseEnded):
             if not isinstance(error, AssertionError):
                 self._result.status = Outcome.CRASHED
-            self._attempt.failures_left_out += len(self._attempt.failures[attempt.MAX_FAILURES - 1 :])
-            del self._attempt.failures[attempt.MAX_FAILURES - 1 :]  # what ended the case is always shown
-            attempt.record(_failure_from(error))
+            attempt.record(_failure_from(error), is_last=True)
+
+
+def _end_forked_child(error: BaseException) -> None:
+    """A child that the case has forked must not go on to run cases."""
+    if isinstance(error, SystemExit):
+        os._exit(error.code if isinstance(error.code, int) else int(error.code is not None))
+    with suppress(AssertionError):
+        attempt.record(_failure_from(error))
+    os._exit(1)
+
+
+def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> None:
+    """A decorator can hide that a function is async or a generator, so look at what it has returned."""
+    if isinstance(returned := function(**arguments), _NEVER_RUN):
+        if isinstance(returned, Coroutine):
+            returned.close()  # or Python would warn of it in some later case
+        raise UsageError(
+            f"{step} returned a {type(returned).__name__}, whose code never ran. "
+            "Make it a plain function, without async or yield."
+        )
 
 
 def _arguments(parameters: dict[str, int], values: tuple[Any, ...]) -> dict[str, Any]:
@@ -162,9 +222,12 @@ def _failure_from(error: BaseException) -> Failure:
     if isinstance(error, UsageError):
         return Failure(error.kind, str(error), where)
     if not isinstance(error, AssertionError):
-        return Failure("exception", f"Raised {type(error).__name__}.\n{format_error(error)}", where)
-    assert error.__traceback__
+        return Failure(FailureKind.EXCEPTION, f"Raised {type(error).__name__}.\n{format_error(error)}", where)
+    if not error.__traceback__:  # it was raised in another process
+        return Failure(FailureKind.ASSERTION, f"An assertion failed.\n{format_error(error)}", where)
     site = CallSite.of_traceback(error.__traceback__)
     if site.statement().startswith("assert ") or not error.args:
-        return Failure("assertion", "\n".join([site.condition("Assertion '{}' failed."), *map(str, error.args)]), where)
-    return Failure("assertion", f"An assertion failed.\n{format_error(error)}", where)
+        return Failure(
+            FailureKind.ASSERTION, "\n".join([site.condition("Assertion '{}' failed."), *map(str, error.args)]), where
+        )
+    return Failure(FailureKind.ASSERTION, f"An assertion failed.\n{format_error(error)}", where)

@@ -2,19 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Self
 
 from ..backend import connect_backends, device_names
 from ..declare.catalog import Catalog
+from ..declare.collect import collect
 from ..enums import BROKEN, Outcome
+from ..excuses import can_be_excused, remark_if_broad
+from ..provenance import Ledger, follow
 from ..records import Result
 from ..settings import Settings
 from .execute import execute
+from .isolation import refuse_quiet_exit
+from .worker_process import WorkerProcess
 
 ResultStream = Generator[Result, None, None]
 
 
 class Executor(ABC):
+    def __init__(self) -> None:
+        self.sources = Ledger()  # of the cases that have run
+
+    def collect(self, settings: Settings) -> Catalog:
+        """Import the suites here. A worker tries first, since an import may crash or hang."""
+        if settings.paths:
+            self._try_suites(settings)
+        catalog = collect(settings.paths, settings.pythonpath)
+        follow(catalog.folder, self.sources.add)
+        return catalog
+
+    def _try_suites(self, settings: Settings) -> None:
+        with closing(WorkerProcess(settings, self.sources, only_imports=True)) as worker:
+            worker.wait_for_imports()
+
     def expect(self, count: int) -> None:
         """So many cases will come."""
 
@@ -52,8 +73,9 @@ class Retries:
             return None
         first = tries[0]
         first.retries = len(tries) - 1
-        if first.retries and result.status is Outcome.SUCCESS:
+        if first.retries and result.status is Outcome.SUCCESS and can_be_excused(first):
             first.status, first.reason = Outcome.FLAKY, f"It passed on try {len(tries)}, after {first.status}."
+            first.weak += remark_if_broad(first, "--retries")
         return first
 
 
@@ -61,10 +83,12 @@ class InProcess(Executor):
     """For a debugger. Nothing is captured, and nothing ends a hang or survives a crash."""
 
     def __init__(self, settings: Settings) -> None:
+        super().__init__()
         self._settings = settings
 
     def connect(self, catalog: Catalog) -> dict[str, str]:
         self._catalog = catalog
+        refuse_quiet_exit()
         return device_names(connect_backends(self._settings))
 
     def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:

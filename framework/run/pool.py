@@ -6,6 +6,7 @@ import select
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 from ..declare.catalog import Catalog
 from ..errors import UsageError
@@ -30,11 +31,13 @@ class Pool(Executor):
     """With `jobs` None, it grows to the number of cores as far as the run is long enough to pay for it."""
 
     def __init__(self, settings: Settings, jobs: int | None, folder: str | None = None) -> None:
+        super().__init__()
         self._settings, self._jobs, self._folder = settings, jobs, folder
         self._most = jobs or max(1, min(usable_cores() // settings.threads, MOST_WORKERS))
         self._greeting: dict[str, Any] = {}
         self._workers: dict[int, WorkerProcess] = {}
-        self._start(0)  # it loads while the runner collects
+        self._greeted: WeakSet[WorkerProcess] = WeakSet()
+        self._start(0)
 
     def expect(self, count: int) -> None:
         for slot in range(self._wanted(count, seconds=0)):
@@ -90,6 +93,9 @@ class Pool(Executor):
         while self._workers:
             self._workers.popitem()[1].close()
 
+    def _try_suites(self, settings: Settings) -> None:
+        self._workers[0].wait_for_imports()  # it then opens its devices while the runner imports
+
     def _wanted(self, count: int, seconds: float) -> int:
         if self._jobs:
             return min(self._jobs, count)
@@ -100,7 +106,7 @@ class Pool(Executor):
     def _start(self, slot: int) -> WorkerProcess:
         if slot not in self._workers:
             try:
-                self._workers[slot] = WorkerProcess(self._settings, self._folder)
+                self._workers[slot] = WorkerProcess(self._settings, self.sources, self._folder)
             except OSError as error:
                 raise UsageError(f"A worker could not start: {error}. Try fewer --jobs.") from None
         return self._workers[slot]
@@ -112,9 +118,9 @@ class Pool(Executor):
         pipes.poll(_POLL_MILLISECONDS)
 
     def _poll(self, worker: WorkerProcess) -> list[Result]:
-        had_greeted = worker.greeting is not None
         results = worker.poll(self._tickets)
-        if worker.greeting and not had_greeted:
+        if worker.greeting and worker not in self._greeted:
+            self._greeted.add(worker)
             self._check(worker.greeting)
         return results
 

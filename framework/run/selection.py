@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ..declare.catalog import Catalog
-from ..declare.dataset import Dataset
-from ..declare.pairwise import pairwise_rows
+from ..declare.pairwise import MAX_ROWS, pairwise_among, pairwise_rows
+from ..declare.suite import Test
 from ..enums import DatasetMode
 from ..errors import UsageError
 
@@ -69,9 +69,27 @@ class Selection:
         candidates: list[Sequence[int]] = []
         for test, ids in catalog.tests():
             if mode.selects(test.mode):
-                rows = _pairwise_ids(test.dataset, ids) if self.pairwise else ids
-                candidates += [rows[bisect_left(rows, span.start) : bisect_left(rows, span.stop)] for span in wanted]
+                candidates += _within(self._pairwise_ids(catalog, test, ids) if self.pairwise else ids, wanted)
         return candidates
+
+    def _pairwise_ids(self, catalog: Catalog, test: Test, ids: range) -> Sequence[int]:
+        """They hold every pair that the rows left by the filters hold."""
+        if len(rows := pairwise_rows(test.dataset)) == len(ids):
+            return ids
+        wanted, of_whole_table = parse_ids(self.filter_id), [ids[row] for row in rows]
+        left = list(self._matching(catalog, _within(of_whole_table, wanted)))
+        if len(left) == len(of_whole_table):
+            return left
+        candidates = _within(ids, wanted)
+        if (count := sum(map(len, candidates))) > MAX_ROWS:
+            if not left:
+                return []  # the filters are about other tests
+            raise UsageError(
+                f"--pairwise with a filter reads at most {MAX_ROWS:,} rows of a table, and {test.name} has {count:,}. "
+                "Narrow the table in the suite instead."
+            )
+        selected = [case_id - ids.start for case_id in self._matching(catalog, candidates)]
+        return [ids[row] for row in pairwise_among(test.dataset, selected)]
 
     def _matching(self, catalog: Catalog, candidates: list[Sequence[int]]) -> Iterator[int]:
         include, exclude = re.compile(self.filter or ""), [re.compile(pattern) for pattern in self.exclude]
@@ -85,9 +103,8 @@ class Selection:
                     yield case_id
 
 
-def _pairwise_ids(dataset: Dataset, ids: range) -> Sequence[int]:
-    rows = pairwise_rows(dataset)
-    return ids if len(rows) == len(ids) else [ids[row] for row in rows]
+def _within(ids: Sequence[int], spans: Sequence[range]) -> list[Sequence[int]]:
+    return [ids[bisect_left(ids, span.start) : bisect_left(ids, span.stop)] for span in spans]
 
 
 def parse_ids(text: str | None) -> list[range]:

@@ -16,12 +16,14 @@ from pathlib import Path
 import numpy as np
 
 from ..declare.catalog import Catalog
-from ..declare.collect import collect
-from ..declare.overrides import overridden
-from ..enums import FAILING, Outcome
+from ..declare.collect import left_out_notice
+from ..declare.overrides import check_overrides
+from ..enums import FAILING
 from ..errors import UsageError
 from ..files import check_writable
 from ..measure.passes import run_in_passes
+from ..places import shortened
+from ..provenance import digest_of_file
 from ..records import Header, Result
 from ..reports.outputs import Outputs
 from ..settings import DEFAULT_RESULTS, Settings
@@ -29,7 +31,7 @@ from ..stored.baseline import Baseline
 from ..stored.results import NoHeader, Results
 from ..stored.writer import InUse, ResultsWriter
 from .cluster import Cluster
-from .execute import blank_result
+from .execute import skipped_result
 from .executor import Executor, InProcess, ResultStream
 from .ordering import InOrder
 from .pool import Pool
@@ -43,6 +45,9 @@ class Session:
     resume: bool = False
     jobs: int | None = None
     scheduler: str | None = None
+    # From --last-failed:
+    unsettled: Sequence[str] = ()
+    notices: Sequence[str] = ()
 
     def run(self, settings: Settings, selection: Selection, outputs: Outputs) -> int:
         """Returns the exit code."""
@@ -51,26 +56,30 @@ class Session:
         check_writable({"--results": self.results or DEFAULT_RESULTS, **outputs.files()}, inputs)
         if settings.dump_dir:
             check_writable({"--dump-dir": settings.dump_dir / "0.npz"}, {})
-        baseline = Baseline(self.baseline) if self.baseline else None
-        with self._executor(settings) as executor:
-            catalog = collect(settings.paths)
-            ids = selection.share(selection.ids(catalog))
-            for case_id in ids if settings.overrides else ():
-                overridden(catalog.case(case_id), settings.overrides)  # a bad --set is an error, not a crash
-            executor.expect(len(ids))
-            header = _header(settings, selection, catalog, len(ids), executor.connect(catalog))
-            header.rerun += [f"--baseline={self.baseline}"] if self.baseline else []
-            with self._writer() as writer:
-                ids = self._begin(writer, header, ids)
+        with self._writer() as writer:
+            outputs.withdraw()
+            if self.resume:
+                writer.bring_back()
+            else:
+                writer.set_aside()
+            baseline = Baseline(self.baseline) if self.baseline else None
+            with self._executor(settings) as executor:
+                catalog = executor.collect(settings)
+                ids = selection.share(selection.ids(catalog))
+                check_overrides(catalog, ids, settings.overrides)
+                executor.expect(len(ids))
+                header = _header(settings, selection, catalog, len(ids), executor.connect(catalog))
+                self._complete(header, catalog, outputs, executor.sources.take_news())
+                ids = self._begin(writer, header, catalog, ids)
                 cut_short: KeyboardInterrupt | UsageError | None = None
                 try:
                     with outputs.live(header, ids) as show:
                         for result in _results(executor, catalog, ids, settings, baseline):
-                            result.header = header
+                            result.header, result.sources = header, executor.sources.take_news()
                             writer.add(result)
                             show(result)
                 except (KeyboardInterrupt, UsageError) as error:
-                    cut_short = error  # the reports are still written, or an earlier run's would stand for this one
+                    cut_short = error  # the reports still cover what has run
                 executor.dismiss()
                 writer.finish()
                 with Results([writer.path], baseline) as results:
@@ -78,6 +87,12 @@ class Session:
         if cut_short:
             raise cut_short
         return exit_code
+
+    def _complete(self, header: Header, catalog: Catalog, outputs: Outputs, sources: dict[str, str]) -> None:
+        header.rerun += [f"--baseline={self.baseline}"] if self.baseline else []
+        header.sources, header.unsettled = sources, list(self.unsettled)
+        header.notices = [*self.notices, *itertools.starmap(left_out_notice, catalog.left_out.items())]
+        header.strict, header.max_skipped = bool(outputs.strict), outputs.max_skipped
 
     def _executor(self, settings: Settings) -> Executor:
         if self.scheduler and (self.jobs == 0 or settings.throw_errors or settings.is_measuring):
@@ -98,11 +113,12 @@ class Session:
         print(f"Another run is writing {DEFAULT_RESULTS}, so this one writes {other}.", file=sys.stderr)
         return ResultsWriter(other)
 
-    def _begin(self, writer: ResultsWriter, header: Header, ids: Sequence[int]) -> Sequence[int]:
+    def _begin(self, writer: ResultsWriter, header: Header, catalog: Catalog, ids: Sequence[int]) -> Sequence[int]:
         """The ids that are still to run."""
         if self.resume:
             try:
                 with Results([writer.path]) as earlier:
+                    _check_same_sources(earlier, catalog, writer.path)
                     _check_same_run(earlier.header, header, writer.path)
                     writer.resume()
                     return array("q", np.setdiff1d(ids, earlier.ids).astype(np.int64).tobytes())
@@ -137,10 +153,8 @@ def _judged(
     if baseline and baseline.has_skips:
         selected, ids = ids, array("q")
         for case in map(catalog.case, selected):
-            if (entry := baseline.entry_for(case.name)) and entry.kind == "skip":
-                result = blank_result(case)
-                result.status, result.reason = Outcome.SKIPPED, entry.reason
-                yield result
+            if reason := baseline.reason_to_skip(case.name):
+                yield skipped_result(case, reason)
             else:
                 ids.append(case.id)
     with closing(
@@ -160,6 +174,17 @@ def _header(settings: Settings, selection: Selection, catalog: Catalog, count: i
         version=version("kerncheck"),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+
+
+def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:
+    if earlier.header.format_version == 1:
+        print(f"{path} is from an older release, and cannot tell whether a kernel was edited since.", file=sys.stderr)
+    for source, digest in earlier.sources.digests.items():
+        if digest_of_file(file := os.path.normpath(catalog.folder / source)) != digest:
+            raise UsageError(
+                f"--resume: {shortened(file)} has changed since the results in {path} were made. "
+                "Leave out --resume to start anew."
+            )
 
 
 def _check_same_run(earlier: Header, now: Header, path: Path) -> None:

@@ -1,7 +1,6 @@
 """The program of a worker process.
 
-It reads pickled orders: first the settings, then batches of ids. It answers in lines: first a greeting, then a record
-as soon as each case ends, behind one byte that says what comes next.
+It reads pickled orders: first the settings, then batches of ids. It answers in lines, each a `Reply` and then JSON.
 """
 
 import faulthandler
@@ -12,66 +11,99 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from enum import Enum
 from typing import IO
 
+from .. import provenance, relay
 from ..backend import Backend, connect_backends, device_names
 from ..declare.catalog import Catalog
 from ..declare.collect import collect
-from ..enums import BROKEN, FAILING
+from ..enums import BROKEN, FAILING, Weakness
 from ..errors import UsageError
 from ..settings import Settings
 from . import capture
 from .execute import execute
 
-MORE, IDLE, RETIRING = b"+", b".", b"!"
 DUMP_STACK = signal.SIGURG  # no driver takes this one; LLVM takes SIGUSR1
 
 _BATCH_SECONDS = 0.2  # the rest of a slow batch goes back, for other workers to share
 
 
+class Reply(bytes, Enum):
+    IMPORTING = b"<"  # a suite file
+    IMPORTED = b">"  # all of them, or as many as could be
+    GREETING = b"="  # what it has found, or an error
+    SOURCES = b"#"  # files that it has read
+    # The record of a case, and what comes next:
+    MORE = b"+"
+    IDLE = b"."
+    RETIRING = b"!"
+
+
 def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
-    settings = pickle.load(orders)
+    def say(kind: Reply, content: object = None) -> None:
+        if not relay.is_child():
+            _reply(replies, kind, f"{json.dumps(content)}\n".encode())
+
+    settings, only_imports = pickle.load(orders)
+    relay.open_inbox()
+    _dump_stacks_to(stacks)
     try:
-        catalog = collect(settings.paths)
+        try:
+            catalog = collect(settings.paths, settings.pythonpath, lambda file: say(Reply.IMPORTING, str(file)))
+        finally:
+            say(Reply.IMPORTED)
+        if only_imports:
+            return
+        provenance.follow(catalog.folder, lambda digests: say(Reply.SOURCES, digests))
         backends = connect_backends(settings)
     except UsageError as error:
-        _reply(replies, f"{json.dumps({'error': str(error)})}\n".encode())
+        say(Reply.GREETING, {"error": str(error)})
         return
-    faulthandler.enable(stacks)  # only now, because drivers install handlers of their own
-    faulthandler.register(DUMP_STACK, stacks)
+    _dump_stacks_to(stacks)  # again, because drivers install handlers of their own
     capture.take(1)
-    greeting = {
-        "suites": catalog.fingerprint(),
-        "devices": device_names(backends),
-        "on_gpu": any(backend.device and backend.device.is_gpu for backend in backends),
-    }
-    _reply(replies, f"{json.dumps(greeting)}\n".encode())
+    on_gpu = any(backend.device and backend.device.is_gpu for backend in backends)
+    say(Reply.GREETING, {"suites": catalog.fingerprint(), "devices": device_names(backends), "on_gpu": on_gpu})
+    output = os.dup(1)
     while orders.peek(1):  # type: ignore[attr-defined]
         settings, ids = pickle.load(orders)
-        _run_batch(catalog, backends, settings, ids, replies)
+        _run_batch(catalog, backends, settings, ids, replies, output)
+
+
+def _dump_stacks_to(descriptor: int) -> None:
+    faulthandler.disable()
+    faulthandler.enable(descriptor)
+    faulthandler.register(DUMP_STACK, descriptor)
 
 
 def _run_batch(
-    catalog: Catalog, backends: Sequence[Backend], settings: Settings, ids: Sequence[int], replies: IO[bytes]
+    catalog: Catalog,
+    backends: Sequence[Backend],
+    settings: Settings,
+    ids: Sequence[int],
+    replies: IO[bytes],
+    output: int,
 ) -> None:
-    process, deadline = os.getpid(), time.monotonic() + _BATCH_SECONDS
+    deadline = time.monotonic() + _BATCH_SECONDS
     for case_id in ids:
         result = execute(catalog.case(case_id), settings)
-        if os.getpid() != process:
-            os._exit(0)  # a child that the case forked
-        output, failing = capture.take(1), result.status in FAILING
-        result.output = output if failing else ""
+        signal.alarm(0)  # one that the case has set would end the next
+        for standard in 1, 2:  # the case may have closed or redirected them
+            os.dup2(output, standard)
+        printed, failing = capture.take(output), result.status in FAILING
+        result.output = printed if failing else ""
         is_last = case_id == ids[-1] or time.monotonic() > deadline or (failing and settings.stop_on_error)
-        state = IDLE if is_last else MORE
-        if result.status in BROKEN and any(backend.is_lost() for backend in backends):
-            state = RETIRING
-        _reply(replies, state + result.to_line())
-        if state != MORE:
+        state = Reply.IDLE if is_last else Reply.MORE
+        has_left_work = any(remark.kind == Weakness.LEFT_RUNNING for remark in result.weak)
+        if has_left_work or (result.status in BROKEN and any(backend.is_lost() for backend in backends)):
+            state = Reply.RETIRING
+        _reply(replies, state, result.to_line())
+        if state is not Reply.MORE:
             return
 
 
-def _reply(replies: IO[bytes], line: bytes) -> None:
-    replies.write(line)
+def _reply(replies: IO[bytes], kind: Reply, line: bytes) -> None:
+    replies.write(kind + line)
     replies.flush()
 
 
@@ -79,4 +111,6 @@ if __name__ == "__main__":
     descriptors = list(map(int, sys.argv[1:]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
+    for stream in sys.stdout, sys.stderr:  # as the runner reads them, whatever the terminal takes
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     serve(os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb"), descriptors[2])

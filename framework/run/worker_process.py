@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -16,15 +17,18 @@ from typing import Any, NamedTuple
 
 from ..declare.catalog import Case
 from ..declare.overrides import overridden
-from ..enums import Outcome
+from ..enums import FailureKind, Outcome
 from ..errors import UsageError
+from ..places import is_ours, located, shortened
+from ..provenance import Ledger
 from ..records import Failure, Result
 from ..settings import Settings
-from ..tracebacks import is_ours, located
 from . import capture, worker
 from .execute import blank_result
+from .worker import Reply
 
 _SECONDS_TO_START = 120
+_SECONDS_TO_IMPORT = 15  # at the least, for a short --timeout is not meant for importing PyTorch
 _SECONDS_TO_EXIT = 2
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
@@ -44,7 +48,13 @@ class Ticket(NamedTuple):
 
 
 class WorkerProcess:
-    def __init__(self, settings: Settings, folder: str | None) -> None:
+    def __init__(
+        self, settings: Settings, sources: Ledger, folder: str | None = None, *, only_imports: bool = False
+    ) -> None:
+        self._sources = sources
+        self._only_imports = only_imports
+        self._importing: str | None = None
+        self._has_imported = False
         self.greeting: dict[str, Any] | None = None
         self.pending: deque[int] = deque()  # the first of them is running
         self.is_busy = True
@@ -73,7 +83,7 @@ class WorkerProcess:
         os.close(their_replies)
         os.set_blocking(self._replies, False)
         self._orders = os.fdopen(orders, "wb")
-        self._send(settings)
+        self._send((settings, only_imports))
 
     def fileno(self) -> int:
         return self._replies
@@ -83,6 +93,17 @@ class WorkerProcess:
         self._settings, self._since, self.is_busy = settings, time.monotonic(), True
         self._send((settings, list(self.pending)))
 
+    def wait_for_imports(self) -> None:
+        """Raises UsageError if one crashes or hangs. Any other error, the runner's own import will meet too."""
+        while True:
+            select.select([self], [], [], 0.05)
+            has_died = self._process.poll() is not None
+            self._receive()
+            if self._has_imported:
+                self.is_busy &= not self._only_imports
+                return
+            self._check_start(has_died)
+
     def poll(self, tickets: Callable[[int], Ticket]) -> list[Result]:
         """The results that have come, with one for a case that has killed the worker or is out of time."""
         has_died = self._process.poll() is not None  # asked first, so that its last words are read
@@ -90,9 +111,7 @@ class WorkerProcess:
         if self.has_ended or not (has_died or self.is_busy):
             return results
         if self.greeting is None:
-            if has_died or self._elapsed > max(_SECONDS_TO_START, self._settings.timeout):
-                cause = self._cause_of_death() if has_died else f"It was not ready after {self._elapsed:.0f} s."
-                raise UsageError(f"A worker could not start. {cause}\n{capture.take(self._output.fileno())}".rstrip())
+            self._check_start(has_died)
         elif has_died:
             if self.is_busy:
                 results.append(self._blame(tickets, Outcome.CRASHED, self._cause_of_death()))
@@ -136,6 +155,18 @@ class WorkerProcess:
     def _elapsed(self) -> float:
         return time.monotonic() - self._since
 
+    def _check_start(self, has_died: bool) -> None:
+        limit = max(_SECONDS_TO_IMPORT if self._importing else _SECONDS_TO_START, self._settings.timeout)
+        if has_died:
+            cause = self._cause_of_death()
+        elif self._elapsed > limit:
+            self._dump_stack()
+            cause = f"It was ended after {limit:g} s. If it needs longer, raise --timeout."
+        else:
+            return
+        what = f"{shortened(self._importing)} could not be loaded." if self._importing else "A worker could not start."
+        raise UsageError("\n".join([f"{what} {cause}", *self._stack(), capture.take(self._output.fileno())]).rstrip())
+
     def _send(self, order: object) -> None:
         with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
             pickle.dump(order, self._orders)
@@ -146,16 +177,24 @@ class WorkerProcess:
             while chunk := os.read(self._replies, 1 << 16):
                 self._unread += chunk
         *lines, self._unread = self._unread.split(b"\n")
-        if lines and self.greeting is None:
-            self.greeting, self.is_busy = json.loads(lines.pop(0)), False
-        if not lines:
-            return []
-        for _ in lines:
-            self.pending.popleft()
-        self._since, self.is_busy = time.monotonic(), lines[-1].startswith(worker.MORE)
-        if lines[-1].startswith(worker.RETIRING):
-            self.kill()
-        return [Result.from_line(line[1:]) for line in lines]
+        results = []
+        for line in lines:
+            kind, content = Reply(line[:1]), line[1:]
+            if kind is Reply.SOURCES:
+                self._sources.add(json.loads(content))
+                continue
+            self._since = time.monotonic()
+            if kind in (Reply.IMPORTING, Reply.IMPORTED):
+                self._importing, self._has_imported = json.loads(content), kind is Reply.IMPORTED
+            elif kind is Reply.GREETING:
+                self.greeting, self.is_busy = json.loads(content), False
+            else:
+                self.pending.popleft()
+                self.is_busy = kind is Reply.MORE
+                results.append(Result.from_line(content))
+                if kind is Reply.RETIRING:
+                    self.kill()
+        return results
 
     def _dump_stack(self) -> None:
         self._process.send_signal(worker.DUMP_STACK)
@@ -177,14 +216,19 @@ class WorkerProcess:
             return f"{cause} The sanitizer itself crashes on some valid kernels: see its limits in docs/kernels.md."
         return cause
 
-    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
-        blank, _, where = tickets(self.pending.popleft())
+    def _stack(self) -> list[str]:
         frames = [
             f"  {located(file, int(line))} in {function}"
             for file, line, function in _FRAME.findall(capture.take(self._stacks.fileno()))
             if not is_ours(file)
         ]
-        stack = ["Python stack, innermost first:", *frames] if frames else []
-        kind = "timeout" if status is Outcome.TIMEOUT else "death"
-        failures, output = [Failure(kind, "\n".join([text, *stack]), where)], capture.take(self._output.fileno())
+        return ["Python stack, innermost first:", *frames] if frames else []
+
+    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
+        blank, _, where = tickets(self.pending.popleft())
+        kind = FailureKind.TIMEOUT if status is Outcome.TIMEOUT else FailureKind.DEATH
+        failures, output = (
+            [Failure(kind, "\n".join([text, *self._stack()]), where)],
+            capture.take(self._output.fileno()),
+        )
         return replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)

@@ -12,14 +12,31 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..enums import FAILING, NOT_RUN
+from ..enums import FAILING, NOT_RUN, Outcome, Weakness
 from ..errors import UsageError
 from ..files import explained
+from ..provenance import CHANGED, Ledger
 from ..records import FORMAT_VERSION, Header, Result
 from ..run.selection import parse_shard
 from .baseline import Baseline
+from .shapes import check_for
 
 _SHOWN_SHARDS = 10
+_SELECTION: dict[str, Any] = {
+    "paths": list[str],
+    "mode": str,
+    "cases": list[str],
+    "shard": str | None,
+    "count": int,
+    "suites": str,
+}
+_SETTINGS: dict[str, Any] = {
+    "iterations": int,
+    "threads": int,
+    "sanitize": bool,
+    "instruments": str,
+    "configure_only": bool,
+}
 
 
 class NoHeader(UsageError):
@@ -35,6 +52,8 @@ class Results:
         self._files: list[IO[bytes]] = []  # one for each header
         self._suites_of_test: dict[str, str] = {}
         self._damaged = 0
+        self._sanitized_tests: set[str] = set()
+        self.sources = Ledger()
         self._index = array("q")  # for each record: its header, id, offset and weight
         with ExitStack() as stack:
             for path in paths:
@@ -63,6 +82,8 @@ class Results:
     def _parsed(self, header: Header, line: bytes) -> Result:
         result = Result.from_line(line)
         result.header = header
+        if result.weak and result.test in self._sanitized_tests:  # then it is no weakness that some cases were not
+            result.weak = [remark for remark in result.weak if remark.kind != Weakness.NOT_SANITIZED]
         return self._baseline.apply(result) if self._baseline else result
 
     def lines(self, positions: slice = slice(None)) -> Iterator[tuple[Header, bytes]]:
@@ -74,6 +95,9 @@ class Results:
 
     def remarks(self) -> list[str]:
         remarks = self._baseline.remarks() if self._baseline and not self.header.selection["cases"] else []
+        remarks += dict.fromkeys(notice for header in self.headers for notice in header.notices)
+        changed = [path for path, digest in self.sources.digests.items() if digest == CHANGED]
+        remarks += [f"{path} was not the same for all cases." for path in changed[:_SHOWN_SHARDS]]
         if self._damaged:
             remarks.append(f"{self._damaged} torn or damaged line(s) were passed over.")
         if repeats := len(self.ids) - len(self._order):
@@ -88,6 +112,9 @@ class Results:
                 if "format_version" in record:
                     self.headers.append(_header(path, record))
                     self._files.append(file)
+                    self.sources.add(self.headers[-1].sources)
+                elif offset and not check_for(Result)(record):
+                    self._damaged += 1
                 elif offset:
                     self._add(Result.from_record(record), offset)
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
@@ -95,7 +122,7 @@ class Results:
             if len(self.headers) == earlier_runs:
                 is_torn = b'{"format_version"'.startswith(line[:17]) and not line.endswith(b"\n")
                 raise (NoHeader if is_torn else UsageError)(
-                    f"{path} is not a results file: it has no header. Name the file that --results wrote."
+                    f"{path} is not a results file: it has no header that is whole. Name the file that --results wrote."
                 )
             offset += len(line)
         if not offset:
@@ -105,6 +132,10 @@ class Results:
         suites = self.headers[-1].selection["suites"]
         if self._suites_of_test.setdefault(result.test, suites) != suites:
             raise UsageError(f"The files hold {result.test} from different suite files. Report on them one at a time.")
+        if result.sources:
+            self.sources.add(result.sources)
+        if self.headers[-1].settings["sanitize"] and was_sanitized(result):
+            self._sanitized_tests.add(result.test)
         if self._baseline:  # first, or a known failure could stand in for news about the same case
             self._baseline.apply(result)
         weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
@@ -133,7 +164,20 @@ class Results:
                 yield f"Incomplete: the results of shard {', '.join(absent[:_SHOWN_SHARDS])}{more} are missing."
 
 
+def was_sanitized(result: Result) -> bool:
+    """Of a result from a run with `--sanitize`."""
+    has_ended = result.status not in NOT_RUN and result.status not in (Outcome.CRASHED, Outcome.TIMEOUT)
+    return has_ended and all(remark.kind != Weakness.NOT_SANITIZED for remark in result.weak)
+
+
 def _header(path: Path, record: dict[str, Any]) -> Header:
-    if (version := record.pop("format_version")) != FORMAT_VERSION:
-        raise UsageError(f"{path} has format {version}, and this kerncheck reads {FORMAT_VERSION}. Upgrade kerncheck.")
+    if (version := record["format_version"]) not in range(1, FORMAT_VERSION + 1):
+        raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
+    is_whole = check_for(Header)(record) and all(
+        check_for(kind)(record[part][key])
+        for part, kinds in [("selection", _SELECTION), ("settings", _SETTINGS)]
+        for key, kind in kinds.items()
+    )
+    if not is_whole:
+        raise ValueError("a damaged header")
     return Header(**record)

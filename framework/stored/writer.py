@@ -4,13 +4,14 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Self
 
 from ..errors import UsageError
 from ..files import explained
-from ..records import Header, Result
+from ..records import FORMAT_VERSION, Header, Result
 from .results import Results
 
 
@@ -19,12 +20,12 @@ class InUse(UsageError):
 
 
 class ResultsWriter:
-    """It locks the file until it is closed, and leaves it as it is until `start`."""
+    """It locks the file until it is closed, and loses nothing in it until `start`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last_id = -1
-        self._is_ordered = True
+        self._is_tidy = True  # in order, and with no sources on records
         self._action = f"--results: cannot write {path}"
         with explained(self._action):
             self._file = _locked(path)
@@ -35,16 +36,32 @@ class ResultsWriter:
     def __exit__(self, *error: object) -> None:
         self._file.close()
 
+    def set_aside(self) -> None:
+        """Earlier results must not pass for this run's. They are kept until it has started."""
+        target = self.path.resolve()
+        with explained(self._action):
+            with target.open("rb") as file:
+                is_results = b'"format_version"' in file.read(32)
+            if is_results:
+                self._moved(target, _aside(target))
+
+    def bring_back(self) -> None:
+        """Undo the `set_aside` of a run that never started."""
+        if (latest := latest_results(self.path)) != self.path:
+            with explained(self._action):
+                self._moved(latest, self.path.resolve())
+
     def start(self, header: Header) -> None:
         self._replace([header.to_line()])
+        _aside(self.path).unlink(missing_ok=True)
 
     def resume(self) -> None:
-        self._is_ordered = False
+        self._is_tidy = False
         self.finish()  # which drops a torn line
-        self._is_ordered = False
+        self._is_tidy = False
 
     def add(self, result: Result) -> None:
-        self._is_ordered &= result.id > self._last_id
+        self._is_tidy &= result.id > self._last_id and not result.sources
         self._last_id = result.id
         line = result.to_line()
         try:
@@ -55,12 +72,19 @@ class ResultsWriter:
                 raise
 
     def finish(self) -> None:
-        """Put the records in the order of their ids, whatever the number of workers."""
-        if not self._is_ordered:
+        """Put the records in the order of their ids, and their sources into the header, whatever the workers."""
+        if not self._is_tidy:
             with Results([self.path]) as results:
-                self._replace([results.header.to_line()], (line.rstrip() + b"\n" for _, line in results.lines()))
+                sources = dict(sorted(results.sources.digests.items()))
+                header = replace(results.header, sources=sources, format_version=FORMAT_VERSION)
+                self._replace([header.to_line()], _without_sources(results))
         with explained(self._action):
             os.fsync(self._file.fileno())
+
+    def _moved(self, source: Path, destination: Path) -> None:
+        source.replace(destination)
+        self._file.close()
+        self._file = _locked(self.path)
 
     def _replace(self, *parts: Iterable[bytes]) -> None:
         """All at once, so that a reader, or a kill, finds the old file or the new one."""
@@ -80,6 +104,22 @@ class ResultsWriter:
                 Path(name).unlink(missing_ok=True)
         self._file.close()
         self._file = replacement
+
+
+def latest_results(path: Path) -> Path:
+    """`path`, unless its last run never started and has left the results before it aside."""
+    is_empty = path.is_file() and not path.stat().st_size
+    return _aside(path) if is_empty and _aside(path).is_file() else path
+
+
+def _aside(path: Path) -> Path:
+    target = path.resolve()
+    return target.with_name(f"{target.name}.previous")
+
+
+def _without_sources(results: Results) -> Iterator[bytes]:
+    for _, line in results.lines():
+        yield replace(Result.from_line(line), sources={}).to_line() if b'"sources"' in line else line.rstrip() + b"\n"
 
 
 def _locked(path: Path) -> IO[bytes]:

@@ -17,6 +17,11 @@ def _(n, rng):
         os.abort()
     expect_equal(rng.random() * (n % 50 == 3), 0)
 """
+KERNEL_SUITE = """
+from _reference import ANSWER
+from kerncheck.backends.cpu import Kernel, output
+test_case("T")(lambda: (Kernel("k.c", "k")(y := output(1, np.int32)), expect(y[0] == ANSWER)))
+"""
 
 
 @pytest.fixture
@@ -56,3 +61,20 @@ def test_a_bad_address_is_a_clear_error(project):
     project.write(SUITE)
     run = project.cli("run", "suite.py", "--scheduler=nonsense://127.0.0.1:1")
     assert (run.returncode, "cannot reach" in run.stdout, "Traceback" in run.stdout) == (2, True, False)
+
+
+@pytest.mark.parametrize("edited", ["k.c", "_reference.py"])
+def test_a_worker_with_another_kernel_or_reference_is_refused(project, cluster, edited):
+    """The runner's folder is gone for the workers, so they use their own."""
+    address, _ = cluster
+    for folder in "", "runner/":
+        project.write("void k(int *y) { *y = 1; }", f"{folder}k.c")
+        project.write("ANSWER = 1", f"{folder}_reference.py")
+        project.write(KERNEL_SUITE, f"{folder}suite.py")
+    with (project.folder / "runner" / edited).open("a") as file:
+        file.write("\n")
+    elsewhere = "import pathlib; pathlib.Path.cwd = classmethod(lambda cls: cls('/nowhere'))"
+    program = f"{elsewhere}; from kerncheck.framework.cli import main; main()"
+    run = project.shell(f'cd runner; python -c "{program}" run suite.py --scheduler={address}')
+    assert f"runner/{edited} than the runner" in run.stdout
+    assert run.returncode == 2

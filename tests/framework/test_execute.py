@@ -51,7 +51,6 @@ def test_a_case_that_checks_something_passes(project, body):
     [
         "pass",
         "asserted = 'assert'",
-        "expect_raises(ValueError)",
         "validate([], [])",
         "validate(np.zeros(0), np.zeros(0))",
         "validate(np.zeros(2), np.ones(2), mask=np.zeros(2, bool))",

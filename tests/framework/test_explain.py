@@ -200,7 +200,8 @@ def test_10000_failures_fit_on_two_screens(project):
 
 
 SHRINKABLE = """
-rows = make("Shape", [TensorShape(500, 40), TensorShape(90, 30), TensorShape(8, 8)]) * make("Step", [24, 12])
+shapes = make("Shape", [TensorShape(500, 40), TensorShape(90, 30), TensorShape(9, 7)])
+rows = shapes * make("Step", [24, 12, 15, 16])
 
 @test_case("T", dataset=rows.filter(lambda step: step % 3 == 0))
 def _(shape, step):
@@ -219,7 +220,7 @@ def test_shrink_goes_below_the_table_past_crashes_and_invalid_cases(project):
     assert project.shell(run.stdout.splitlines()[-1].removeprefix("Rerun: ")).returncode == 1
     (record,) = project.stored()[1]
     assert (record["name"], record["row"]) == ("T@Shape=90,30:Step=12", {"Shape": "77,3", "Step": "6"})
-    assert project.cli("shrink", "suite.py", "--filter=8,8").returncode == 0
+    assert project.cli("shrink", "suite.py", "--filter=9,7").returncode == 0
 
 
 def test_shrink_gives_what_it_has_when_time_is_up(project):

@@ -1,0 +1,52 @@
+"""What has happened to an output so far."""
+
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from .elements import Array
+
+
+@dataclass
+class History:
+    poison_seed: int | None = None  # set if it started as poison
+    was_validated: bool = False
+    is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
+    first_values: Array | None = None  # only of one that cases share
+
+    def note_launch(self, has_changed: bool) -> None:
+        self.is_stale = self.was_validated and not has_changed
+        self.was_validated &= not has_changed
+
+
+def owner_of(array: Array) -> Array:
+    """The array whose memory this one is a view of."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def history_of(value: object) -> History | None:
+    """Views share the history of their output."""
+    return getattr(owner_of(value) if isinstance(value, np.ndarray) else value, "launch_history", None)
+
+
+_shared: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def share_between_cases(output: Array) -> None:
+    """For an output that is made outside any case."""
+    _shared[id(output)] = output
+
+
+def renew_shared_outputs() -> None:
+    """Each case finds them as the suites' import has left them."""
+    for output in list(_shared.values()) if _shared else []:
+        history = history_of(output)
+        assert history
+        history.was_validated = history.is_stale = False
+        if history.first_values is None:
+            history.first_values = np.array(output)
+        elif output.flags.writeable:
+            output[...] = history.first_values.reshape(output.shape)

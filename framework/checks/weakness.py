@@ -1,0 +1,60 @@
+"""Comparisons that pass, and are probably empty."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .. import attempt
+from ..enums import Weakness
+from .call_site import CallSite
+from .comparison import Comparison
+from .elements import Array, is_finite
+from .foreign import is_array, to_numpy
+from .history import history_of
+
+
+def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
+    """Whether each element meets itself. An array against its transpose, or shifted, is a real comparison."""
+    if given is expected and (is_array(given) or history_of(given)):
+        return True
+    if not (np.may_share_memory(target, reference) and target.ctypes.data == reference.ctypes.data):
+        return False
+    return target.squeeze().strides == reference.squeeze().strides
+
+
+def remark_on_self_comparison() -> None:
+    text = "The target and the reference are the same memory. Compute the reference from a copy, or use inout()."
+    attempt.remark(Weakness.SELF_COMPARISON, text, CallSite.of_caller().where)
+
+
+def remark_on_nans(comparison: Comparison, *operands: object) -> None:
+    if comparison.nans == comparison.compared:
+        text = "The reference is all NaN, so any kernel that gives NaN passes."
+    elif _inputs_are_finite(operands):
+        text = "The reference holds NaN although the inputs are finite. Is its formula undefined for them?"
+    else:
+        return
+    attempt.remark(Weakness.NAN_REFERENCE, text, CallSite.of_caller().where)
+
+
+def remark_if_stale(output: object) -> None:
+    if not (history := history_of(output)):
+        return
+    if history.is_stale:
+        text = "This output was validated before, and the last launch changed nothing in it. Give each its own output."
+        attempt.remark(Weakness.UNCHANGED_OUTPUT, text, CallSite.of_caller().where)
+    history.was_validated = True
+
+
+def _inputs_are_finite(operands: tuple[object, ...]) -> bool:
+    """The inputs of the case's kernels. If it has launched none, the caller's other arrays, or its fixture's."""
+    if (known := attempt.active().inputs_are_finite) is not None:
+        return known
+    variables = CallSite.of_caller().variables()
+    values = [*variables.values(), *getattr(variables.get("fixture"), "__dict__", {}).values()]
+    others = [value for value in values if not any(value is operand for operand in operands)]
+    inputs = [value for value in others if is_array(value) or isinstance(value, float | np.floating)]
+    with suppress(TypeError):  # a sparse tensor, say
+        return bool(inputs) and all(is_finite(to_numpy(value)) for value in inputs)
+    return False

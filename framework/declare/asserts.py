@@ -1,0 +1,128 @@
+"""Make each `assert` in the user's code count as a check when it runs, and each use of an `assert*` function."""
+
+import ast
+import dis
+from collections.abc import Callable
+from types import CodeType, ModuleType
+from typing import Any, NoReturn, TypeVar
+
+from .. import attempt
+from ..errors import UsageError
+
+COUNTER = "__kerncheck_asserts__"  # the global that rewritten code reports to
+
+T = TypeVar("T")
+
+
+class Counter(ModuleType):
+    """A module with properties, because Numba can still compile a function that only reads those."""
+
+    @property
+    def ran(self) -> None:
+        attempt.count_check()
+
+    @property
+    def always_true(self) -> NoReturn:
+        raise UsageError("This assert is always true: it tests a collection, not its items. Write assert all(...).")
+
+    def named(self, value: T) -> T:
+        """Something called `assert*` is about to be used. If it holds asserts of its own, those count instead."""
+        code = getattr(value, "__code__", None)
+        if callable(value) and not (code and COUNTER in code.co_names):
+            attempt.count_check()
+        return value
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Counter, (self.__name__,)  # for libraries that send a function along with its globals
+
+
+def with_counted_asserts(tree: ast.Module) -> ast.Module:
+    rewritten: ast.Module = ast.fix_missing_locations(_Rewriter().visit(tree))
+    return rewritten
+
+
+def has_uncounted_asserts(function: Callable[..., Any]) -> bool:
+    """For a body that comes from an installed package or from `exec`, and so was never rewritten."""
+    code = getattr(function, "__code__", None)
+    return code is not None and COUNTER not in function.__globals__ and _holds_asserts(code)
+
+
+def _holds_asserts(code: CodeType) -> bool:
+    for instruction in dis.get_instructions(code):
+        operation, operand = instruction.opname, instruction.argrepr
+        if operation == "LOAD_ASSERTION_ERROR" or (operation, operand) == ("LOAD_COMMON_CONSTANT", "AssertionError"):
+            return True
+        loads_name = operation in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPORT_FROM")
+        if loads_name and instruction.argval.startswith("assert"):
+            return True
+    return any(_holds_asserts(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Only inside functions: what runs when a module is imported is no check of the case that imports it."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._aliases: set[str] = set()
+
+    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+        self._depth += 1
+        self.generic_visit(node)
+        self._depth -= 1
+        return node
+
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
+
+    def visit_alias(self, node: ast.alias) -> ast.AST:
+        if node.asname and node.name.startswith("assert"):
+            self._aliases.add(node.asname)
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        return self._after_reading("always_true" if _is_always_true(node.test) else "ran", node)
+
+    def visit_If(self, node: ast.If | ast.Try) -> Any:
+        """With `assert False` in a branch, the check is that the branch is not taken."""
+        handlers = [step for handler in getattr(node, "handlers", []) for step in handler.body]
+        if any(map(_is_assert_false, [*node.body, *node.orelse, *handlers])):
+            return self._after_reading("ran", node)
+        return self.generic_visit(node)
+
+    visit_Try = visit_If
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        is_never_called = isinstance(node.value, ast.Name | ast.Attribute)
+        return node if is_never_called else self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        name = node.id if isinstance(node, ast.Name) else node.attr
+        if self._depth and isinstance(node.ctx, ast.Load) and (name.startswith("assert") or name in self._aliases):
+            return ast.copy_location(ast.Call(_of_counter("named"), [node], []), node)
+        return node
+
+    visit_Attribute = visit_Name
+
+    def visit_MatchValue(self, node: ast.AST) -> ast.AST:
+        return node  # a pattern cannot hold a call
+
+    def _after_reading(self, attribute: str, node: ast.stmt) -> list[ast.stmt]:
+        self.generic_visit(node)
+        return [ast.copy_location(ast.Expr(_of_counter(attribute)), node), node] if self._depth else [node]
+
+
+def _of_counter(attribute: str) -> ast.expr:
+    return ast.Attribute(ast.Name(COUNTER, ast.Load()), attribute, ast.Load())
+
+
+def _is_assert_false(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assert) and isinstance(node.test, ast.Constant) and not node.test.value
+
+
+def _is_always_true(test: ast.expr) -> bool:
+    match test:
+        case ast.GeneratorExp() | ast.Lambda() | ast.Tuple([_, *_]) | ast.Call(ast.Name("map" | "filter")):
+            return True
+        case ast.ListComp(ast.Compare()) | ast.List([ast.Compare(), *_]):
+            return True
+    return False

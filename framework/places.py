@@ -1,0 +1,59 @@
+"""Whose a file is, and how to name it in a message."""
+
+import contextlib
+import functools
+import importlib
+import os
+import site
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+_INSTALLATION = Path(__file__).parent.parent
+_OUR_FOLDERS = tuple(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends"))
+_OUR_PLUMBING = {module.__file__ for module in (contextlib, functools, importlib)}
+_SYSTEM_FOLDERS = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
+
+_run_folder: str | None = None
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith((*_OUR_FOLDERS, "<frozen ", "<string>")) or file in _OUR_PLUMBING
+
+
+def is_installed(file: str) -> bool:
+    """Whether it belongs to Python, to an installed package or to the system, so that nobody edits it."""
+    return file.startswith(_installed_folders())
+
+
+def is_users(file: str) -> bool:
+    return not (is_ours(file) or is_installed(file))
+
+
+@functools.cache
+def _installed_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), *_SYSTEM_FOLDERS]
+    return tuple({f"{spelling}/" for folder in folders for spelling in (folder, os.path.realpath(folder))})
+
+
+@contextlib.contextmanager
+def working_folder_kept() -> Iterator[None]:
+    """Around the user's code, which may change folder. Messages still name files from where the run started."""
+    global _run_folder
+    outer, here = _run_folder, os.getcwd()  # noqa: PTH109 - once for each case, and a Path costs ten times as much
+    _run_folder = outer or here
+    try:
+        yield
+    finally:
+        _run_folder = outer
+        os.chdir(here)
+
+
+def shortened(file: str | Path) -> str:
+    """A path as the user would type it here."""
+    path, folder = Path(file), _run_folder or Path.cwd()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+def located(file: str, line: int | None) -> str:
+    return f"{shortened(file)}:{line}" if line else shortened(file)
