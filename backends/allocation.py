@@ -10,6 +10,7 @@ import numpy as np
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array, bits
 from kerncheck.framework.checks.poison import noise
+from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.records import Failure
 
 if TYPE_CHECKING:
@@ -57,14 +58,14 @@ class Allocation:
                 touched = np.flatnonzero(self._image[band] != old_image[band]) + (band.start or 0) - self._start
                 elements = np.unique(touched // self._dtype.itemsize)
                 yield Failure(
-                    "out_of_bounds",
+                    FailureKind.OUT_OF_BOUNDS,
                     f"wrote {place} of `{name}`: {len(elements)} element(s), at flat index {elements[0]} to "
                     f"{elements[-1]}, in a buffer of {math.prod(self._shape)}.",
                 )
         if not writable and (changed := bits(self.values) != bits(old_values)).any():
             first = np.unravel_index(changed.argmax(), changed.shape)
             yield Failure(
-                "input_changed",
+                FailureKind.INPUT_CHANGED,
                 f"changed its input `{name}`: {np.count_nonzero(changed):,} element(s), the first at "
                 f"{list(map(int, first))}, from {old_values[first]!s} to {self.values[first]!s}. "
                 "If that is meant, pass inout(array).",

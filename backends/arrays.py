@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kerncheck.framework import attempt
-from kerncheck.framework.checks.poison import poison
+from kerncheck.framework.checks.elements import Array, is_finite
+from kerncheck.framework.checks.history import History, history_of, share_between_cases
+from kerncheck.framework.checks.poison import fill_with_poison
 
 
 class Output(np.ndarray[Any, np.dtype[Any]]):
     """A NumPy array that kernels may write. So may views of it; results of arithmetic on it are plain arrays."""
 
-    poison_seed: int | None = None
+    launch_history: History | None = None  # only on the array that owns the memory
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
@@ -28,14 +30,33 @@ class Local:
 def output(shape: int | Sequence[int], dtype: DTypeLike) -> Output:
     """An array for a kernel to fill. It starts as poison, so `validate` can tell what was never written."""
     seed = attempt.active().next_noise_seed()
-    array = poison(np.broadcast_shapes(shape), np.dtype(dtype), seed).view(Output)
-    array.poison_seed = seed
+    array = _new_output(np.broadcast_shapes(shape), np.dtype(dtype), History(seed))
+    fill_with_poison(array, seed)
     return array
 
 
 def inout(values: ArrayLike) -> Output:
     """A copy of `values` for a kernel to update in place. The original stays as it is, for the reference."""
-    return np.array(values, order="C").view(Output)
+    original = np.asarray(values)
+    array = _new_output(original.shape, original.dtype, History())
+    array[...] = original
+    note_input(original)
+    return array
+
+
+def note_input(values: Array) -> None:
+    """A NaN in the reference is suspicious only if the inputs have none. What a kernel has computed is no input."""
+    state = attempt.active()
+    if state.inputs_are_finite is not False and not history_of(values):
+        state.inputs_are_finite = is_finite(values)
+
+
+def _new_output(shape: tuple[int, ...], dtype: np.dtype[Any], history: History) -> Output:
+    array = Output(shape, dtype)
+    array.launch_history = history
+    if not attempt.is_in_case():
+        share_between_cases(array)
+    return array
 
 
 def local(shape: int | Sequence[int], dtype: DTypeLike) -> Local:

@@ -1,27 +1,22 @@
 """What a backend that runs kernels has to supply: memory, and a compiler."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kerncheck.core import TensorInfo
-from kerncheck.framework.backend import Backend
+from kerncheck.framework.backend import Backend, Device
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.errors import MachineError
 
 from .parameters import Parameter
 from .source import Source
 from .tensor import Tensor
-
-
-class BuildError(UsageError):
-    """A kernel does not compile. The text holds the compiler's log."""
-
-    kind = "build"
-    lacking = ""  # what the device would need; the case is then skipped
 
 
 class Buffer(ABC):
@@ -54,6 +49,8 @@ class KernelBackend(Backend):
     guard_bytes = 4096
     probe_source: str
     """A kernel `probe`, whose one work item adds 1 to the int in its one buffer."""
+    build_variables: Sequence[str] = ()
+    """The environment variables that change a build."""
     _probe: Program | None = None
 
     @abstractmethod
@@ -63,6 +60,16 @@ class KernelBackend(Backend):
     @abstractmethod
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         """Raises BuildError."""
+
+    def header_folders(self, options: Sequence[str]) -> list[Path]:
+        """Where the compiler looks for headers, besides a kernel's `include_dirs`."""
+        return []
+
+    def _connect(self, devices: Sequence[Device]) -> None:
+        super()._connect(devices)
+        if devices and self._problem and (suspects := list(filter(os.environ.get, self.build_variables))):
+            problem, self._problem = self._problem.removesuffix(self.advice), None
+            raise MachineError(f"{problem}That may be the fault of {' or '.join(suspects)}. Mend it, or unset it.")
 
     def tensor(self, info: TensorInfo | None = None) -> Tensor:
         return Tensor(self, info or TensorInfo())

@@ -1,27 +1,28 @@
-"""Keep the builds of one kernel up to date with its files."""
+"""Keep the builds of one kernel up to date with all that went into them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from pathlib import Path
 
-import numpy as np
-
 from kerncheck.framework import attempt
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.attempt import Skipped
+from kerncheck.framework.errors import BuildError, MachineError, UsageError
+from kerncheck.framework.files import require_temporary_room
 from kerncheck.framework.mutate.trace import key_of, save_trace
 
-from .backend import BuildError, KernelBackend, Program
-from .source import Fragment, Includer
-
-Defines = tuple[tuple[str, str], ...]
+from .backend import KernelBackend, Program
+from .defines import spelled
+from .source import Defines, Editor, Fragment, Site, Source
+from .staging import answer_in
 
 
 @dataclass
 class _Build:
-    fragments: list[Fragment]  # as they were read
+    source: Source
     circumstances: object
-    outcome: Program | BuildError  # kept either way: a broken kernel is compiled once, not once a case
+    outcome: Program | BuildError | Skipped  # kept in any case: a broken kernel is compiled once, not once a case
 
 
 class Builder:
@@ -35,43 +36,61 @@ class Builder:
         self._builds: dict[Defines, _Build] = {}
 
     def program(self, values: Mapping[str, object]) -> Program:
-        defines, state = tuple((name, _spelled(value)) for name, value in values.items()), attempt.active()
+        defines, state = spelled(values), attempt.active()
         build = self._builds.get(defines)
-        if not (build and build.circumstances == self._circumstances() and self._is_current(build.fragments)):
-            build = self._builds[defines] = self._build(defines, _mutated)
-        if isinstance(build.outcome, BuildError):
-            raise attempt.Skipped(build.outcome.lacking) if build.outcome.lacking else BuildError(*build.outcome.args)
+        if not (build and build.circumstances == self._circumstances() and build.source.inputs.are_unchanged()):
+            build = self._build(defines, _mutated)
+            if isinstance(build.outcome, BuildError) and state.settings.mutation:
+                self._check_tools(defines)
+            self._builds[defines] = build
+        if isinstance(build.outcome, BuildError | Skipped):
+            raise type(build.outcome)(*build.outcome.args)
         if state.settings.trace_dir:
-            state.builds.add(self._trace(build.fragments, defines, state.settings.trace_dir))
+            state.builds.add(self._trace(build.source, state.settings.trace_dir))
         return build.outcome
 
     def _circumstances(self) -> object:
-        return self._backend.device, attempt.active().settings.mutation
+        variables = list(map(os.environ.get, self._backend.build_variables))
+        return self._backend.device, attempt.active().settings.mutation, variables, os.getcwd()  # noqa: PTH109
 
-    def _is_current(self, fragments: list[Fragment]) -> bool:
-        return all(fragment is self.root or fragment == Fragment.of_file(fragment.file) for fragment in fragments)
+    def _build(self, defines: Defines, edit: Editor) -> _Build:
+        folders = [*self._include_dirs, *self._backend.header_folders(self._options)]
+        answers: dict[Site, str] = {}
+        while True:
+            source = Source(self.root, defines, folders, edit, answers)
+            outcome = self._compiled(source)
+            answer = answer_in(str(outcome), source) if isinstance(outcome, BuildError) else None
+            if not answer or answer[0] in answers:
+                return _Build(source, self._circumstances(), outcome)
+            answers = {**answers, answer[0]: answer[1]}
 
-    def _build(self, defines: Defines, edit: Callable[[Fragment], Fragment]) -> _Build:
-        fragments = []
-
-        def read(origin: Fragment | str) -> Fragment:
-            fragments.append(origin if isinstance(origin, Fragment) else Fragment.of_file(origin))
-            return edit(fragments[-1])
-
-        source = Includer(self._include_dirs, dict(defines), read).expand(read(self.root))
+    def _compiled(self, source: Source) -> Program | BuildError | Skipped:
         try:
-            return _Build(fragments, self._circumstances(), self._backend.build(source, self._name, self._options))
+            return self._backend.build(source, self._name, self._options)
+        except Skipped as lack:
+            return lack.with_traceback(None)
         except BuildError as error:
-            flags = " ".join([*self._options, *(f"-D{name}={value}" for name, value in defines)]) or "none"
-            error.args = (f"The kernel {self._name} does not build (options: {flags}).\n{error}",)
-            return _Build(fragments, self._circumstances(), error.with_traceback(None))
+            require_temporary_room()
+            flags = " ".join([*self._options, *(f"-D{name}={value}" for name, value in source.defines)]) or "none"
+            return BuildError(f"The kernel {self._name} does not build (options: {flags}).\n{error}")
+        except OSError as error:
+            require_temporary_room()
+            raise MachineError(f"The kernel {self._name} could not be built: {error}.") from None
 
-    def _trace(self, fragments: list[Fragment], defines: Defines, folder: Path) -> str:
+    def _check_tools(self, defines: Defines) -> None:
+        """A mutant is to blame for a failed build only if the unchanged kernel still builds, and not from a cache."""
+        control = self._build((*defines, ("KERNCHECK_CONTROL", uuid.uuid4().hex)), replace).outcome
+        if isinstance(control, BuildError):
+            raise MachineError(f"The unchanged kernel no longer builds, so mutants cannot be judged. {control}")
+
+    def _trace(self, source: Source, folder: Path) -> str:
         from .regions import used_texts  # it brings a lexer, which only `mutate` is to pay for
 
-        key = key_of(self._backend.name, fragments, defines, self._options)
+        key = key_of(self._backend.name, source.originals, source.defines, self._options)
         if not (folder / key).exists():
-            save_trace(folder, key, used_texts(fragments, lambda edit: self._build(defines, edit).outcome))
+            save_trace(
+                folder, key, used_texts(source.originals, lambda edit: self._build(source.defines, edit).outcome)
+            )
         return key
 
 
@@ -80,9 +99,3 @@ def _mutated(fragment: Fragment) -> Fragment:
     if mutation and mutation[0] == key_of(fragment.file, fragment.line, fragment.text):
         return replace(fragment, text=mutation[1].planted_in(fragment.text))
     return fragment
-
-
-def _spelled(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return str(int(value))
-    return value.name if isinstance(value, Enum) else str(value)

@@ -14,11 +14,13 @@ import numpy as np
 
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.call_site import CallSite
+from kerncheck.framework.checks.elements import bits
+from kerncheck.framework.checks.history import history_of
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.measure.instruments import DEVICE_TIMER
 
 from .allocation import Allocation
-from .arrays import Local, Output
+from .arrays import Local, Output, note_input
 from .backend import Grid, KernelBackend, Program
 from .builder import Builder
 from .parameters import Parameter
@@ -99,7 +101,11 @@ class Kernel:
             except TypeError as error:
                 raise UsageError(f"Argument {position} of {self.name}, `{parameter}`, {error}.") from None
         if state.settings.dump_dir and not state.failures:
-            inputs = (memory for memory in memories.values() if getattr(memory.argument, "poison_seed", None) is None)
+            inputs = (
+                memory
+                for memory in memories.values()
+                if getattr(history_of(memory.argument), "poison_seed", None) is None
+            )
             state.arrays |= {f"input_{memory.name}": memory.allocation.values for memory in inputs}
         self._launch(program, bound, grid, sum(memory.allocation.values.nbytes for memory in memories.values()))
         for memory in memories.values():
@@ -115,15 +121,17 @@ class Kernel:
 
     def _bind(self, parameter: Parameter, argument: Any, memories: dict[int, _Memory]) -> Any:
         if parameter.kind == "value":
-            return parameter.convert(argument)
+            note_input(value := parameter.convert(argument))
+            return value
         if parameter.kind == "local":
             if not isinstance(argument, Local):
                 raise TypeError(f"needs local(shape, dtype), and got {type(argument).__name__}")
             return argument
         if isinstance(argument, Tensor) and argument.backend is self.backend:
-            dtype, writable = argument.info.data_type.dtype, argument.poison_seed is not None
+            dtype, writable = argument.info.data_type.dtype, argument.launch_history.poison_seed is not None
         elif isinstance(argument, np.ndarray) and not argument.dtype.hasobject:
             dtype, writable = argument.dtype, isinstance(argument, Output)
+            note_input(argument)
         else:
             raise TypeError(f"needs a NumPy array or output(shape, dtype), and got {type(argument).__name__}")
         parameter.check_elements(dtype)
@@ -134,9 +142,14 @@ class Kernel:
         return memories[id(argument)].allocation.buffer
 
     def _read_back(self, memory: _Memory) -> None:
+        before = memory.allocation.values
         for failure in memory.allocation.read_back(memory.name, memory.writable):
             failure.text, failure.where = f"The kernel {self.name} {failure.text}", CallSite.of_caller().where
             attempt.record(failure)
+        if memory.writable and (history := history_of(memory.argument)):
+            history.note_launch(
+                not history.was_validated or not np.array_equal(bits(before), bits(memory.allocation.values))
+            )
         if memory.writable and isinstance(memory.argument, Output):
             memory.argument[...] = memory.allocation.values
 

@@ -4,13 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from kerncheck.framework.errors import BuildError, MachineError
 from kerncheck.framework.mutate.lexer import lex
 from kerncheck.framework.mutate.trace import UsedText
 
-from .backend import BuildError
-from .source import Fragment
-
-Editor = Callable[[Fragment], Fragment]
+from .source import Editor, Fragment
 
 
 def used_texts(fragments: Sequence[Fragment], build: Callable[[Editor], object]) -> list[UsedText]:
@@ -22,13 +20,15 @@ def used_texts(fragments: Sequence[Fragment], build: Callable[[Editor], object])
     def with_errors(fragment: Fragment) -> Fragment:
         text = fragment.text
         for offset, number in sorted(((r, n) for n, (f, r) in unseen.items() if f == fragment), reverse=True):
-            text = f"{text[:offset]}\n#error KEPT_REGION_{number}_\n{text[offset:]}"
+            text = f"{text[:offset]}\n#error KERNCHECK_REGION_{number}_\n{text[offset:]}"
         return replace(fragment, text=text)
 
     while unseen:
         outcome = build(with_errors)
         log = str(outcome) if isinstance(outcome, BuildError) else ""
-        if not (reached := set(map(int, re.findall(r"KEPT_REGION_(\d+)_", log))) & unseen.keys()):
+        if not (reached := set(map(int, re.findall(r"KERNCHECK_REGION_(\d+)_", log))) & unseen.keys()):
+            if log:  # the kernel has built before, so no marker that is left out can be the cause
+                raise MachineError(f"The compiler cannot tell which lines it builds. {log}")
             break
         kept += map(unseen.pop, reached)
     return [

@@ -1,21 +1,33 @@
-"""Kernel source with its includes pasted in, so that its text alone decides whether a cached build is still good."""
+"""A kernel's text, and every header that it might include.
 
-import functools
+Conditions are left to the compiler: headers in a false branch are read too, and do no harm.
+"""
+
+import codecs
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.tracebacks import located, shortened
+from kerncheck.framework.places import shortened
 
-# Comments and strings are matched too, so that a directive inside one is passed over.
+from .build_inputs import BuildInputs
+
+COMMENT = r"/\*(?:[^*]|\*(?!/))*+\*/|//(?:\\\n|[^\n])*+"
+_GAP = r"(?:[ \t]|\\\n|/\*(?:[^*]|\*(?!/))*+\*/)*+"
+_NAME = r'"[^"\n]+"|<[^>\n]+>'
+# Comments and literals are matched too, so that a directive inside one is passed over.
 _INCLUDE = re.compile(
-    r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*include\b[ \t]*(?P<name>"[^"\n]+"|<[^>\n]+>|\w+)',
-    re.DOTALL | re.MULTILINE,
+    rf"^{_GAP}(?P<directive>#{_GAP}include(?P<next>_next)?\b{_GAP}(?P<included>{_NAME}|\w+(?:[ \t]*\([^\n]*\))?))"
+    rf"|(?P<test>\b__has_include{_GAP}\({_GAP}(?P<tested>{_NAME}|\w+){_GAP}\))"
+    rf"""|{COMMENT}|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])'""",
+    re.MULTILINE,
 )
-_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+
+Defines = tuple[tuple[str, str], ...]
+Site = tuple[str, int]  # a file, and which of its includes
 
 
 @dataclass(frozen=True)
@@ -26,92 +38,102 @@ class Fragment:
     line: int
     text: str
 
+
+Editor = Callable[[Fragment], Fragment]
+
+
+@dataclass(frozen=True)
+class Include:
+    """An `#include` or a `__has_include`."""
+
+    site: Site
+    is_test: bool
+    whole: tuple[int, int]  # where it stands in the text
+    operand: tuple[int, int]
+    name: str | None  # with its quotes or brackets; None for a macro whose value only the compiler knows
+    header: str | None  # None leaves it to the compiler: it is a system header, or there is none
+
+
+class Source:
+    """`root` is a path or a text. `edit` changes each text once it is read. `answers` are the values of macros."""
+
+    def __init__(
+        self,
+        root: Fragment | str,
+        defines: Defines = (),
+        include_dirs: Sequence[Path] = (),
+        edit: Editor = lambda fragment: fragment,
+        answers: Mapping[Site, str] = {},
+    ) -> None:
+        self.defines, self.include_dirs, self.answers = defines, include_dirs, answers
+        self.inputs = BuildInputs()
+        self.originals: list[Fragment] = []
+        self.is_edited = False
+        self._edit = edit
+        self.root = self._edited(root if isinstance(root, Fragment) else self._read(root))
+        self.headers: dict[str, Fragment] = {}
+        self.includes: dict[Fragment, list[Include]] = {}
+        waiting = [self.root]
+        for fragment in waiting:
+            self.includes[fragment] = list(self._find_includes(fragment))
+            for include in self.includes[fragment]:
+                if include.header and include.header not in self.headers:
+                    self.headers[include.header] = self._read_header(include.header)
+                    waiting.append(self.headers[include.header])
+
     @classmethod
-    def of_file(cls, file: str) -> "Fragment":
+    def of_text(cls, text: str) -> "Source":
+        return cls(Fragment("<source>", 1, text))
+
+    @property
+    def identity(self) -> object:
+        """All of it that a compiler could see."""
+        return self.defines, list(self.includes.items())
+
+    def _edited(self, fragment: Fragment) -> Fragment:
+        self.originals.append(fragment)
+        edited = self._edit(fragment)
+        self.is_edited |= edited is not fragment
+        return edited
+
+    def _read(self, file: str) -> Fragment:
         try:
-            with io.FileIO(file) as stream:  # read before every launch, so without the layers of a text file
-                return cls(file, 1, _decoded(stream.readall()))
+            content = self.inputs.read(file)
         except OSError as error:
             raise UsageError(
                 f"Cannot read the kernel {file}: {error.strerror}. A relative path starts at the suite file's folder."
             ) from None
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:4]:
+            raise UsageError(f"{shortened(file)} is UTF-16, or no text. Kernels are UTF-8, so save it as that.")
+        return Fragment(file, 1, io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read())
 
+    def _read_header(self, file: str) -> Fragment:
+        try:
+            return self._edited(self._read(file))
+        except UsageError as error:  # which matters only if the compiler gets there
+            self.is_edited = True
+            return Fragment(file, 1, f"#error {error}")
 
-@dataclass(frozen=True)
-class Source:
-    pieces: tuple[Fragment, ...]
-    defines: tuple[tuple[str, str], ...] = ()
-
-    @classmethod
-    def of_text(cls, text: str) -> "Source":
-        return cls((Fragment("<source>", 1, text),))
-
-    def render(self) -> str:
-        """One text for a C compiler, whose messages then name the author's files and lines."""
-        return "".join(f"{line.text}\n" for line in self.lines(marked=True))
-
-    def lines(self, *, marked: bool = False) -> list[Fragment]:
-        """Each line with its origin, for a compiler that ignores `#line`. `marked` adds those directives."""
-        lines = [Fragment("<defines>", 1, f"#define {name} {value}") for name, value in self.defines]
-        for piece in self.pieces:
-            if marked:
-                name = shortened(piece.file).replace("\\", "\\\\").replace('"', '\\"')
-                lines.append(replace(piece, text=f'#line {piece.line} "{name}"'))
-            lines += [Fragment(piece.file, *numbered) for numbered in enumerate(piece.text.split("\n"), piece.line)]
-        return lines
-
-
-def with_origins(log: str, place: str, lines: Sequence[Fragment]) -> str:
-    """Rewrite each match of the regex `place`, whose last group is a line number, as the author's file and line."""
-
-    def origin(found: re.Match[str]) -> str:
-        line = lines[min(int(found[found.lastindex or 0]), len(lines)) - 1]
-        return located(line.file, line.line)
-
-    return re.sub(place, origin, log.strip(), flags=re.MULTILINE)
-
-
-class Includer:
-    """Builds one Source. `read` gives the text of a header."""
-
-    def __init__(
-        self, include_dirs: Sequence[Path], defines: Mapping[str, str], read: Callable[[str], Fragment]
-    ) -> None:
-        self._include_dirs = include_dirs
-        self._defines = defines
-        self._read = read
-
-    def expand(self, root: Fragment) -> Source:
-        return Source(tuple(self._pieces(root, (root.file,))), tuple(self._defines.items()))
-
-    def _pieces(self, fragment: Fragment, parents: tuple[str, ...]) -> Iterator[Fragment]:
-        text, once = _PRAGMA_ONCE.subn("", fragment.text)
-        if once:
-            guard = "KERNCHECK_ONCE_" + fragment.file.encode().hex()[-200:]
-            yield replace(fragment, text=f"#ifndef {guard}\n#define {guard}")
-        start = 0
-        for found in _INCLUDE.finditer(text):
-            if found["name"] and (header := self._resolve(found["name"], fragment.file)):
-                yield Fragment(fragment.file, fragment.line + text.count("\n", 0, start), text[start : found.start()])
-                if header not in parents:  # its include guard would make it empty
-                    yield from self._pieces(self._read(header), (*parents, header))
-                start = found.end()
-        yield Fragment(fragment.file, fragment.line + text.count("\n", 0, start), text[start:])
-        if once:
-            yield replace(fragment, text="#endif")
-
-    def _resolve(self, spelling: str, including_file: str) -> str | None:
-        """None leaves the line to the compiler: it is a system header, or an error unless `#if` skips it."""
-        spelling = self._defines.get(spelling, spelling)
-        if spelling[0] not in '"<':
-            raise UsageError(
-                f"{shortened(including_file)}: cannot follow `#include {spelling}`. "
-                f"""Name the file, or pass defines={{"{spelling}": '"file.h"'}}."""
+    def _find_includes(self, fragment: Fragment) -> Iterator[Include]:
+        matches = (found for found in _INCLUDE.finditer(fragment.text) if found["directive"] or found["test"])
+        for number, found in enumerate(matches):
+            whole, operand = ("test", "tested") if found["test"] else ("directive", "included")
+            site = fragment.file, number
+            name = self.answers.get(site) or dict(self.defines).get(found[operand], found[operand])
+            is_known = re.fullmatch(_NAME, name)
+            header = self._find(name, fragment.file, bool(found["next"])) if is_known else None
+            yield Include(
+                site, whole == "test", found.span(whole), found.span(operand), name if is_known else None, header
             )
-        folders = [Path(including_file).parent, *self._include_dirs] if spelling[0] == '"' else self._include_dirs
-        return next((str(path.resolve()) for folder in folders if (path := folder / spelling[1:-1]).is_file()), None)
 
-
-@functools.lru_cache(maxsize=256)
-def _decoded(content: bytes) -> str:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
+    def _find(self, name: str, includer: str, is_next: bool) -> str | None:
+        folders = [Path(includer).parent, *self.include_dirs] if name.startswith('"') else self.include_dirs
+        candidates = [folder / name[1:-1] for folder in folders]
+        if is_next:
+            own = [index for index, path in enumerate(candidates) if str(path.resolve()) == includer]
+            candidates = candidates[max(own, default=-1) + 1 :]
+        for path in candidates:
+            self.inputs.add(str(path))  # if it is absent, then its coming would change the build
+            if path.is_file():
+                return str(path.resolve())
+        return None

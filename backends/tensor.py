@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from kerncheck.core import DataLayout, PaddingSize, TensorInfo, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.history import History
 from kerncheck.framework.checks.operands import DeviceTensor
 from kerncheck.framework.checks.poison import poison
 from kerncheck.framework.errors import UsageError
 
 from .allocation import Allocation
+from .arrays import note_input
 
 if TYPE_CHECKING:
     from .backend import KernelBackend
@@ -22,6 +24,7 @@ class Tensor(DeviceTensor):
     def __init__(self, backend: "KernelBackend", info: TensorInfo) -> None:
         self.backend = backend
         self.info = info
+        self.launch_history = History()
         self._allocation: Allocation | None = None
 
     def allocate(self, values: Array | None = None) -> None:
@@ -32,10 +35,12 @@ class Tensor(DeviceTensor):
             raise UsageError("The tensor has no shape yet. Give it one, or configure its operator first.")
         shape = info.logical_shape.to_array_shape()
         if values is None:
-            self.poison_seed = attempt.active().next_noise_seed()
-            values = poison(shape, dtype, self.poison_seed)
+            seed = self.launch_history.poison_seed = attempt.active().next_noise_seed()
+            values = poison(shape, dtype, seed)
         elif values.dtype != dtype or TensorShape.from_array_shape(values.shape) != info.logical_shape:
             raise UsageError(f"The tensor holds {dtype}{list(shape)}; got {values.dtype}{list(values.shape)}.")
+        else:
+            note_input(values)
         stored_shape = info.padded_shape.to_array_shape()
         self._allocation = Allocation(self.backend, values.reshape(shape), stored_shape, lambda a: _logical(info, a))
         self.info = info.replace(is_resizable=False)

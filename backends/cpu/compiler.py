@@ -2,14 +2,13 @@
 
 import os
 import shlex
+import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..backend import BuildError
-from ..cache import cache_entry, publish
+from kerncheck.framework.errors import BuildError, MachineError
 
 # Without contraction a result is the same on every instruction set.
 FLAGS = ("-O3", "-ffp-contract=off", "-Werror=implicit-function-declaration")
@@ -31,12 +30,15 @@ class Compiler:
     @classmethod
     def find(cls) -> "Compiler | None":
         """`CC`, or else `cc`. Options in `CC` come last, so that they can choose another instruction set."""
-        program, *options = shlex.split(os.environ.get("CC") or "cc")
-        command = (program, *FLAGS, *([] if any(o.startswith("-march") for o in options) else [_NATIVE]), *options)
-        try:
-            listing = run_compiler(command, "", "-E", "-dM")
-        except (OSError, BuildError):
+        program, *options = shlex.split(os.environ.get("CC", "").strip() or "cc")
+        if not (path := shutil.which(program)):
             return None
+        native = [] if any(option.startswith("-march") for option in options) else [_NATIVE]
+        command = (str(Path(path).absolute()), *FLAGS, *native, *options)
+        try:
+            listing = run_compiler(command, "-E", "-dM", "-x", "c", os.devnull)
+        except (OSError, BuildError):
+            listing = ""  # its probe will say why
         definitions = (line.removeprefix("#define ").partition(" ") for line in sorted(listing.splitlines()))
         return cls(command, {name: value for name, _, value in definitions})
 
@@ -46,24 +48,13 @@ class Compiler:
         version = self.macros.get("__VERSION__", "").strip('"')
         return f"{instruction_set} ({Path(self.command[0]).name} {version})"
 
-    def build(self, text: str, options: Sequence[str]) -> tuple[Path, str]:
-        """A shared library, and the source after preprocessing."""
-        entry = cache_entry("cpu", text, self.command, options, self.macros)
-        library, preprocessed = entry.with_suffix(".so"), entry.with_suffix(".i")
-        if not (library.exists() and preprocessed.exists()):
-            with tempfile.TemporaryDirectory() as folder:
-                built = Path(folder) / "kernel.so"
-                run_compiler(self.command, text, "-shared", "-fPIC", "-o", str(built), *options, "-lm")
-                publish(preprocessed, run_compiler(self.command, text, "-E", "-P", *options).encode())
-                publish(library, built.read_bytes())
-        return library, preprocessed.read_text(encoding="utf-8")
 
-
-def run_compiler(command: Sequence[str], text: str, *arguments: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:  # where no header can be found behind the cache's back
-        source = Path(folder) / "kernel.c"
-        source.write_text(text, encoding="utf-8")
-        done = subprocess.run([*command, source, *arguments], capture_output=True, encoding="utf-8", errors="replace")
+def run_compiler(command: Sequence[str], *arguments: str | Path) -> str:
+    done = subprocess.run(
+        [*command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+    )
+    if done.returncode < 0:
+        raise MachineError(f"The compiler {command[0]} was killed by signal {-done.returncode}. {done.stderr.strip()}")
     if done.returncode:
         raise BuildError(done.stderr.strip())
     return done.stdout

@@ -13,13 +13,15 @@ import numpy as np
 from kerncheck.framework import attempt
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.floating_point import standard_floating_point
 
 from .. import kernel
 from ..allocation import aligned_copy
-from ..backend import Buffer, BuildError, Grid, KernelBackend, Program
+from ..backend import Buffer, Grid, KernelBackend, Program
 from ..source import Source
 from ..starter import starter_files
 from .compiler import Compiler
+from .library import VARIABLES, load_function
 from .signature import parameters_of
 
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
@@ -52,22 +54,27 @@ class Function(Program):
     def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
         passed = list(map(_to_c, arguments))
         if not self.has_grid:
-            self._function(*passed)
+            self._call(*passed)
             return
         work = math.prod(grid.global_size)
         threads = min(attempt.active().settings.threads, work)
         edges = [_to_c(self._range[1].convert(work * share // threads)) for share in range(threads + 1)]
         own_share, *others = itertools.pairwise(edges)
-        futures = [_helpers(len(others)).submit(self._function, *passed, *share) for share in others]
-        self._function(*passed, *own_share)
+        futures = [_helpers(len(others)).submit(self._call, *passed, *share) for share in others]
+        self._call(*passed, *own_share)
         for future in futures:
             future.result()
+
+    def _call(self, *arguments: Any) -> None:
+        with standard_floating_point():  # a kernel that flushes subnormals must not make its reference do so
+            self._function(*arguments)
 
 
 class CPUBackend(KernelBackend):
     name = "cpu"
     advice = "Install a C compiler (Debian: apt install gcc), or name one in the variable CC."
     probe_source = "void probe(int *number) { *number += 1; }"
+    build_variables = VARIABLES
 
     def starter(self, name: str) -> dict[str, str]:
         return starter_files(self.name, name, ".c", _STARTER, has_grid=False)
@@ -83,13 +90,8 @@ class CPUBackend(KernelBackend):
         return HostBuffer(image, self.guard_bytes)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
-        library, preprocessed = self._compiler.build(source.render(), options)
-        try:
-            return Function(ctypes.CDLL(str(library))[name], name, preprocessed)
-        except AttributeError:
-            raise BuildError("The source has no function of that name, or it is static.") from None
-        except OSError as error:
-            raise BuildError(str(error)) from None
+        function, code = load_function(self._compiler, source, name, options)
+        return Function(function, name, code)
 
 
 backend = CPUBackend()

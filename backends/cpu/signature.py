@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from ..backend import BuildError
+from kerncheck.framework.errors import BuildError
+
 from ..parameters import Parameter
 
 _INTEGERS = {"char": "b", "short": "h", "int": "i", "long": "l", "long long": "q"}  # NumPy's codes for C's types

@@ -9,12 +9,14 @@ import numpy as np
 from OpenGL import GLES3 as gl
 
 from kerncheck.framework import skip
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.errors import BuildError, UsageError
+from kerncheck.framework.places import located
 
-from ..backend import BuildError, Grid, Program
+from ..backend import Grid, Program
 from ..parameters import Parameter
-from ..source import Fragment, Source, with_origins
+from ..source import Fragment, Source
 from .driver import Context
+from .pasting import pasted_lines
 
 Setter = Callable[[Any], None]
 
@@ -48,7 +50,7 @@ _DECLARATION = re.compile(
 class ShaderProgram(Program):
     def __init__(self, context: Context, source: Source) -> None:
         self._context = context
-        lines = sorted(source.lines(), key=lambda line: not re.match(r"\s*#\s*version\b", line.text))
+        lines = sorted(pasted_lines(source), key=lambda line: not re.match(r"\s*#\s*version\b", line.text))
         self._program = _compile(lines)
         text = _COMMENT.sub(" ", "\n".join(line.text for line in lines))
         self._binds_guard = not re.search(r"\.\s*length\s*\(", text)  # length() must not count the guard band
@@ -123,7 +125,7 @@ def _compile(lines: Sequence[Fragment]) -> int:
     gl.glShaderSource(shader, "".join(f"{line.text}\n" for line in lines))
     gl.glCompileShader(shader)
     if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-        raise BuildError(with_origins(gl.glGetShaderInfoLog(shader).decode(errors="replace"), _LOG_PLACE, lines))
+        raise BuildError(_with_origins(gl.glGetShaderInfoLog(shader).decode(errors="replace"), lines))
     program = int(gl.glCreateProgram())
     gl.glAttachShader(program, shader)
     gl.glLinkProgram(program)
@@ -131,3 +133,11 @@ def _compile(lines: Sequence[Fragment]) -> int:
     if not gl.glGetProgramiv(program, gl.GL_LINK_STATUS):
         raise BuildError(gl.glGetProgramInfoLog(program).decode(errors="replace"))
     return program
+
+
+def _with_origins(log: str, lines: Sequence[Fragment]) -> str:
+    def origin(found: re.Match[str]) -> str:
+        line = lines[min(int(found[1] or found[2]), len(lines)) - 1]
+        return located(line.file, line.line)
+
+    return re.sub(_LOG_PLACE, origin, log.strip(), flags=re.MULTILINE)

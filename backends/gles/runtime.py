@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.errors import BuildError
 
 from .. import kernel
-from ..backend import Buffer, BuildError, KernelBackend, Program
+from ..backend import Buffer, KernelBackend, Program
 from ..source import Source
 from ..starter import starter_files
 

@@ -1,22 +1,32 @@
-"""Variables that runtimes read once, at the first OpenCL call."""
+"""What runtimes take from their environment."""
 
-import fcntl
 import functools
-import itertools
 import os
+import re
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from ..cache import cache_folder
+from .pocl_cache import claim_pocl_cache
 
+# Each adds options to every build.
+OPTION_VARIABLES = (
+    "PYOPENCL_BUILD_OPTIONS",
+    "POCL_EXTRA_BUILD_FLAGS",
+    "OCLGRIND_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+)
+_INCLUDE_OPTION = re.compile(r'(?<!\S)-I\s*(?:"([^"]+)"|(\S+))')
 _INTEL_LIBRARY = "libintelocl.so"
 
 
 @functools.cache
 def prepare_environment() -> None:
+    """They read these variables once, at the first OpenCL call."""
     _register_intel_runtime()
     if "POCL_CACHE_DIR" not in os.environ:
-        os.environ["POCL_CACHE_DIR"] = str(_claim_pocl_cache())
+        os.environ["POCL_CACHE_DIR"] = str(claim_pocl_cache())
 
 
 def _register_intel_runtime() -> None:
@@ -30,14 +40,8 @@ def _register_intel_runtime() -> None:
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys([*named, *libraries])))
 
 
-def _claim_pocl_cache() -> Path:
-    """Processes that share a PoCL cache get false build failures, so each takes the first that is not in use."""
-    for number in itertools.count():
-        folder = cache_folder(f"pocl/{number}")
-        lock = os.open(folder / "lock", os.O_CREAT | os.O_RDWR)  # held until the process ends
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            os.close(lock)
-    return folder
+def header_folders(options: Sequence[str]) -> list[Path]:
+    """Where runtimes look for a header by themselves: the folders of -I options, and the working folder."""
+    flags = " ".join([*options, *(os.environ.get(name, "") for name in OPTION_VARIABLES)])
+    named = [quoted or plain for quoted, plain in _INCLUDE_OPTION.findall(flags)]
+    return [Path(folder).absolute() for folder in [*named, "."]]

@@ -1,8 +1,10 @@
 """The OpenCL backend. pyopencl is imported only when a device is needed."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kerncheck.framework import UsageError, skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
@@ -10,7 +12,7 @@ from .. import kernel
 from ..backend import Buffer, KernelBackend, Program
 from ..source import Source
 from ..starter import starter_files
-from .environment import prepare_environment
+from .environment import OPTION_VARIABLES, header_folders, prepare_environment
 from .sanitizer import Sanitizer
 
 if TYPE_CHECKING:
@@ -29,9 +31,21 @@ class OpenCLBackend(KernelBackend):
     name = "opencl"
     advice = "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)."
     probe_source = "kernel void probe(global int *number) { *number += 1; }"
+    build_variables = OPTION_VARIABLES
 
     context: "Context"
     _sanitizer: Sanitizer | None = None
+
+    def require_extension(self, name: str) -> None:
+        """Skip the running case unless the device has this extension, such as `cl_khr_fp16`."""
+        if not name.startswith(("cl_", "cles_")):
+            raise UsageError(f"require_extension takes the whole name, such as 'cl_khr_fp16'; got {name!r}.")
+        self.require_device()
+        if name not in self.context.device.extensions.split():
+            skip(f"The OpenCL device lacks {name}.")
+
+    def header_folders(self, options: Sequence[str]) -> list[Path]:
+        return header_folders(options)
 
     def sanitize(self) -> bool:
         self._sanitizer = self._sanitizer or Sanitizer()
@@ -57,7 +71,7 @@ class OpenCLBackend(KernelBackend):
         return self.context.upload(image, self.guard_bytes)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
-        from .program import build
+        from .compiling import build
 
         return build(
             self.context, source, name, [*options, *(self._sanitizer.build_options if self._sanitizer else ())]

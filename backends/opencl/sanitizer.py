@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 from kerncheck.framework import attempt
+from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.places import located
 from kerncheck.framework.records import Failure
-
-from ..source import Fragment
 
 _LIBRARY = "liboclgrind-rt-icd.so"
 _READ_BYTES = 1 << 18  # of each launch's log, which repeats a fault for every work item
@@ -52,6 +52,7 @@ class Sanitizer:
 
     def report(self) -> None:
         """Fail the running case for what the last launch has logged."""
+        attempt.active().was_sanitized = True
         descriptor = self._log.fileno()
         log = os.pread(descriptor, _READ_BYTES, self._read).decode(errors="replace")
         self._read = max(self._read, os.fstat(descriptor).st_size)
@@ -67,16 +68,16 @@ class Sanitizer:
 
 
 def _failure(kind: str, entry: str) -> Failure:
-    places, work_items = _PLACE.findall(entry), _WORK_ITEM.findall(entry)
+    places, work_items = [(int(line), file) for line, file in _PLACE.findall(entry)], _WORK_ITEM.findall(entry)
     lines = [f"The sanitizer found {kind}.", re.sub(r" (at )?address 0x\w+", "", entry.partition("\n\t")[0])]
     for (line, file), work_item in zip(places, [*work_items, "", ""], strict=False):
         who = f", work item {work_item}" if work_item else ""
-        lines.append(f"{file}:{line}{who}: {_source_line(file, int(line))}")
-    return Failure("sanitizer", "\n".join(lines), f"{places[0][1]}:{places[0][0]}" if places else "")
+        lines.append(f"{located(file, line)}{who}: {_source_line(file, line)}")
+    return Failure(FailureKind.SANITIZER, "\n".join(lines), located(places[0][1], places[0][0]) if places else "")
 
 
 def _source_line(file: str, line: int) -> str:
-    lines = Fragment.of_file(file).text.split("\n") if Path(file).is_file() else []
+    lines = Path(file).read_text(encoding="utf-8", errors="replace").split("\n") if Path(file).is_file() else []
     return "".join(lines[line - 1 : line]).strip()
 
 

@@ -8,6 +8,7 @@ from kerncheck.backends.cpu import Kernel, backend, operators, output
 from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
 from kerncheck.backends.cpu.runtime import Function, HostBuffer
 from kerncheck.backends.cpu.signature import parameters_of
+from kerncheck.backends.staging import staged
 from kerncheck.framework import validate
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.run.execute import execute
@@ -80,6 +81,11 @@ def test_a_missing_backend_skips_unless_it_is_required(project, name, suite, hid
     assert project.cli("run", f"--require-backend={name}", env=hidden).returncode == 2
 
 
+def cross_compile(folder, text, *options):
+    (folder / "kernel.c").write_text(text)
+    return run_compiler([CROSS_COMPILER, *FLAGS], folder / "kernel.c", *options)
+
+
 class Emulated:
     """Stands in for a function in a shared library: builds it for AArch64, and calls it under qemu."""
 
@@ -117,9 +123,7 @@ class Emulated:
             }}"""
         program = self.folder / f"{self.name}-{hash(self.text)}"
         # Leaving the other functions out makes the build several times quicker.
-        run_compiler(
-            [CROSS_COMPILER, *FLAGS], self.text + main, "-fwhole-program", "-static", "-o", str(program), "-lm"
-        )
+        cross_compile(self.folder, self.text + main, "-fwhole-program", "-static", "-o", program, "-lm")
         return program
 
 
@@ -134,8 +138,9 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
         return buffer
 
     def build(source, name, options):
-        texts.add(text := source.render())
-        return Function(Emulated(tmp_path, text, name, buffers), name, run_compiler([CROSS_COMPILER], text, "-E", "-P"))
+        with staged(source, tells_what_it_read=True) as (text, _):
+            texts.add(text)
+        return Function(Emulated(tmp_path, text, name, buffers), name, cross_compile(tmp_path, text, "-E", "-P"))
 
     monkeypatch.setattr(backend, "upload", upload)
     monkeypatch.setattr(backend, "build", build)
@@ -147,4 +152,4 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     assert len(results) > 100
     assert [(result.name, result.failures) for result in results if result.status != "SUCCESS"] == []
     assert len(texts) == 6
-    assert "fmul\tv" in run_compiler([CROSS_COMPILER, *FLAGS], texts.pop(), "-S", "-o", "-")  # NEON's vector multiply
+    assert "fmul\tv" in cross_compile(tmp_path, texts.pop(), "-S", "-o", "-")  # NEON's vector multiply

@@ -1,0 +1,109 @@
+"""GLSL ES has no `#include`, so headers are pasted in. Each line keeps its origin, for messages."""
+
+import re
+from collections import Counter
+
+from kerncheck.framework.errors import BuildError
+
+from ..source import COMMENT, Fragment, Include, Source
+
+_MOST_LINES = 500_000
+_DEEPEST_RECURSION = 4
+_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+_CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|el|endif)", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.MULTILINE)
+_GUARD = re.compile(
+    r"\s*#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[\s)]*#\s*define\s+\1\b(.*)#\s*endif\s*", re.DOTALL
+)
+
+
+def pasted_lines(source: Source) -> list[Fragment]:
+    paster = _Paster(source)
+    paster.paste(source.root)
+    return [*(Fragment("<defines>", 1, f"#define {name} {value}") for name, value in source.defines), *paster.lines]
+
+
+class _Paster:
+    """A guarded header is left out where the compiler is sure to have seen it, or the text would grow without end."""
+
+    def __init__(self, source: Source) -> None:
+        self.lines: list[Fragment] = []
+        self._source = source
+        self._branches: list[object] = []  # those that are open, guards aside
+        self._seen_in: dict[str, list[list[object]]] = {}  # the branches around each pasting of a guarded header
+        self._open_files: list[str] = []
+        self._definitions = Counter(name for fragment in source.includes for name in _DEFINITION.findall(fragment.text))
+        self._definitions.update(name for name, _ in source.defines)
+
+    def paste(self, fragment: Fragment) -> None:
+        has_guard, is_once = self._has_guard(fragment), bool(_PRAGMA_ONCE.search(fragment.text))
+        if has_guard or is_once:
+            seen_in = self._seen_in.setdefault(fragment.file, [])
+            if any(self._branches[: len(branches)] == branches for branches in seen_in):
+                return
+            seen_in.append(list(self._branches))
+        if self._open_files.count(fragment.file) > _DEEPEST_RECURSION:
+            self._add(fragment, 0, "#error This file includes itself too often.")
+            return
+        if is_once:
+            guard = f"KERNCHECK_ONCE_{list(self._seen_in).index(fragment.file)}"
+            self._add(fragment, 0, f"#ifndef {guard}\n#define {guard}")
+        self._open_files.append(fragment.file)
+        self._paste_text(fragment, has_guard)
+        self._open_files.pop()
+        if is_once:
+            self._add(fragment, 0, "#endif")
+
+    def _paste_text(self, fragment: Fragment, has_guard: bool) -> None:
+        text, start = _with_tests_answered(fragment.text, self._source.includes[fragment]), 0
+        outer, code = list(self._branches), _without_comments(text)
+        for include in self._source.includes[fragment]:
+            if include.is_test or (include.name and not include.header):
+                continue
+            self._add(fragment, start, _PRAGMA_ONCE.sub("", text[start : include.whole[0]]))
+            opened = _open_branches(code[: include.whole[0]])[1 if has_guard else 0 :]
+            self._branches = [*outer, *((len(self._open_files), fragment.file, offset) for offset in opened)]
+            if include.header:
+                self.paste(self._source.headers[include.header])
+            else:
+                self._add(fragment, include.whole[0], "#error Name the file to include, or give the macro in defines.")
+            start = include.whole[1]
+        self._branches = outer
+        self._add(fragment, start, _PRAGMA_ONCE.sub("", text[start:]))
+
+    def _add(self, fragment: Fragment, offset: int, text: str) -> None:
+        first = fragment.line + fragment.text.count("\n", 0, offset)
+        self.lines += [Fragment(fragment.file, *numbered) for numbered in enumerate(text.split("\n"), first)]
+        if len(self.lines) > _MOST_LINES:
+            raise BuildError(f"With its headers it has over {_MOST_LINES:,} lines. Give each header an include guard.")
+
+    def _has_guard(self, fragment: Fragment) -> bool:
+        guard = _GUARD.fullmatch(_without_comments(fragment.text))
+        return guard is not None and self._definitions[guard[1]] == 1 and _open_branches(f"#if\n{guard[2]}") == [0]
+
+
+def _open_branches(code: str) -> list[int]:
+    """Where each branch starts that is still open at the end."""
+    starts: list[int] = []
+    for found in _CONDITIONAL.finditer(code):
+        if found[1] != "if":
+            del starts[-1:]
+        if found[1] != "endif":
+            starts.append(found.start())
+    return starts
+
+
+def _without_comments(text: str) -> str:
+    """All else keeps its place."""
+    return re.sub(COMMENT, lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+
+
+def _with_tests_answered(text: str, includes: list[Include]) -> str:
+    """All else keeps its place."""
+    for include in includes:
+        if include.is_test:
+            start, end = include.whole
+            text = text[:start] + ("1" if include.header else "0").ljust(end - start) + text[end:]
+    for form in r"defined\s*\(\s*__has_include\s*\)", r"defined\s+__has_include\b":
+        text = re.sub(form, lambda found: "1".ljust(len(found[0])), text)
+    return re.sub(r"ifdef(\s+)__has_include\b", lambda found: "if 1".ljust(len(found[0])), text)

@@ -1,0 +1,305 @@
+"""A check counts when it runs, and an excuse covers what it names."""
+
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+from junitparser import JUnitXml
+
+from kerncheck.backends.cpu import output
+from kerncheck.core import Status
+from kerncheck.framework import AbsoluteTolerance, UlpTolerance, validate
+
+KERNELS = """
+from kerncheck.backends.cpu import Kernel, inout, output
+def kernel(body): return Kernel.from_source("void k(const float *x, float *y) { " + body + " }", "k")
+copy, empty = kernel("for (int i = 0; i < 4; i++) y[i] = x[i];"), kernel("")
+overrun, typo = kernel("for (int i = 0; i <= 4; i++) y[i] = 0;"), kernel("y[0] = ;")
+x = np.float32([1, 2, 3, 4])
+"""
+
+
+def kinds(items):
+    return [item.kind for item in items]
+
+
+def one_case(project, body, declaration='"T"'):
+    lines = "".join(f"    {line}\n" for line in body.split("\n"))
+    return project.execute(f"{KERNELS}@test_case({declaration})\ndef _():\n{lines}")[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for row in []: assert row",
+        "return\nassert True",
+        "def inner(): assert True",
+        "for row in []: np.testing.assert_equal(row, 1)",
+        "np.testing.assert_equal",
+        "def assert_all(rows):\n    for row in rows: assert row\nassert_all([])",
+        "a = np.ones(3); validate(a, a)",
+        "a = np.ones((2, 3)); validate(a[:], a)",
+        "a = np.ones((2, 3)); validate([a.ravel()], [a.reshape(-1)])",
+    ],
+)
+def test_a_check_that_never_runs_or_cannot_fail_is_none(project, body):
+    assert kinds(project.body(body).failures) == ["checked_nothing"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from helper import check; check(1)",
+        "from numpy.testing import assert_equal as same; same(1, 1)",
+        "check = np.testing.assert_equal; check(1, 1)",
+        "try: int('x')\nexcept ValueError: pass\nelse: assert False",
+        "if rng is None: assert False",
+        "a = np.eye(3); validate(a, a.T); validate(a[0, 1:2], a[0, 2:])",
+        "validate(np.ones(2), np.float64([1, 5]), mask=np.uint8([255, 0]))",
+    ],
+)
+def test_a_check_that_runs_counts(project, body):
+    project.write("def check(value): assert value", "helper.py")
+    result = project.body(body)
+    assert (result.status, result.weak) == ("SUCCESS", [])
+
+
+def test_an_assert_in_a_library_or_at_import_does_not_count(project):
+    project.write("assert True", "helper.py")
+    result = project.body("import helper, textwrap; textwrap.dedent(' a\\n b')")
+    assert kinds(result.failures) == ["checked_nothing"]
+
+
+def test_a_body_that_was_not_imported_from_a_file_keeps_its_asserts(project):
+    assert (
+        project.execute('exec("def body(): assert body", made := {}); test_case("T")(made["body"])')[0].status
+        == "SUCCESS"
+    )
+
+
+@pytest.mark.parametrize("body", ["async def body():", "def body():\n            yield"])
+def test_a_hidden_async_or_generator_body_is_an_error(project, body):
+    (result,) = project.execute(f"""
+        import functools
+        {body}
+            assert False
+        test_case("T")(functools.wraps(body)(lambda: (expect(True), body())[1]))
+    """)
+    assert "never ran" in result.failures[0].text
+
+
+@pytest.mark.parametrize("step", ["setup", "configure", "teardown"])
+def test_a_generator_step_is_an_error(project, step):
+    source = f'class F(Fixture):\n    def {step}(self): yield\ntest_case("T", fixture=F())(lambda: expect(True))'
+    assert f"{step} returned a generator" in project.execute(source)[0].failures[0].text
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        ("expect(map(bool, [0]))", "always true"),
+        ("require(filter(None, []))", "always true"),
+        ("expect({0 > 1})", "always true"),
+        ("expect([np.zeros(2) > 1])", "always true"),
+        ("assert (v > 1 for v in [0])", "always true"),
+        ("assert [v > 1 for v in [0]]", "always true"),
+        ("expect_not_equal(map(int, []), [])", "equals nothing"),
+        ("expect_raises(ValueError)", "Write `with`"),
+        ("expect_no_raise()", "Write `with`"),
+        ("validate(np.arange(4), np.arange(4), mask=np.arange(4))", "Pass a condition"),
+    ],
+)
+def test_a_slip_beside_a_real_check_is_an_error(project, slip, advice):
+    assert advice in project.body(f"expect(True)\n{slip}").failures[0].text
+
+
+def test_a_case_that_is_declared_inside_another_is_an_error(project):
+    project.write('test_case("T")(lambda: (expect(True), test_case("Inner")(lambda: expect(False))))')
+    assert "too late for it to run. Move it" in project.cli("run", "suite.py").stdout
+
+
+@pytest.mark.parametrize("arguments", [{"rule": True}, {"rule": np.False_}, {"rule": ""}, {"message": "too wide"}])
+def test_a_status_that_would_say_the_opposite_is_refused(arguments):
+    with pytest.raises(TypeError, match="for valid arguments"):
+        Status(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("validate(np.full(2, np.nan), np.full(2, np.nan))", "nan_reference"),
+        (
+            "copy(x, y := output(4, np.float32)); y[0] = np.nan; validate(y, np.float32([np.nan, 2, 3, 4]))",
+            "nan_reference",
+        ),
+        ("v = np.float64([-1, 4]); validate(np.where(v > 0, v, np.nan), np.where(v > 0, v, np.nan))", "nan_reference"),
+        ("y = output(4, np.float32)\nfor k in copy, empty: k(x, y); validate(y, x)", "unchanged_output"),
+        (
+            "y = output(5, np.float32)\nfor k in copy, empty: k(x, y[:4]); validate(np.asarray(y)[:4], x)",
+            "unchanged_output",
+        ),
+        ("expect(True); validate(x, x)", "self_comparison"),
+        ("expect(True); unused = expect_raises(ValueError)", "unused_expectation"),
+    ],
+)
+def test_a_check_that_is_probably_empty_is_weak(project, body, kind):
+    result = one_case(project, body)
+    assert (result.status, kinds(result.weak)) == ("SUCCESS", [kind])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "v = np.float32([np.nan, 1, 2, 3]); copy(v, y := output(4, np.float32)); validate(y, v)",
+        "validate(np.float32([np.nan, 2, 3, 4]), np.float32([np.nan, 2, 3, 4]), mask=x > 1)",
+        "y = output(4, np.float32)\nfor v in x, -x: copy(v, y); validate(y, v)",
+        "y = output(4, np.float32); copy(x, y); copy(x, y); validate(y, x); validate(y[:2], x[:2])",
+    ],
+)
+def test_a_sound_check_is_not_weak(project, body):
+    result = one_case(project, body)
+    assert (result.status, result.weak) == ("SUCCESS", [])
+
+
+@pytest.mark.parametrize(
+    ("opening", "status"),
+    [
+        ("with expect_raises():", "CRASHED"),
+        ("with expect_no_raise():", "CRASHED"),
+        ("with expect_raises(ValueError):", "CRASHED"),
+        ("with expect_raises(match='does not build'):", "UNEXPECTED_PASS"),
+        ("with expect_raises(BuildError):", "UNEXPECTED_PASS"),
+    ],
+)
+def test_a_build_error_is_expected_only_by_name(project, opening, status):
+    assert one_case(project, f"{opening} typo(x, x)", '"T", expected_failure="known"').status == status
+
+
+def test_a_wrong_call_is_not_a_bare_expectation_s_exception(project):
+    assert kinds(one_case(project, "with expect_raises(): copy(x)").failures) == ["usage"]
+
+
+def test_expected_failure_over_a_stray_write_is_weak_even_behind_many_failures(project):
+    body = "for _ in range(30): expect(False)\noverrun(x, output(4, np.float32))"
+    result = one_case(project, body, '"T", expected_failure="known"')
+    assert (result.status, kinds(result.weak)) == ("EXPECTED_FAILURE", ["broad_excuse"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "plain", "strict"),
+    [
+        ("fail", 0, 1),
+        ("flaky", 0, 1),
+        ("fail:mismatch", 1, 1),
+        ("fail:mismatch,out_of_bounds", 0, 0),
+        ("fail:typo", 2, 2),
+    ],
+)
+def test_a_baseline_covers_a_stray_write_by_name(project, entry, plain, strict):
+    project.write(KERNELS + 'test_case("T")(lambda: (overrun(x, y := output(4, np.float32)), validate(y, x)))')
+    project.write(f"{entry} T", "known")
+    assert project.cli("run", "suite.py", "--baseline=known").returncode == plain
+    assert project.cli("run", "suite.py", "--baseline=known", "--strict").returncode == strict
+
+
+def test_a_written_baseline_names_a_stray_write_and_leaves_out_what_it_cannot_excuse(project):
+    project.write(KERNELS + 'test_case("T")(lambda: overrun(x, output(4, np.float32))); test_case("Empty")(lambda: 0)')
+    project.cli("run", "suite.py")
+    project.cli("report", "--write-baseline=known")
+    assert (project.folder / "known").read_text().splitlines()[1:] == ["fail:out_of_bounds T"]
+
+
+@pytest.mark.parametrize("entry", ["fail", "flaky"])
+def test_no_baseline_excuses_checking_nothing(project, entry):
+    project.write('test_case("T")(lambda: None)')
+    project.write(f"{entry} T", "known")
+    assert project.cli("run", "suite.py", "--baseline=known").returncode == 1
+
+
+def test_every_report_keeps_a_weak_remark_and_strict_fails_the_run(project):
+    project.write(
+        'test_case("T", dataset=make("N", [1, 2]))(lambda n: validate(np.full(n, np.nan), np.full(n, np.nan)))'
+    )
+    files = [f"--{kind}-file=report.{kind}" for kind in ("json", "junit", "html", "pretty")]
+    run = project.cli("run", "suite.py", *files)
+    assert run.returncode == 0
+    assert "WEAK T: 2 case(s), such as N=1: suite.py:2: The reference is all NaN" in run.stdout
+    for report in project.folder.glob("report.*"):
+        assert "all NaN" in report.read_text()
+    assert json.loads((project.folder / "report.json").read_text())["tests"]["T@N=1"]["status"] == "SUCCESS"
+    assert project.cli("report", "--strict").returncode == 1
+    assert project.cli("run", "suite.py", "--strict", "--junit-file=strict.xml").returncode == 1
+    assert JUnitXml.fromfile("strict.xml").errors == 1
+    assert [project.cli("report", *flag).returncode for flag in ([], ["--no-strict"])] == [1, 0]
+
+
+def test_max_skipped(project):
+    project.write('test_case("T", dataset=make("N", range(3)))(lambda n: skip("no") if n else expect(True))')
+    assert [project.cli("run", "suite.py", f"--max-skipped={most}").returncode for most in (2, 0, 1)] == [0, 1, 1]
+    assert project.cli("report").returncode == 1
+
+
+def test_sanitize_that_could_do_nothing_for_a_test_is_weak(project, needs):
+    needs(project.shell("command -v oclgrind").returncode == 0, "Oclgrind")
+    project.write("""
+        from kerncheck.backends.opencl import Kernel
+        kernel = Kernel.from_source("kernel void k(int n) {}", "k")
+        test_case("Some", dataset=make("N", [0, 1]))(lambda n: expect(not (n and kernel(n, global_size=1))))
+        test_case("None")(lambda: expect(True))
+    """)
+    run = project.cli("run", "suite.py", "--sanitize", "--strict")
+    assert [line.split(":")[0] for line in run.stdout.splitlines() if line.startswith("WEAK")] == ["WEAK None"]
+    assert run.returncode == 1
+
+
+def complaint(*arguments, **options):
+    try:
+        validate(*arguments, **options)
+    except AssertionError as error:
+        return str(error)
+    return ""
+
+
+nan, inf = np.nan, np.inf
+POINT = np.dtype([("at", "f4", 2), ("label", "i2")])
+float4, int4 = ml_dtypes.float4_e2m1fn, ml_dtypes.int4
+
+
+@pytest.mark.parametrize(
+    ("target", "reference", "tolerance", "matches"),
+    [
+        (complex(nan, 5), complex(1, nan), None, False),
+        (complex(nan, 5), complex(nan, 6), None, False),
+        (complex(nan, 5), complex(nan, 5), None, True),
+        (complex(inf, 5), complex(inf, 5.5), AbsoluteTolerance(1), True),
+        (np.complex64(0.1j), 0.1j, None, True),
+        (np.array([((nan, 1), 2)], POINT), np.array([((nan, 1), 2)], POINT), None, True),
+        (np.array([((nan, 1), 2)], POINT), np.array([((nan, 1.5), 2)], POINT), AbsoluteTolerance(0.5), True),
+        (np.array([((nan, 1), 2)], POINT), np.array([((nan, 1), 3)], POINT), AbsoluteTolerance(0.5), False),
+        (float4(6), float4(-0.0), UlpTolerance(6), False),
+        (float4(0.5), float4(-0.5), UlpTolerance(2), True),
+        (int4(-8), int4(-7), AbsoluteTolerance(1), True),
+        (int4(-8), int4(7), UlpTolerance(14), False),
+        (int4(3), 3, None, True),
+        (ml_dtypes.bfloat16(1), 1.0, None, True),
+        (ml_dtypes.float8_e4m3fn(nan), inf, None, False),
+        (float4(0), nan, None, False),
+        (np.datetime64("NaT", "s"), np.datetime64("NaT", "s"), None, True),
+    ],
+)
+def test_rare_types_follow_the_common_rules(target, reference, tolerance, matches):
+    assert (not complaint(target, reference, tolerance)) == matches
+
+
+def test_a_structure_s_mismatch_names_the_field():
+    assert "Fields that differ: label." in complaint(np.array([((nan, 1), 2)], POINT), np.array([((nan, 1), 3)], POINT))
+
+
+@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("dtype", [bool, int4, float4, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, np.int32, POINT])
+def test_one_unwritten_element_is_seen_in_any_type_and_view(dtype, value):
+    for _ in range(8):
+        y, reference = output((2, 20), dtype), np.full(20, value).astype(dtype)
+        y[1, :-1] = reference[:-1]
+        assert "1 of them were never written" in complaint(y[1], reference, tolerance_number=0.5)
