@@ -4,6 +4,7 @@ The preprocessor runs every time, so a cached library is used only for the very 
 has said which files it read, and those are compared too.
 """
 
+import contextlib
 import ctypes
 import json
 import os
@@ -47,12 +48,12 @@ def load_function(compiler: Compiler, source: Source, name: str, options: Sequen
     library = _library(compiler, source, options)
     if (function := getattr(library.handle, name, None)) and _file_of(function) == library.handle._name:
         return function, library.code
-    try:  # it may be hidden, and then only code in the same library can name it
+    with contextlib.suppress(BuildError):  # it may be hidden, and then only code in the same library can name it
         library = _library(compiler, source, options, _ENTRY.format(name=name))
-    except BuildError:
-        raise BuildError("The source has no function of that name, or it is static.") from None
-    address = ctypes.c_void_p.in_dll(library.handle, "kerncheck_entry").value
-    return ctypes.CFUNCTYPE(None)(address or 0), library.code
+        function = ctypes.CFUNCTYPE(None).in_dll(library.handle, "kerncheck_entry")
+        if _file_of(function) == library.handle._name:
+            return function, library.code
+    raise BuildError("The source has no function of that name, or it is static.")
 
 
 def _library(compiler: Compiler, source: Source, options: Sequence[str], entry: str = "") -> Library:

@@ -170,11 +170,12 @@ def test_a_c_kernel_s_own_functions_are_the_ones_called(kernel, above, value, ke
     assert run.returncode == 0, run.stdout
 
 
-def test_a_static_function_is_not_mistaken_for_the_c_library_s(project):
-    result = project.body("""
+@pytest.mark.parametrize("name", ["srand", "step"])
+def test_a_static_function_is_not_mistaken_for_the_c_library_s(project, name):
+    result = project.body(f"""
         from kerncheck.backends.cpu import Kernel
-        uses_the_c_library = "int getpid(void); int f() { return getpid(); }"
-        Kernel.from_source("static void srand(int n) {} " + uses_the_c_library, "srand")(1)
+        uses_the_c_library = "int getpid(void); int f() {{ return getpid(); }}"
+        Kernel.from_source("static void {name}(int n) {{}} " + uses_the_c_library, "{name}")(1)
     """)
     assert "or it is static" in result.failures[0].text
 

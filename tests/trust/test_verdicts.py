@@ -72,10 +72,8 @@ def test_an_assert_in_a_library_or_at_import_does_not_count(project):
 
 
 def test_a_body_that_was_not_imported_from_a_file_keeps_its_asserts(project):
-    assert (
-        project.execute('exec("def body(): assert body", made := {}); test_case("T")(made["body"])')[0].status
-        == "SUCCESS"
-    )
+    [result] = project.execute('exec("def body(): assert body", made := {}); test_case("T")(made["body"])')
+    assert result.status == "SUCCESS"
 
 
 @pytest.mark.parametrize("body", ["async def body():", "def body():\n            yield"])
