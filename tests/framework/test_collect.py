@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from kerncheck.framework.declare.collect import collect
@@ -87,3 +89,17 @@ def test_a_case_is_found_by_name_without_expanding_the_product(project):
 def test_a_bad_declaration_is_an_error_with_file_and_line(project, source, message):
     with pytest.raises(UsageError, match=f"^suite.py:2: .*{message}"):
         names(project.write(source))
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports(project):
+    annotation = "NDArray" if sys.version_info >= (3, 14) else repr("NDArray")
+    [result] = project.execute(f"""
+        from typing import TYPE_CHECKING
+        if TYPE_CHECKING:
+            from numpy.typing import NDArray
+
+        @test_case("Annotated", DatasetMode.ALL, make("Values", [np.ones(2)]))
+        def _(values: {annotation}) -> None:
+            expect(values.all())
+    """)
+    assert result.status == "SUCCESS"
