@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,6 +11,7 @@ from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array, is_finite
 from kerncheck.framework.checks.history import History, history_of, share_between_cases
 from kerncheck.framework.checks.poison import fill_with_poison
+from kerncheck.framework.checks.weakness import remark_if_stale
 
 
 class Output(np.ndarray[Any, np.dtype[Any]]):
@@ -20,6 +21,20 @@ class Output(np.ndarray[Any, np.dtype[Any]]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
+
+    def copy(self, *arguments: Any, **keywords: Any) -> Self:
+        self._note_copy()
+        return super().copy(*arguments, **keywords)
+
+    def astype(self, *arguments: Any, **keywords: Any) -> Any:
+        self._note_copy()
+        return super().astype(*arguments, **keywords)
+
+    def _note_copy(self) -> None:
+        """A copy of a result is made to be compared. An inout is also copied for its reference, which is no look."""
+        history = history_of(self)
+        if history and history.was_launched and history.poison_seed is not None:
+            remark_if_stale(self)
 
 
 @dataclass(frozen=True)

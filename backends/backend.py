@@ -49,8 +49,6 @@ class KernelBackend(Backend):
     guard_bytes = 4096
     probe_source: str
     """A kernel `probe`, whose one work item adds 1 to the int in its one buffer."""
-    build_variables: Sequence[str] = ()
-    """The environment variables that change a build."""
     _probe: Program | None = None
 
     @abstractmethod

@@ -29,8 +29,10 @@ class Builder:
     def __init__(
         self, backend: KernelBackend, path: str, name: str, include_dirs: Sequence[Path], options: Sequence[str]
     ) -> None:
-        if any(option.startswith(("-I", "-include")) for option in options):
+        if any(option.startswith("-I") for option in options):
             raise UsageError("Pass include_dirs=[folder] instead of -I, so that an edited header is noticed.")
+        if any(option.startswith("-include") for option in options):
+            raise UsageError("Instead of -include, give Kernel.from_source an #include of the header and the kernel.")
         self.root: Fragment | str = path
         self._backend, self._name, self._include_dirs, self._options = backend, name, include_dirs, options
         self._builds: dict[Defines, _Build] = {}

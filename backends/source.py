@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.errors import BuildError
 from kerncheck.framework.places import shortened
 
 from .build_inputs import BuildInputs
@@ -100,17 +100,17 @@ class Source:
         try:
             content = self.inputs.read(file)
         except OSError as error:
-            raise UsageError(
+            raise BuildError(
                 f"Cannot read the kernel {file}: {error.strerror}. A relative path starts at the suite file's folder."
             ) from None
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:4]:
-            raise UsageError(f"{shortened(file)} is UTF-16, or no text. Kernels are UTF-8, so save it as that.")
+            raise BuildError(f"{shortened(file)} is UTF-16, or no text. Kernels are UTF-8, so save it as that.")
         return Fragment(file, 1, io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read())
 
     def _read_header(self, file: str) -> Fragment:
         try:
             return self._edited(self._read(file))
-        except UsageError as error:  # which matters only if the compiler gets there
+        except BuildError as error:  # which matters only if the compiler gets there
             self.is_edited = True
             return Fragment(file, 1, f"#error {error}")
 

@@ -1,5 +1,6 @@
 """What the framework knows of a backend. Backends register in the entry-point group `kerncheck.backends`."""
 
+import os
 import sys
 import traceback
 from abc import ABC, abstractmethod
@@ -12,6 +13,7 @@ from .attempt import Skipped
 from .errors import MachineError, UsageError
 from .files import require_temporary_room
 from .places import is_ours
+from .provenance import digest_of
 from .settings import Settings
 
 _GROUP = "kerncheck.backends"
@@ -28,6 +30,7 @@ class Device:
 class Backend(ABC):
     name: str
     advice: str  # what to install if no device works
+    build_variables: Sequence[str] = ()  # the environment variables that change a build
 
     device: Device | None = None
     _problem: str | None = None
@@ -121,6 +124,12 @@ def connect_backends(settings: Settings) -> list[Backend]:
         if backend._problem and (asked_for or name in required):
             raise UsageError(backend._problem)
     return list(backends.values())
+
+
+def build_environment() -> dict[str, str]:
+    """The digest of each variable that is set, and changes the builds of a backend in use."""
+    names = [name for backend in load_backends(only_imported=True) for name in backend.build_variables]
+    return {name: digest_of(os.fsencode(os.environ[name])) for name in names if os.environ.get(name)}
 
 
 def device_names(backends: Sequence[Backend]) -> dict[str, str]:

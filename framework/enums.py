@@ -75,6 +75,7 @@ class Weakness(StrEnum):
     NAN_REFERENCE = auto()
     UNCHANGED_OUTPUT = auto()
     SELF_COMPARISON = auto()
+    EMPTY_COMPARISON = auto()
     UNUSED_EXPECTATION = auto()
     LATE_DECLARATION = auto()
     LEFT_RUNNING = auto()

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
-from .enums import LogLevel, Outcome
+from .enums import NOT_RUN, LogLevel, Outcome
 
-FORMAT_VERSION = 2  # it only adds keys to format 1, so one reader serves both
-ONLY_CONFIGURED = "Only configured: nothing was run or compared."  # the reason of such a pass
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -42,6 +41,7 @@ class ToleranceUse:
     usage: float = 0.0  # the worst error as a share of the tolerance, or the difference if the comparison is exact
     error: str = "0"  # the worst error in the tolerance's own units
     zeros_pass: bool = False
+    exact: bool = False  # the comparison had no tolerance
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Result:
     builds: list[str] = field(default_factory=list)  # only for `mutate`: the keys of the kernels that it launched
     retries: int = 0
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
+    only_configured: bool = False  # it passed without being run or compared
     weak: list[Remark] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)  # news for the header's, which gets them when the run ends
     header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
@@ -78,6 +79,11 @@ class Result:
     @property
     def test(self) -> str:
         return self.name.partition("@")[0]
+
+    @property
+    def has_verdict(self) -> bool:
+        """Whether it says anything about the kernel."""
+        return self.status not in NOT_RUN and not self.only_configured
 
     def to_line(self) -> bytes:
         record = {"id": self.id, "name": self.name, "status": self.status, "seconds": round(self.seconds, 6)}
@@ -120,6 +126,7 @@ class Header:
     sources: dict[str, str] = field(default_factory=dict)  # the digest of each file that the results rest on
     notices: list[str] = field(default_factory=list)  # for the summary
     unsettled: list[str] = field(default_factory=list)  # earlier failures, which stand until this run has a verdict
+    environment: dict[str, str] = field(default_factory=dict)  # the digest of each variable that changes builds
     strict: bool = False
     max_skipped: int | None = None
     format_version: int = FORMAT_VERSION
@@ -135,7 +142,7 @@ class Header:
 
     def to_line(self) -> bytes:
         record = {"format_version": self.format_version, **asdict(self)}
-        for name in "sources", "notices", "unsettled", "strict", "max_skipped":
+        for name in "sources", "notices", "unsettled", "environment", "strict", "max_skipped":
             if record[name] is False or record[name] in (None, [], {}):
                 del record[name]
         return f"{_encode(record)}\n".encode()
@@ -146,5 +153,6 @@ def run_command(arguments: Sequence[str], case: str | None = None) -> str:
     return shlex.join(["kerncheck", "run", *arguments, *([f"--case={case}"] if case else [])])
 
 
-_OPTIONAL_FIELDS = [record_field.name for record_field in fields(Result)][4:-1]
+_ALWAYS_STORED, _NEVER_STORED = {"id", "name", "status", "seconds"}, {"header"}
+_OPTIONAL_FIELDS = [each.name for each in fields(Result) if each.name not in _ALWAYS_STORED | _NEVER_STORED]
 _encode = json.JSONEncoder(default=vars, check_circular=False).encode

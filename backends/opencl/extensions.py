@@ -10,7 +10,20 @@ from ..source import Defines, Source
 _ENABLED = re.compile(r"\bOPENCL\s+EXTENSION\s+(\w+)\s*:\s*(?:enable|require)")
 _PLACE = re.compile(r"^(?:error: )?(.+?):(\d+):\d+")
 _SPELLING = re.compile(r" <Spelling=.*?>")
-_IDENTIFIER = re.compile(r"(?<=')\w+(?=')|\b\w*_\w+")
+_UNKNOWN = re.compile(r"(?:undeclared (?:identifier|function)|implicit declaration of function|find symbol) '?(\w+)")
+_NO_OVERLOAD = re.compile(r"(?:no matching function for call to|call to) '(\w+)'")
+_FOLD = r"(reduce|scan_(in|ex)clusive)"
+# What the specifications add, by a part of the extension's name. Any other unknown name is a typo.
+_FUNCTIONS = {
+    "subgroup": r"get_((max_)?sub_group_size|(enqueued_)?num_sub_groups|sub_group_((local_)?id|(eq|[gl][et])_mask))"
+    r"|memory_scope_sub_group"
+    rf"|sub_group_(barrier|all|any|elect|broadcast(_first)?|{_FOLD}_(add|min|max)|shuffle(_xor|_up|_down)?|rotate)"
+    r"|sub_group_((inverse_)?ballot\w*|non_uniform_\w+|clustered_\w+)"
+    r"|intel_sub_group_(shuffle(_xor|_up|_down)?|block_(read|write)(_u[csil])?(2|4|8|16)?)",
+    "atomics": r"atom(ic)?_(fetch_)?(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor)(_explicit)?",
+    "integer_dot_product": r"(arm_)?dot(_acc(_sat)?)?(_4x8packed_[su]{2}_u?int)?",
+    "extended_bit_ops": r"bitfield_(insert|extract_(un)?signed)|bit_reverse",
+}
 _TYPES = {"cl_khr_fp16": "half", "cl_khr_fp64": "double"}
 _CONSTANTS = {"half": ("HALF", "H"), "double": ("DBL", "")}
 
@@ -55,10 +68,14 @@ def _is_about(error: str, extension: str, source: Source) -> bool:
     message = _PLACE.sub("", error)
     if extension in message or extension in _condition_above(error, source):
         return True
-    # Functions are named after their extension: sub_group_reduce_add, atom_add, arm_dot.
-    words = [] if extension in _TYPES else extension.split("_")[1:]
-    stems = [word[:5].removesuffix("i") for word in words if word not in ("khr", "ext") and word.isalpha()]
-    return any(stem in name.replace("_", "").lower() for name in _IDENTIFIER.findall(message) for stem in stems)
+    # Atomics on wider types only add overloads. Any other function that the compiler knows was called wrongly.
+    found = _UNKNOWN.search(message) or ("atomics" in extension and _NO_OVERLOAD.search(message))
+    return bool(found and re.fullmatch(_functions_of(extension), found[1]))
+
+
+def _functions_of(extension: str) -> str:
+    vendor = extension.partition("_")[2].partition("_")[0]  # whose name starts those of its functions
+    return next((names for part, names in _FUNCTIONS.items() if part in extension), rf"{vendor}_\w+")
 
 
 def _condition_above(error: str, source: Source) -> str:

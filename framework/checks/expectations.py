@@ -51,7 +51,7 @@ def expect_raises(
     """
     _check_level("expect_raises", level)
     if not (isinstance(exception, type) and issubclass(exception, Exception)):
-        raise UsageError(f"Write `with expect_raises(ValueError):` and the call below it; got {exception!r}.")
+        raise UsageError(f"Name one class, as in `with expect_raises(ValueError):`; got {exception!r}.")
     return _expect_outcome(_unentered_site(), level, exception, match)
 
 
@@ -112,7 +112,7 @@ def _expect_outcome(site: CallSite, level: LogLevel, wanted: type[Exception] | N
         yield
     except Exception as error:
         is_wanted = wanted and isinstance(error, wanted) and re.search(match, str(error))
-        is_named = match or (wanted and issubclass(wanted, UsageError))
+        is_named = match or wanted is type(error)
         if isinstance(error, MachineError) or (isinstance(error, UsageError) and not (is_wanted and is_named)):
             raise
         if not is_wanted:

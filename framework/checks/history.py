@@ -11,11 +11,13 @@ from .elements import Array
 @dataclass
 class History:
     poison_seed: int | None = None  # set if it started as poison
-    was_validated: bool = False
+    was_launched: bool = False
+    was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
     first_values: Array | None = None  # only of one that cases share
 
     def note_launch(self, has_changed: bool) -> None:
+        self.was_launched = True
         self.is_stale = self.was_validated and not has_changed
         self.was_validated &= not has_changed
 
@@ -45,7 +47,7 @@ def renew_shared_outputs() -> None:
     for output in list(_shared.values()) if _shared else []:
         history = history_of(output)
         assert history
-        history.was_validated = history.is_stale = False
+        history.was_launched = history.was_validated = history.is_stale = False
         if history.first_values is None:
             history.first_values = np.array(output)
         elif output.flags.writeable:

@@ -18,7 +18,7 @@ def record_usage(
 ) -> None:
     """A case keeps one record for each tolerance, however often it compares."""
     name = f"{tolerance or 'exact'}" + (f" but for {100 * fraction:g}%" if fraction else "")
-    use = attempt.active().tolerances.setdefault(name, ToleranceUse(name))
+    use = attempt.active().tolerances.setdefault(name, ToleranceUse(name, exact=tolerance is None))
     if (usage := min(comparison.usage, sys.float_info.max)) > use.usage:
         use.usage = usage
         use.error = tolerance._error_at(comparison.usage) if tolerance else f"{comparison.usage:.3g} absolute"

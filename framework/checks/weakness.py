@@ -12,6 +12,7 @@ from .comparison import Comparison
 from .elements import Array, is_finite
 from .foreign import is_array, to_numpy
 from .history import history_of
+from .poison import is_marked
 
 
 def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
@@ -21,6 +22,24 @@ def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -
     if not (np.may_share_memory(target, reference) and target.ctypes.data == reference.ctypes.data):
         return False
     return target.squeeze().strides == reference.squeeze().strides
+
+
+def weigh_foreign_comparison(operands: tuple[Any, ...]) -> None:
+    """Count an assert of NumPy's or PyTorch's, unless it compares an array with itself."""
+    arrays = [operand for operand in operands if isinstance(operand, np.ndarray)]
+    for array in arrays:
+        remark_if_stale(array)
+    if len(arrays) == 2 and arrays[0].shape == arrays[1].shape:
+        target, reference = arrays
+        if is_same_memory(target, reference, target, reference):
+            remark_on_self_comparison()
+            return
+        if not target.size:
+            attempt.remark(Weakness.EMPTY_COMPARISON, "This assert compares no elements.", CallSite.of_caller().where)
+        elif (history_of(target) or history_of(reference)) and (is_marked(target) & is_marked(reference)).any():
+            text = "Both arrays hold elements that were never written, and this assert takes those for equal."
+            attempt.remark(Weakness.NAN_REFERENCE, f"{text} Use validate.", CallSite.of_caller().where)
+    attempt.count_check()
 
 
 def remark_on_self_comparison() -> None:
@@ -42,7 +61,7 @@ def remark_if_stale(output: object) -> None:
     if not (history := history_of(output)):
         return
     if history.is_stale:
-        text = "This output was validated before, and the last launch changed nothing in it. Give each its own output."
+        text = "This output was looked at before, and the last launch changed nothing in it. Give each its own."
         attempt.remark(Weakness.UNCHANGED_OUTPUT, text, CallSite.of_caller().where)
     history.was_validated = True
 

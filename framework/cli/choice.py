@@ -1,6 +1,5 @@
 """From options to cases and their settings. Some options take those from an earlier run."""
 
-import contextlib
 import random
 import sys
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from ..enums import FAILING, NOT_RUN
+from ..enums import FAILING
 from ..errors import NothingToRun, UsageError
 from ..settings import DEFAULT_RESULTS, Settings
 from .command import from_options
@@ -31,7 +30,7 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
 def completed(options: dict[str, Any]) -> dict[str, Any]:
     """With a seed, and with all that `--last-failed` and `--resume` take from the results file."""
     from ..measure.instruments import units_of
-    from ..stored.results import NoHeader, Results
+    from ..stored.results import Results, seed_in
     from ..stored.writer import latest_results
 
     if sys.flags.optimize:
@@ -53,9 +52,8 @@ def completed(options: dict[str, Any]) -> dict[str, Any]:
         # Cases that a run of failures has missed are among `failed`. Those of any other run are unknown.
         notices = [] if earlier.header.unsettled else [f"The run before this one: {gap}" for gap in earlier.gaps]
         options = {**_as_before(options, earlier.header), "cases": cases, "unsettled": failed, "notices": notices}
-    elif options.get("resume") and path.exists():
-        with contextlib.suppress(NoHeader), Results([path]) as earlier:
-            seed = earlier.header.seed
+    elif options.get("resume") and path.is_file() and (earlier_seed := seed_in(path)) is not None:
+        seed = earlier_seed
     return options if options.get("seed") is not None else {**options, "seed": seed}
 
 
@@ -65,7 +63,7 @@ def _still_failing(results: "Results") -> list[str]:
     for result in results:
         if result.status in FAILING or (result.weak and results.header.strict):
             failing[result.name] = None
-        elif result.status not in NOT_RUN:
+        elif result.has_verdict:
             failing.pop(result.name, None)
     return list(failing)
 
@@ -79,6 +77,8 @@ def _as_before(options: dict[str, Any], header: "Header") -> dict[str, Any]:
         for name, value in earlier.params.items()
         if name in _CONDITIONS and context.get_parameter_source(name) is not ParameterSource.COMMANDLINE
     }
+    if not options.get("baseline") and earlier.params["baseline"] and earlier.params["baseline"].exists():
+        restored["baseline"] = earlier.params["baseline"]
     if options.get("strict") is None:
         restored["strict"] = header.strict
     is_same_shard = options["shard"] == header.selection["shard"]  # which has been split off already

@@ -25,12 +25,25 @@ class Command(click.Command):
             if option.secondary_opts:
                 on, off = option.opts[0], option.secondary_opts[0]
                 spellings |= {f"{on}=true": on, f"{on}=": on, f"{on}=false": off}
+        arguments = [spellings.get(argument.lower(), argument) for argument in args]
         if ctx.parent and not {"-h", "--help"} & set(args):
-            from .defaults import project_defaults
-
             with _errors_as_exit_codes(ctx):
-                ctx.default_map = project_defaults(ctx.parent.command.commands["run"], args)  # type: ignore[attr-defined]
-        return super().parse_args(ctx, [spellings.get(argument.lower(), argument) for argument in args])
+                self._take_defaults(ctx, arguments)
+        return super().parse_args(ctx, arguments)
+
+    def refuse(self, options: dict[str, Any]) -> None:
+        """Called when a fault in the project's file keeps the command from starting."""
+
+    def _take_defaults(self, ctx: click.Context, arguments: list[str]) -> None:
+        from .defaults import BadProject, project_defaults
+
+        try:
+            ctx.default_map = project_defaults(ctx.find_root().command.commands["run"], arguments)  # type: ignore[attr-defined]
+        except BadProject as error:
+            ctx.default_map = error.defaults
+            super().parse_args(ctx, arguments)
+            self.refuse(ctx.params)
+            raise
 
     def invoke(self, ctx: click.Context) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI ends a job; it is like Ctrl-C

@@ -13,21 +13,42 @@ _NEVER_DEFAULTS = {"case", "set", "shard", "filter-id", "resume", "last-failed",
 _FILTERS = ("filter", "exclude", "pairwise")
 
 
+class BadProject(UsageError):
+    """`defaults` are those of the sound keys, which may say where the reports of earlier runs lie."""
+
+    def __init__(self, cause: UsageError, defaults: dict[str, Any]) -> None:
+        super().__init__(str(cause))
+        self.defaults = defaults
+
+
 def project_defaults(run: click.Command, arguments: list[str]) -> dict[str, Any]:
-    if not (project := Project.find()):
+    """Raises BadProject."""
+    try:
+        project = Project.find()
+    except UsageError as error:
+        raise BadProject(error, {}) from None
+    if not project:
         return {}
     options = {option.opts[0].removeprefix("--"): option for option in run.params}
-    known = sorted(options.keys() - _NEVER_DEFAULTS)
     names_cases = any(argument.partition("=")[0] in ("--case", "--last-failed") for argument in arguments)
-    defaults = {}
+    defaults, errors = {}, []
     for key, value in project.table.items():
-        if key not in known:
-            similar = difflib.get_close_matches(key.lower(), known, n=1)
-            advice = f"Did you mean {similar[0]!r}?" if similar else f"The keys are: {', '.join(known)}."
-            raise UsageError(f"{project.file}: [tool.kerncheck] has no key {key!r}. {advice}")
-        if not (names_cases and key in _FILTERS):
-            defaults[str(options[key].name)] = _checked(project, key, options[key], value)
+        try:
+            _check_key(project, key, sorted(options.keys() - _NEVER_DEFAULTS))
+            if not (names_cases and key in _FILTERS):
+                defaults[str(options[key].name)] = _checked(project, key, options[key], value)
+        except UsageError as error:
+            errors.append(error)
+    if errors:
+        raise BadProject(errors[0], defaults)
     return defaults
+
+
+def _check_key(project: Project, key: str, known: list[str]) -> None:
+    if key not in known:
+        similar = difflib.get_close_matches(key.lower(), known, n=1)
+        advice = f"Did you mean {similar[0]!r}?" if similar else f"The keys are: {', '.join(known)}."
+        raise UsageError(f"{project.file}: [tool.kerncheck] has no key {key!r}. {advice}")
 
 
 def _checked(project: Project, key: str, option: click.Parameter, value: Any) -> Any:

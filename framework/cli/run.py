@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ..errors import NothingToRun, UsageError
 from ..settings import Settings
 from .choice import completed
 from .command import Command, from_options
@@ -12,7 +13,12 @@ from .listing import print_listing
 from .options import Number, execution_options, output_options, selection_options, toggle
 
 
-@click.command(cls=Command)
+class _Run(Command):
+    def refuse(self, options: dict[str, Any]) -> None:
+        _withdraw_reports(options)
+
+
+@click.command(cls=_Run)
 @selection_options
 @toggle("list-tests", "List the selected cases instead of running them.")
 @execution_options
@@ -55,6 +61,18 @@ def run(list_tests: bool, **options: Any) -> int:
 
     if list_tests:
         return print_listing(options)
-    options = completed(options)
-    settings, selection = from_options(Settings, options), from_options(Selection, options)
+    try:
+        options = completed(options)
+        settings, selection = from_options(Settings, options), from_options(Selection, options)
+    except (UsageError, NothingToRun):
+        _withdraw_reports(options)
+        raise
     return from_options(Session, options).run(settings, selection, from_options(Outputs, options))
+
+
+def _withdraw_reports(options: dict[str, Any]) -> None:
+    from ..reports.outputs import Outputs
+    from ..run.session import Session
+
+    if not options.get("list_tests"):
+        from_options(Session, options).withdraw(from_options(Outputs, options))

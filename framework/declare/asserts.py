@@ -2,14 +2,18 @@
 
 import ast
 import dis
+import functools
 from collections.abc import Callable
-from types import CodeType, ModuleType
-from typing import Any, NoReturn, TypeVar
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NoReturn, TypeVar, cast
 
 from .. import attempt
+from ..checks.weakness import weigh_foreign_comparison
 from ..errors import UsageError
 
 COUNTER = "__kerncheck_asserts__"  # the global that rewritten code reports to
+
+_ARRAY_ASSERTS = ("numpy.testing", "torch.testing")
 
 T = TypeVar("T")
 
@@ -23,10 +27,12 @@ class Counter(ModuleType):
 
     @property
     def always_true(self) -> NoReturn:
-        raise UsageError("This assert is always true: it tests a collection, not its items. Write assert all(...).")
+        raise UsageError("This assert is always true: it tests a collection or a method. Write all(...), or .all().")
 
     def named(self, value: T) -> T:
         """Something called `assert*` is about to be used. If it holds asserts of its own, those count instead."""
+        if isinstance(value, FunctionType) and str(value.__module__).startswith(_ARRAY_ASSERTS):
+            return cast(T, _watched(value))
         code = getattr(value, "__code__", None)
         if callable(value) and not (code and COUNTER in code.co_names):
             attempt.count_check()
@@ -34,6 +40,15 @@ class Counter(ModuleType):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Counter, (self.__name__,)  # for libraries that send a function along with its globals
+
+
+def _watched(function: Callable[..., T]) -> Callable[..., T]:
+    @functools.wraps(function)
+    def watched(*arguments: Any, **keywords: Any) -> T:
+        weigh_foreign_comparison(arguments[:2])
+        return function(*arguments, **keywords)
+
+    return watched
 
 
 def with_counted_asserts(tree: ast.Module) -> ast.Module:
@@ -124,5 +139,7 @@ def _is_always_true(test: ast.expr) -> bool:
         case ast.GeneratorExp() | ast.Lambda() | ast.Tuple([_, *_]) | ast.Call(ast.Name("map" | "filter")):
             return True
         case ast.ListComp(ast.Compare()) | ast.List([ast.Compare(), *_]):
+            return True
+        case ast.Attribute(ast.Compare() | ast.Call(), "all" | "any"):
             return True
     return False

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..enums import BROKEN, NOT_RUN, Outcome
-from ..records import ONLY_CONFIGURED, Measurement, Result
+from ..records import Measurement, Result
 from .instruments import SECONDS_IN
 
 FEWEST_SAMPLES = 5
@@ -91,7 +91,7 @@ def compare_runs(new: Iterable[Result], old: Iterable[Result]) -> Differences:
 
 def _outcome(result: Result) -> Outcome:
     """What the case did, whatever was expected of it."""
-    if result.reason == ONLY_CONFIGURED:
+    if result.only_configured:
         return Outcome.SKIPPED
     expectations = {Outcome.EXPECTED_FAILURE: Outcome.FAILED, Outcome.UNEXPECTED_PASS: Outcome.SUCCESS}
     return result.before_baseline or expectations.get(result.status, result.status)

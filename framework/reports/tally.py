@@ -35,7 +35,7 @@ class Tally:
         for result in results:
             self.by_test[result.test][result.status] += 1
             self.seconds += result.seconds
-            if unsettled and result.status not in NOT_RUN:
+            if unsettled and result.has_verdict:
                 unsettled.discard(result.name)
             if result.weak:
                 self.weak.add(result.name, result.weak)

@@ -17,7 +17,7 @@ class _Audit:
     first_blind_id: int = 0
 
     def flags(self) -> list[str]:
-        usage, is_exact, flags = self.worst.usage, self.worst.tolerance.startswith("exact"), []
+        usage, is_exact, flags = self.worst.usage, self.worst.exact, []
         if usage > (0 if is_exact else 1):
             flags.append("EXCEEDED")
         elif not is_exact and usage < _TOO_LOOSE:
@@ -43,7 +43,7 @@ def print_tolerances(screen: Screen, results: Iterable[Result]) -> None:
                 audit.blind_cases += 1
     screen.line("\nTolerances" if audits else "\nNo case compared tensors.", "bold")
     for (test, tolerance), audit in audits.items():
-        share = f" ({100 * audit.worst.usage:.3g}% of it)" * (not tolerance.startswith("exact"))
+        share = "" if audit.worst.exact else f" ({100 * audit.worst.usage:.3g}% of it)"
         screen.line(f"{test}: {tolerance} in {audit.cases} case(s), worst error {audit.worst.error}{share}")
         for flag in audit.flags():
             screen.line(flag, "yellow", indent=2)

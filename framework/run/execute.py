@@ -23,7 +23,7 @@ from ..errors import UsageError
 from ..excuses import can_be_excused, remark_if_broad
 from ..explain.dump import dump
 from ..places import located
-from ..records import ONLY_CONFIGURED, Failure, Result
+from ..records import Failure, Result
 from ..settings import Settings
 from ..tracebacks import format_error, user_frames
 from .background import Background
@@ -34,7 +34,9 @@ _CHECKED_NOTHING = (
     "A check counts when it runs. A fixture's own checks do not count, nor does an empty tensor, region or mask, "
     "nor an array against itself."
 )
+_ONLY_CONFIGURED = "Only configured: nothing was run or compared."
 _NOT_SANITIZED = "--sanitize did nothing for this test: it launches no kernel on a device that reports faults."
+_RETURNED_FALSE = "The body returned False, which fails nothing. Write expect(...) in place of return."
 _NEVER_RUN = (Generator, Coroutine, AsyncGenerator, ContextDecorator, map, filter)
 
 
@@ -56,7 +58,7 @@ def execute(case: Case, settings: Settings) -> Result:
         if iteration >= 0:
             execution.meter.append_to(result.measurements)
     result.seconds = time.perf_counter() - started
-    if test.expected_failure and result.reason != ONLY_CONFIGURED:
+    if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:
         result.failures.append(dump(settings.dump_dir, result, execution.arrays()))
@@ -119,7 +121,7 @@ class _Execution:
                 Failure(FailureKind.MORE, f"{state.failures_left_out:,} more failures are not shown.")
             )
         if result.failures and result.status is not Outcome.CRASHED:
-            result.status, result.reason = Outcome.FAILED, ""
+            result.status, result.reason, result.only_configured = Outcome.FAILED, "", False
 
     def arrays(self) -> dict[str, object]:
         """All that may be worth saving. An attribute or a column that is no array is passed over later."""
@@ -139,15 +141,17 @@ class _Execution:
             _call("setup", fixture.setup, **_arguments(test.setup_parameters, values))
             _call("configure", fixture.configure)
             if state.settings.configure_only:
-                self._result.reason = ONLY_CONFIGURED
+                self._result.reason, self._result.only_configured = _ONLY_CONFIGURED, True
                 return
             fixture.target = self._run_timed(fixture)
             fixture.reference = fixture.compute_reference()
             self._background.hear_children()
         state.checks, self.meter.is_on = 0, True
-        _call("The body", test.body, **_arguments(test.body_parameters, values))
+        answer = _call("The body", test.body, **_arguments(test.body_parameters, values))
         if relay.is_child():
             return
+        if (answer is False or answer is np.False_) and not state.failures:
+            attempt.remark(Weakness.UNUSED_EXPECTATION, _RETURNED_FALSE, located(test.file, test.line))
         check_blocks_were_entered()
         if not state.checks:
             self._background.wait()
@@ -165,7 +169,7 @@ class _Execution:
         self.meter.is_on = False
         return target
 
-    def _guarded(self, step: Callable[[], None]) -> None:
+    def _guarded(self, step: Callable[[], object]) -> None:
         try:
             step()
         except KeyboardInterrupt:
@@ -201,7 +205,7 @@ def _end_forked_child(error: BaseException) -> None:
     os._exit(1)
 
 
-def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> None:
+def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> object:
     """A decorator can hide that a function is async or a generator, so look at what it has returned."""
     if isinstance(returned := function(**arguments), _NEVER_RUN):
         if isinstance(returned, Coroutine):
@@ -210,6 +214,7 @@ def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> No
             f"{step} returned a {type(returned).__name__}, whose code never ran. "
             "Make it a plain function, without async or yield."
         )
+    return returned
 
 
 def _arguments(parameters: dict[str, int], values: tuple[Any, ...]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import sys
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
 
 from ..declare.catalog import Catalog
 from ..declare.pairwise import MAX_ROWS, pairwise_among, pairwise_rows
@@ -30,6 +30,7 @@ class Selection:
     cases: tuple[str, ...] = ()
     pairwise: bool = False
     shard: str | None = None
+    last_failed: bool = False  # `cases` are then an earlier run's, and some may be gone
 
     def __post_init__(self) -> None:
         # Found now, so that a slip in a flag does not wait for the suites to load.
@@ -38,6 +39,10 @@ class Selection:
             _compiled("--exclude", pattern)
         parse_ids(self.filter_id)
         parse_shard(self.shard)
+
+    def recorded(self) -> dict[str, Any]:
+        """Those options that decide which cases are taken."""
+        return {key: value for key, value in asdict(self).items() if key != "last_failed"}
 
     def ids(self, catalog: Catalog) -> Sequence[int]:
         """The selected ids of all shards, ascending."""
@@ -63,7 +68,8 @@ class Selection:
         """All that can be decided without naming a case."""
         wanted = parse_ids(self.filter_id)
         if self.cases:
-            named = sorted({_id_of(name, catalog) for name in self.cases})
+            names = [name for name in self.cases if not self.last_failed or catalog.find(name) is not None]
+            named = sorted({_id_of(name, catalog) for name in names})
             return [[case_id for case_id in named if any(case_id in span for span in wanted)]]
         mode = DatasetMode[self.mode.upper()]
         candidates: list[Sequence[int]] = []

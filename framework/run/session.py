@@ -7,14 +7,15 @@ import sys
 import time
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from ..backend import build_environment
 from ..declare.catalog import Catalog
 from ..declare.collect import left_out_notice
 from ..declare.overrides import check_overrides
@@ -52,8 +53,7 @@ class Session:
     def run(self, settings: Settings, selection: Selection, outputs: Outputs) -> int:
         """Returns the exit code."""
         started = time.monotonic()
-        inputs = {"--baseline": self.baseline} if self.baseline else {}
-        check_writable({"--results": self.results or DEFAULT_RESULTS, **outputs.files()}, inputs)
+        self._check_files(outputs)
         if settings.dump_dir:
             check_writable({"--dump-dir": settings.dump_dir / "0.npz"}, {})
         with self._writer() as writer:
@@ -88,6 +88,16 @@ class Session:
             raise cut_short
         return exit_code
 
+    def withdraw(self, outputs: Outputs) -> None:
+        """For a run that is refused before it starts: the reports of the last one must not pass for its own."""
+        with suppress(UsageError):  # the refusal has the last word
+            self._check_files(outputs)
+            outputs.withdraw()
+
+    def _check_files(self, outputs: Outputs) -> None:
+        inputs = {"--baseline": self.baseline} if self.baseline else {}
+        check_writable({"--results": self.results or DEFAULT_RESULTS, **outputs.files()}, inputs)
+
     def _complete(self, header: Header, catalog: Catalog, outputs: Outputs, sources: dict[str, str]) -> None:
         header.rerun += [f"--baseline={self.baseline}"] if self.baseline else []
         header.sources, header.unsettled = sources, list(self.unsettled)
@@ -120,7 +130,7 @@ class Session:
                 with Results([writer.path]) as earlier:
                     _check_same_sources(earlier, catalog, writer.path)
                     _check_same_run(earlier.header, header, writer.path)
-                    writer.resume()
+                    writer.resume(earlier)
                     return array("q", np.setdiff1d(ids, earlier.ids).astype(np.int64).tobytes())
             except NoHeader:
                 pass
@@ -166,13 +176,14 @@ def _judged(
 def _header(settings: Settings, selection: Selection, catalog: Catalog, count: int, devices: dict[str, str]) -> Header:
     return Header(
         seed=settings.seed,
-        selection={"paths": settings.paths, **asdict(selection), "count": count, "suites": catalog.fingerprint()},
+        selection={"paths": settings.paths, **selection.recorded(), "count": count, "suites": catalog.fingerprint()},
         devices=devices,
         settings=settings.recorded(),
         rerun=settings.rerun_arguments(),
         command_line=shlex.join(["kerncheck", *sys.argv[1:]]),
         version=version("kerncheck"),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
+        environment=build_environment(),
     )
 
 
@@ -188,6 +199,12 @@ def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:
 
 
 def _check_same_run(earlier: Header, now: Header, path: Path) -> None:
+    changed = sorted(name for name, _ in earlier.environment.items() ^ now.environment.items())
+    if changed and earlier.format_version > 1:
+        raise UsageError(
+            f"--resume: the variable {changed[0]} has changed since the results in {path} were made. "
+            "Set it back, or leave out --resume to start anew."
+        )
     before, after = ({"seed": h.seed, **h.settings, **h.identity, "devices": h.devices} for h in (earlier, now))
     for key, value in after.items():
         if before.get(key) != value:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..enums import FAILING, NOT_RUN, Outcome, Weakness
+from ..enums import FAILING, Outcome, Weakness
 from ..errors import UsageError
 from ..excuses import NAMEABLE_KINDS, TO_BE_NAMED, can_be_excused, kinds_of, remark_if_broad
 from ..files import explained
-from ..records import ONLY_CONFIGURED, Result
+from ..records import Result
 from .wildcards import Wildcards
 
 _EXPECTED = {"fail": Outcome.FAILED, "crash": Outcome.CRASHED, "timeout": Outcome.TIMEOUT}
@@ -69,8 +69,7 @@ class Baseline:
             result.status, result.reason, result.before_baseline = result.before_baseline, "", None
             result.weak = [remark for remark in result.weak if remark.kind != Weakness.BROAD_EXCUSE]
         entry = self.entry_for(result.name)
-        has_run = result.status not in NOT_RUN and result.reason != ONLY_CONFIGURED
-        if entry and has_run and (status := _judged(entry, result)):
+        if entry and result.has_verdict and (status := _judged(entry, result)):
             result.before_baseline, result.status, result.reason = result.status, status, entry.reason
             if not entry.causes:
                 result.weak += remark_if_broad(result, f"The entry at {entry.place}")

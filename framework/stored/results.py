@@ -5,7 +5,7 @@ import json
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -19,6 +19,7 @@ from ..provenance import CHANGED, Ledger
 from ..records import FORMAT_VERSION, Header, Result
 from ..run.selection import parse_shard
 from .baseline import Baseline
+from .migration import migrated
 from .shapes import check_for
 
 _SHOWN_SHARDS = 10
@@ -80,7 +81,7 @@ class Results:
         return self._parsed(*next(self.lines(slice(position, position + 1))))
 
     def _parsed(self, header: Header, line: bytes) -> Result:
-        result = Result.from_line(line)
+        result = migrated(Result.from_line(line), header.format_version)
         result.header = header
         if result.weak and result.test in self._sanitized_tests:  # then it is no weakness that some cases were not
             result.weak = [remark for remark in result.weak if remark.kind != Weakness.NOT_SANITIZED]
@@ -116,7 +117,7 @@ class Results:
                 elif offset and not check_for(Result)(record):
                     self._damaged += 1
                 elif offset:
-                    self._add(Result.from_record(record), offset)
+                    self._add(migrated(Result.from_record(record), self.headers[-1].format_version), offset)
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
                 self._damaged += bool(line.strip())
             if len(self.headers) == earlier_runs:
@@ -162,6 +163,13 @@ class Results:
             ):
                 more = ", ..." * (len(absent) > _SHOWN_SHARDS)
                 yield f"Incomplete: the results of shard {', '.join(absent[:_SHOWN_SHARDS])}{more} are missing."
+
+
+def seed_in(path: Path) -> int | None:
+    """From the first line alone. Whoever reads the whole file says what is wrong with it."""
+    with suppress(OSError, ValueError, TypeError, KeyError), path.open("rb") as file:
+        return _header(path, json.loads(file.readline().decode("utf-8-sig"))).seed
+    return None
 
 
 def was_sanitized(result: Result) -> bool:

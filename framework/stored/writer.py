@@ -12,6 +12,7 @@ from typing import IO, Self
 from ..errors import UsageError
 from ..files import explained
 from ..records import FORMAT_VERSION, Header, Result
+from .migration import migrated
 from .results import Results
 
 
@@ -55,9 +56,8 @@ class ResultsWriter:
         self._replace([header.to_line()])
         _aside(self.path).unlink(missing_ok=True)
 
-    def resume(self) -> None:
-        self._is_tidy = False
-        self.finish()  # which drops a torn line
+    def resume(self, earlier: Results) -> None:
+        self._rewrite(earlier)  # which drops a torn line
         self._is_tidy = False
 
     def add(self, result: Result) -> None:
@@ -75,11 +75,14 @@ class ResultsWriter:
         """Put the records in the order of their ids, and their sources into the header, whatever the workers."""
         if not self._is_tidy:
             with Results([self.path]) as results:
-                sources = dict(sorted(results.sources.digests.items()))
-                header = replace(results.header, sources=sources, format_version=FORMAT_VERSION)
-                self._replace([header.to_line()], _without_sources(results))
+                self._rewrite(results)
         with explained(self._action):
             os.fsync(self._file.fileno())
+
+    def _rewrite(self, results: Results) -> None:
+        sources = dict(sorted(results.sources.digests.items()))
+        header = replace(results.header, sources=sources, format_version=FORMAT_VERSION)
+        self._replace([header.to_line()], _up_to_date(results))
 
     def _moved(self, source: Path, destination: Path) -> None:
         source.replace(destination)
@@ -117,9 +120,13 @@ def _aside(path: Path) -> Path:
     return target.with_name(f"{target.name}.previous")
 
 
-def _without_sources(results: Results) -> Iterator[bytes]:
-    for _, line in results.lines():
-        yield replace(Result.from_line(line), sources={}).to_line() if b'"sources"' in line else line.rstrip() + b"\n"
+def _up_to_date(results: Results) -> Iterator[bytes]:
+    """Each record in today's format, and without its sources."""
+    for header, line in results.lines():
+        if b'"sources"' in line or header.format_version != FORMAT_VERSION:
+            yield replace(migrated(Result.from_line(line), header.format_version), sources={}).to_line()
+        else:
+            yield line.rstrip() + b"\n"
 
 
 def _locked(path: Path) -> IO[bytes]:

@@ -11,13 +11,22 @@ from kerncheck.framework.stored.results import Results
 SAMPLES = Path(__file__).parent
 
 
+def holds(read, stored):
+    """A later format may add keys."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_a_format_is_read_whole(version):
     path = SAMPLES / version / "results.jsonl"
     with Results([path]) as results:
         lines = [results.header.to_line(), *(result.to_line() for result in results)]
         assert results.gaps == []
-    assert list(map(json.loads, lines)) == list(map(json.loads, path.read_bytes().splitlines()))
+    assert holds(list(map(json.loads, lines)), list(map(json.loads, path.read_bytes().splitlines())))
     assert Baseline(SAMPLES / version / "baseline.txt").entry_for("Copy@Size=3").comment == "the last element"
 
 
@@ -35,3 +44,13 @@ def test_format_2_keeps_its_weak_checks_and_its_gate(project):
     assert "WEAK Undefined: 1 case(s)" in run.stdout
     assert "--strict: 1 case(s) have a weak check." in run.stdout
     assert run.returncode == 1
+
+
+def test_what_format_1_said_in_words_is_understood(tmp_path):
+    header = (SAMPLES / "1/results.jsonl").read_text().splitlines()[0]
+    record = {"id": 0, "name": "T", "status": "SUCCESS", "seconds": 0.0}
+    record |= {"reason": "Only configured: nothing was run or compared.", "tolerances": [{"tolerance": "exact"}]}
+    (path := tmp_path / "results.jsonl").write_text(f"{header}\n{json.dumps(record)}\n")
+    with Results([path]) as [result]:
+        assert result.only_configured
+        assert result.tolerances[0].exact

@@ -93,6 +93,7 @@ def test_a_bad_option_in_the_environment_is_an_error_and_no_skip(kernel, backend
 
 
 FP16 = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable"
+SUBGROUPS = "#pragma OPENCL EXTENSION cl_khr_subgroups : enable"
 GUARDED = f"#if defined(cl_khr_fp16)\n{FP16}\n#endif"
 USES_HALF = "float f(float x) { half4 v = convert_half4((float4)x); half h = v.x + 1.0h; return as_ushort(h); }"
 
@@ -110,11 +111,22 @@ USES_HALF = "float f(float x) { half4 v = convert_half4((float4)x); half h = v.x
         (f"{GUARDED}\n{USES_HALF}", "1", "SKIPPED"),
         (f"#ifdef cl_khr_fp16\n{FP16}\n#else\n#error Halves are needed\n#endif", "1", "SKIPPED"),
         ("#pragma OPENCL EXTENSION cl_intel_subgroups : enable", "intel_sub_group_shuffle(1, 0)", "SKIPPED"),
+        (SUBGROUPS, "sub_group_reduce_max(1)", "SKIPPED"),
+        (SUBGROUPS, "sub_group_reduce_mx(1)", "CRASHED"),
+        (SUBGROUPS, "sub_group_size", "CRASHED"),
+        (SUBGROUPS, "my_sub_group_sum(1)", "CRASHED"),
+        ("#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable", "arm_dot(1, 1)", "SKIPPED"),
+        ("#pragma OPENCL EXTENSION cl_amd_media_ops : enable", "amd_bitalign(1, 1, 1)", "SKIPPED"),
     ],
 )
 def test_a_lacking_extension_excuses_only_its_own_errors(project, kernel, pocl, above, value, status):
     run = kernel("opencl", above, value)(pocl)
     assert project.statuses() == {"T": status}, run.stdout
+
+
+def test_a_wrong_call_of_an_extension_s_function_is_no_skip(project, kernel):
+    """Intel's runtime has these functions, and does not list the extension."""
+    assert kernel("opencl", SUBGROUPS, "sub_group_reduce_max(1, 2)")().returncode == 1
 
 
 def test_require_extension(project):

@@ -207,3 +207,43 @@ def test_pairwise_covers_all_pairs_of_the_selected_rows(project, narrowing):
     chosen, selected = rows(narrowing, "--pairwise"), rows(narrowing)
     assert pairs(chosen) == pairs(selected)
     assert len(chosen) < len(selected) / 2
+
+
+@pytest.mark.parametrize(
+    ("table", "option"), [("strikt = true", "--seed=1"), ("", "--filter=("), ("", "--last-failed")]
+)
+def test_no_report_outlives_a_run_that_is_refused(project, table, option):
+    project.write(GOOD)
+    project.write('[tool.kerncheck]\njunit-file = "out.xml"', "pyproject.toml")
+    assert project.cli("run", "suite.py").returncode == 0
+    project.write(f'[tool.kerncheck]\n{table}\njunit-file = "out.xml"', "pyproject.toml")
+    assert project.cli("run", "suite.py", option).returncode != 0
+    assert JUnitXml.fromfile("out.xml").errors == 1
+
+
+def test_resume_refuses_other_build_options(project):
+    project.write(f"import kerncheck.backends.cpu\n{GOOD}")
+    project.cli("run", "suite.py")
+    assert "the variable CC has changed" in project.cli("run", "suite.py", "--resume", env={"CC": "cc -DV=2"}).stdout
+
+
+def test_a_case_that_is_only_configured_settles_no_failure(project):
+    project.write('test_case("T", fixture=Fixture())(lambda: expect(False))')
+    options = [["suite.py"], ["--last-failed", "--configure-only"], ["--last-failed"]]
+    assert [project.cli("run", *arguments).returncode for arguments in options] == [1, 0, 1]
+
+
+def test_last_failed_keeps_the_baseline(project):
+    project.write(GOOD)
+    project.write("fail Good", "known.txt")
+    project.cli("run", "suite.py", "--baseline=known.txt")
+    project.cli("run", "--last-failed")
+    assert project.statuses() == {"Good": "UNEXPECTED_PASS"}
+
+
+def test_last_failed_goes_on_without_a_case_that_is_gone(project):
+    project.write(BAD + BAD.replace("Bad", "Gone"))
+    project.cli("run", "suite.py")
+    project.write(BAD)
+    assert "1 earlier failure(s) did not run again" in project.cli("run", "--last-failed").stdout
+    assert project.statuses() == {"Bad": "FAILED"}

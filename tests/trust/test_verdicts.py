@@ -33,12 +33,13 @@ def one_case(project, body, declaration='"T"'):
     "body",
     [
         "for row in []: assert row",
-        "return\nassert True",
-        "def inner(): assert True",
+        "if rng: return\nassert rng",
+        "def inner(): assert rng",
         "for row in []: np.testing.assert_equal(row, 1)",
         "np.testing.assert_equal",
         "def assert_all(rows):\n    for row in rows: assert row\nassert_all([])",
         "a = np.ones(3); validate(a, a)",
+        "a = np.ones(3); np.testing.assert_allclose(a, a)",
         "a = np.ones((2, 3)); validate(a[:], a)",
         "a = np.ones((2, 3)); validate([a.ravel()], [a.reshape(-1)])",
     ],
@@ -137,6 +138,11 @@ def test_a_status_that_would_say_the_opposite_is_refused(arguments):
             "y = output(5, np.float32)\nfor k in copy, empty: k(x, y[:4]); validate(np.asarray(y)[:4], x)",
             "unchanged_output",
         ),
+        ("y = output(4, np.float32)\nfor k in copy, empty: k(x, y); np.testing.assert_equal(y, x)", "unchanged_output"),
+        ("copy(x, y := output(4, np.float32)); first = y.copy(); empty(x, y); validate(y, first)", "unchanged_output"),
+        ("np.testing.assert_allclose(output(4, np.float32), output(4, np.float32))", "nan_reference"),
+        ("assert x.ndim == 1\nreturn np.allclose(x, -x)", "unused_expectation"),
+        ("np.testing.assert_allclose(x[0:-0], -x[0:-0])", "empty_comparison"),
         ("expect(True); validate(x, x)", "self_comparison"),
         ("expect(True); unused = expect_raises(ValueError)", "unused_expectation"),
     ],
@@ -153,6 +159,7 @@ def test_a_check_that_is_probably_empty_is_weak(project, body, kind):
         "validate(np.float32([np.nan, 2, 3, 4]), np.float32([np.nan, 2, 3, 4]), mask=x > 1)",
         "y = output(4, np.float32)\nfor v in x, -x: copy(v, y); validate(y, v)",
         "y = output(4, np.float32); copy(x, y); copy(x, y); validate(y, x); validate(y[:2], x[:2])",
+        "empty(x, y := inout(x)); before = y.copy(); empty(x, y); validate(y, before)",
     ],
 )
 def test_a_sound_check_is_not_weak(project, body):
@@ -301,3 +308,12 @@ def test_one_unwritten_element_is_seen_in_any_type_and_view(dtype, value):
         y, reference = output((2, 20), dtype), np.full(20, value).astype(dtype)
         y[1, :-1] = reference[:-1]
         assert "1 of them were never written" in complaint(y[1], reference, tolerance_number=0.5)
+
+
+def test_an_assert_on_a_method_that_is_not_called_is_an_error(project):
+    assert "always true" in project.body("assert (np.ones(2) == 0).all").failures[0].text
+
+
+@pytest.mark.parametrize("broken", ["typo", 'Kernel("absent.c", "k")'])
+def test_an_expected_wrong_call_does_not_cover_a_kernel_that_never_built(project, broken):
+    assert kinds(one_case(project, f"with expect_raises(UsageError): {broken}(x)").failures) == ["build"]

@@ -1,0 +1,13 @@
+"""Bring the records of earlier formats up to date as they are read."""
+
+from ..records import Result
+
+_ONLY_CONFIGURED_IN_FORMAT_1 = "Only configured: nothing was run or compared."
+
+
+def migrated(result: Result, format_version: int) -> Result:
+    if format_version == 1:  # it said these in words only
+        result.only_configured = result.reason == _ONLY_CONFIGURED_IN_FORMAT_1
+        for use in result.tolerances:
+            use.exact = use.tolerance.startswith("exact")
+    return result
