@@ -1,6 +1,5 @@
 """What a backend that runs kernels has to supply: memory, and a compiler."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from kerncheck.core import TensorInfo
-from kerncheck.framework.backend import Backend, Device
+from kerncheck.framework.backend import Backend
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.errors import MachineError
 
 from .parameters import Parameter
 from .source import Source
@@ -62,12 +60,6 @@ class KernelBackend(Backend):
     def header_folders(self, options: Sequence[str]) -> list[Path]:
         """Where the compiler looks for headers, besides a kernel's `include_dirs`."""
         return []
-
-    def _connect(self, devices: Sequence[Device]) -> None:
-        super()._connect(devices)
-        if devices and self._problem and (suspects := list(filter(os.environ.get, self.build_variables))):
-            problem, self._problem = self._problem.removesuffix(self.advice), None
-            raise MachineError(f"{problem}That may be the fault of {' or '.join(suspects)}. Mend it, or unset it.")
 
     def tensor(self, info: TensorInfo | None = None) -> Tensor:
         return Tensor(self, info or TensorInfo())

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerncheck.framework import attempt
-from kerncheck.framework.attempt import Skipped
-from kerncheck.framework.errors import BuildError, MachineError, UsageError
+from kerncheck.framework.errors import BuildError, MachineError, Skipped, UsageError
 from kerncheck.framework.files import require_temporary_room
-from kerncheck.framework.mutate.trace import key_of, save_trace
+from kerncheck.framework.mutation import key_of, save_trace
 
 from .backend import KernelBackend, Program
 from .defines import spelled

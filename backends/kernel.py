@@ -17,7 +17,7 @@ from kerncheck.framework.checks.call_site import CallSite
 from kerncheck.framework.checks.elements import bits
 from kerncheck.framework.checks.history import history_of
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.measure.instruments import DEVICE_TIMER
+from kerncheck.framework.instruments import DEVICE_TIMER
 
 from .allocation import Allocation
 from .arrays import Local, Output, note_input

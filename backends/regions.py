@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerncheck.framework.errors import BuildError, MachineError
 from kerncheck.framework.mutate.lexer import lex
-from kerncheck.framework.mutate.trace import UsedText
+from kerncheck.framework.mutation import UsedText
 
 from .source import Editor, Fragment
 

@@ -40,8 +40,9 @@ def staged(source: Source, *, tells_what_it_read: bool = False) -> Iterator[tupl
     copies = source.is_edited or not tells_what_it_read
     with tempfile.TemporaryDirectory(prefix="kerncheck-") as folder:
         stage = _Stage(source, Path(folder), copies, asks=not tells_what_it_read)
-        for file, fragment in source.headers.items() if copies else []:
-            Path(stage.places[file]).write_text(stage.rendered(fragment), encoding="utf-8")
+        if copies:
+            for file, fragment in source.headers.items():
+                Path(stage.places[file]).write_text(stage.rendered(fragment), encoding="utf-8")
         defines = "".join(f"#define {name} {value}\n" for name, value in source.defines)
         yield defines + stage.rendered(source.root), Path(folder)
 

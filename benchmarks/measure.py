@@ -11,7 +11,7 @@ from unittest import mock
 
 from kerncheck.backends.kernel import Kernel
 from kerncheck.framework import attempt
-from kerncheck.framework.measure.instruments import Meter
+from kerncheck.framework.instruments import Meter
 
 SCRIPTS = Path(sys.executable).parent
 

@@ -11,8 +11,8 @@ from playwright.sync_api import sync_playwright
 from kerncheck.framework import combine, make
 from kerncheck.framework.declare.pairwise import pairwise_rows
 from kerncheck.framework.enums import Outcome
-from kerncheck.framework.explain.groups import group_failures
 from kerncheck.framework.records import Result
+from kerncheck.framework.reports.groups import group_failures
 
 SUITE = """
 from kerncheck.framework import *

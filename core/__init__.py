@@ -1,20 +1,17 @@
 """The vocabulary that suites, references and operators share. Every record is frozen."""
 
-from .enums import (
-    BorderMode,
-    DataLayout,
-    DataType,
-    DimensionRoundingType,
-    InterpolationPolicy,
-    PoolingType,
-    SamplingPolicy,
-)
+from .data_types import DataLayout, DataType
 from .padding import PaddingCalculator, PaddingSize
 from .parameters import (
+    BorderMode,
+    DimensionRoundingType,
+    InterpolationPolicy,
     PadStrideInfo,
     PoolingLayerInfo,
+    PoolingType,
     PriorBoxLayerInfo,
     ROIPoolingLayerInfo,
+    SamplingPolicy,
     ScaleKernelInfo,
     Size2D,
 )

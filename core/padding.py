@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from .enums import BorderMode
+from .parameters import BorderMode
 from .record import Record
 
 

@@ -3,11 +3,39 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import auto
 
-from .enums import BorderMode, DimensionRoundingType, InterpolationPolicy, PoolingType, SamplingPolicy
-from .record import Record
+from .record import NamedEnum, Record
 
 _SAME_RATIO = 1e-6
+
+
+class PoolingType(NamedEnum):
+    MAX = auto()
+    AVG = auto()
+    L2 = auto()
+
+
+class DimensionRoundingType(NamedEnum):
+    FLOOR = auto()
+    CEIL = auto()
+
+
+class InterpolationPolicy(NamedEnum):
+    NEAREST_NEIGHBOR = auto()
+    BILINEAR = auto()
+    AREA = auto()
+
+
+class BorderMode(NamedEnum):
+    UNDEFINED = auto()
+    CONSTANT = auto()
+    REPLICATE = auto()
+
+
+class SamplingPolicy(NamedEnum):
+    TOP_LEFT = auto()
+    CENTER = auto()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""The base of the frozen records."""
+"""The bases of the frozen records and of the enumerations."""
 
 import dataclasses
+from enum import Enum
 from typing import Any, Self
 
 
@@ -16,3 +17,10 @@ class Record:
         """For `__post_init__`: store fields in their one canonical form."""
         for name, value in fields.items():
             object.__setattr__(self, name, value)
+
+
+class NamedEnum(Enum):
+    """A member prints as its bare name, as in a case's name."""
+
+    def __str__(self) -> str:
+        return self.name

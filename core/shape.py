@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .enums import DataLayout
+from .data_types import DataLayout
 from .record import Record
 
 MAX_DIMENSIONS = 6

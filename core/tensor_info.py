@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .enums import DataLayout, DataType
+from .data_types import DataLayout, DataType
 from .padding import PaddingSize
 from .quantization import QuantizationInfo
 from .record import Record

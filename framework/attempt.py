@@ -10,21 +10,13 @@ from weakref import WeakSet
 
 from . import relay
 from .enums import Weakness
-from .measure.instruments import Meter
+from .instruments import Meter
 from .records import Failure, Remark, ToleranceUse
 from .settings import Settings
 
 MAX_FAILURES = 20
 MAX_NOTES = 10
 MAX_TEXT = 16_384
-
-
-class CaseEnded(BaseException):
-    """Unwinds a case. Not an Exception, so that a broad `except` in the case cannot swallow it."""
-
-
-class Skipped(CaseEnded):
-    """The argument is the reason."""
 
 
 class Attempt:

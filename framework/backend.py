@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
 
-from .attempt import Skipped
-from .errors import MachineError, UsageError
+from .errors import MachineError, Skipped, UsageError
 from .files import require_temporary_room
 from .places import is_ours
 from .provenance import digest_of
@@ -33,7 +32,7 @@ class Backend(ABC):
     build_variables: Sequence[str] = ()  # the environment variables that change a build
 
     device: Device | None = None
-    _problem: str | None = None
+    connection_problem: str | None = None
 
     @abstractmethod
     def list_devices(self) -> list[Device]:
@@ -57,10 +56,10 @@ class Backend(ABC):
 
     def require_device(self) -> None:
         """Open the default device if none is open. If none works, the running case is skipped."""
-        if self.device is None and self._problem is None:
-            self._connect(self.list_devices())
-        if self._problem:
-            raise Skipped(self._problem)
+        if self.device is None and self.connection_problem is None:
+            connect(self, self.list_devices())
+        if self.connection_problem:
+            raise Skipped(self.connection_problem)
 
     def is_lost(self) -> bool:
         """Whether a case has left the open device unusable."""
@@ -71,33 +70,37 @@ class Backend(ABC):
             return True
         return False
 
-    def _connect(self, devices: Sequence[Device]) -> None:
-        faults = []
-        for device in by_preference(devices):
-            if not (fault := self._try(device)):
-                self.device, self._problem = device, None
-                return
-            faults.append(f"{device.name} is listed, but fails: {fault.rstrip('.')}.")
-        self.device, self._problem = (
-            None,
-            " ".join([f"The {self.name} backend has no working device.", *faults, self.advice]),
-        )
 
-    def _try(self, device: Device) -> str | None:
-        """A device that is listed may still fail every build. Raises MachineError if it is not to blame."""
-        self.device = None
-        try:
-            self.open(device)
-            self.probe()
-        except MachineError:
-            raise
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300] or type(error).__name__
-            if isinstance(error, _SLIPS) and is_ours(traceback.extract_tb(error.__traceback__)[-1].filename):
-                raise MachineError(f"kerncheck itself failed to open {device.name}: {cause}. Report this.") from None
-            require_temporary_room()
-            return cause
-        return None
+def connect(backend: Backend, devices: Sequence[Device]) -> None:
+    """Open the best of `devices` that works. If none does, `connection_problem` says why."""
+    backend.device = backend.connection_problem = None
+    faults = []
+    for device in by_preference(devices):
+        if not (fault := try_device(backend, device)):
+            backend.device = device
+            return
+        faults.append(f"{device.name} is listed, but fails: {fault.rstrip('.')}.")
+    problem = " ".join([f"The {backend.name} backend has no working device.", *faults])
+    if devices and (suspects := [name for name in backend.build_variables if os.environ.get(name)]):
+        raise MachineError(f"{problem} That may be the fault of {' or '.join(suspects)}. Mend it, or unset it.")
+    backend.connection_problem = f"{problem} {backend.advice}"
+
+
+def try_device(backend: Backend, device: Device) -> str | None:
+    """Why it does not work, as a listed one may not. Raises MachineError if it is not to blame."""
+    backend.device = None
+    try:
+        backend.open(device)
+        backend.probe()
+    except MachineError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        if isinstance(error, _SLIPS) and is_ours(traceback.extract_tb(error.__traceback__)[-1].filename):
+            raise MachineError(f"kerncheck itself failed to open {device.name}: {cause}. Report this.") from None
+        require_temporary_room()
+        return cause
+    return None
 
 
 def by_preference(devices: Sequence[Device]) -> list[Device]:
@@ -120,9 +123,9 @@ def connect_backends(settings: Settings) -> list[Backend]:
             backends |= {backend.name: backend for backend in _backends_with(text, settings.sanitize)}
     for name, backend in backends.items():
         asked_for = _matching(backend, settings.devices)
-        backend._connect(asked_for or backend.list_devices())
-        if backend._problem and (asked_for or name in required):
-            raise UsageError(backend._problem)
+        connect(backend, asked_for or backend.list_devices())
+        if backend.connection_problem and (asked_for or name in required):
+            raise UsageError(backend.connection_problem)
     return list(backends.values())
 
 
@@ -141,10 +144,12 @@ def device_ids(backend: Backend) -> dict[str, Device]:
 
 
 def _matching(backend: Backend, texts: Sequence[str]) -> list[Device]:
+    if not texts:
+        return []
     wanted = [text.casefold() for text in texts]
     return [
         device
-        for device_id, device in (device_ids(backend).items() if wanted else [])
+        for device_id, device in device_ids(backend).items()
         if any(text == device_id or text in device.name.casefold() for text in wanted)
     ]
 
@@ -162,7 +167,7 @@ def _backends_with(text: str, sanitizing: bool) -> list[Backend]:
     if found := [backend for backend in backends if _matching(backend, [text])]:
         return found
     known = [f"  {key}  {device.name}" for backend in backends for key, device in device_ids(backend).items()]
-    hidden = " that --sanitize leaves" * sanitizing
+    hidden = " that --sanitize leaves" if sanitizing else ""
     raise UsageError(
         "\n".join([f"--device: no device{hidden} matches {text!r}. Give an id, or part of a name:", *known])
     )

@@ -1,4 +1,4 @@
-"""Modes, log levels and the outcomes of a case."""
+"""Modes, log levels, and the outcomes of a case and of a command."""
 
 from enum import Enum, IntEnum, StrEnum, auto
 
@@ -81,3 +81,11 @@ class Weakness(StrEnum):
     LEFT_RUNNING = auto()
     BROAD_EXCUSE = auto()
     NOT_SANITIZED = auto()
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    NOTHING_RAN = 5
+    INTERRUPTED = 130

@@ -1,4 +1,4 @@
-"""Errors that are shown as a message, with no traceback."""
+"""What ends a case or a command early. Each is shown as a message, with no traceback."""
 
 from .enums import FailureKind
 
@@ -23,3 +23,11 @@ class MachineError(UsageError):
 
 class NothingToRun(Exception):
     """The text says why."""
+
+
+class CaseEnded(BaseException):
+    """Unwinds a case. Not an Exception, so that a broad `except` in the case cannot swallow it."""
+
+
+class Skipped(CaseEnded):
+    """The argument is the reason."""

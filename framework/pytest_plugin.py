@@ -15,6 +15,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("kerncheck"):
-        from .run.pytest_items import Collector
+        from .pytest_items import Collector
 
         config.pluginmanager.register(Collector(config))

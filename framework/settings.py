@@ -4,10 +4,9 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .mutate.faults import Fault
+from .mutation import Fault
 
 DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
 DEFAULT_TIMEOUT = 300.0
@@ -34,7 +33,7 @@ class Settings:
     overrides: tuple[str, ...] = ()
     dump_dir: Path | None = None
     trace_dir: Path | None = None
-    mutation: "tuple[str, Fault] | None" = None  # the key of a kernel's text, and the fault to plant in it
+    mutation: tuple[str, Fault] | None = None  # the key of a kernel's text, and the fault to plant in it
 
     @property
     def is_measuring(self) -> bool:

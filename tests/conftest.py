@@ -10,12 +10,11 @@ import pytest
 from hypothesis import settings
 
 import kerncheck.backends
-from kerncheck.framework.attempt import Skipped
 from kerncheck.framework.declare.collect import collect
-from kerncheck.framework.mutate.faults import Fault
-from kerncheck.framework.mutate.trace import key_of
+from kerncheck.framework.declare.selection import Selection
+from kerncheck.framework.errors import Skipped
+from kerncheck.framework.mutation import Fault, key_of
 from kerncheck.framework.run.execute import execute
-from kerncheck.framework.run.selection import Selection
 from kerncheck.framework.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

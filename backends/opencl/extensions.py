@@ -70,12 +70,16 @@ def _is_about(error: str, extension: str, source: Source) -> bool:
         return True
     # Atomics on wider types only add overloads. Any other function that the compiler knows was called wrongly.
     found = _UNKNOWN.search(message) or ("atomics" in extension and _NO_OVERLOAD.search(message))
-    return bool(found and re.fullmatch(_functions_of(extension), found[1]))
+    return bool(found and _adds_function(extension, found[1]))
 
 
-def _functions_of(extension: str) -> str:
-    vendor = extension.partition("_")[2].partition("_")[0]  # whose name starts those of its functions
-    return next((names for part, names in _FUNCTIONS.items() if part in extension), rf"{vendor}_\w+")
+def _adds_function(extension: str, function: str) -> bool:
+    for part, names in _FUNCTIONS.items():
+        if part in extension:
+            return bool(re.fullmatch(names, function))
+    # Other extensions lend a word of their name, often the vendor's: amd_bitalign, qcom_dot8_acc.
+    words = set(extension.split("_")[1:]) - {"khr", "ext"}
+    return function.partition("_")[0] in words
 
 
 def _condition_above(error: str, source: Source) -> str:

@@ -52,7 +52,9 @@ def _builds(folder: Path) -> dict[str, list[list[object]]]:
     builds: dict[str, list[list[object]]] = {}
     for parent, _, names in os.walk(folder):
         place = os.path.relpath(parent, folder)
-        for name in sorted(names) if os.sep in place else []:
+        if os.sep not in place:  # builds lie two folders down
+            continue
+        for name in sorted(names):
             status = os.stat(f"{parent}/{name}")  # noqa: PTH116 - there can be thousands
             build = os.sep.join(place.split(os.sep)[:2])  # noqa: PTH118, PTH206
             builds.setdefault(build, []).append([f"{place}/{name}", status.st_size, status.st_mtime_ns])

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from kerncheck.framework import attempt, skip
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.measure.instruments import DEVICE_MEMORY, DEVICE_TIMER
+from kerncheck.framework.instruments import DEVICE_MEMORY, DEVICE_TIMER
 
 from ..arrays import Local
 from ..backend import Grid, Program

@@ -76,7 +76,7 @@ def _usage(target: Array, reference: Array, tolerance: Tolerance | None) -> Floa
         for ours, theirs in zip(parts_of(target) or [target], parts_of(reference) or [reference], strict=True):
             is_wrong |= _settle_specials(ours, theirs)
     if tolerance:
-        usage = tolerance._usage(target, reference)
+        usage = tolerance.usage(target, reference)
     else:  # never 0, though extended precision can differ by less than a float64 shows
         usage = np.maximum(distance(target, reference), np.finfo(np.float64).smallest_subnormal)
     usage[np.isnan(usage)] = np.inf

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from .. import attempt, relay
 from ..enums import FailureKind, LogLevel, Weakness
-from ..errors import MachineError, UsageError
+from ..errors import CaseEnded, MachineError, Skipped, UsageError
 from ..records import Failure
 from ..tracebacks import format_error
 from .call_site import CallSite, shown
@@ -68,7 +68,7 @@ def require(condition: object) -> None:
         site = CallSite.of_caller()
         _fail(site, site.condition("Assertion '{}' failed."), LogLevel.ERRORS)
         # Pools of processes pass an Exception on to the case, and hang at anything else.
-        raise AssertionError(site.statement()) if relay.is_child() else attempt.CaseEnded
+        raise AssertionError(site.statement()) if relay.is_child() else CaseEnded
 
 
 def note(text: str) -> None:
@@ -78,7 +78,7 @@ def note(text: str) -> None:
 
 def skip(reason: str) -> NoReturn:
     """End the case as SKIPPED. Failures so far still count."""
-    raise attempt.Skipped(str(reason))
+    raise Skipped(str(reason))
 
 
 def check_blocks_were_entered() -> None:

@@ -44,7 +44,9 @@ def share_between_cases(output: Array) -> None:
 
 def renew_shared_outputs() -> None:
     """Each case finds them as the suites' import has left them."""
-    for output in list(_shared.values()) if _shared else []:
+    if not _shared:  # a shortcut, since this runs for every case
+        return
+    for output in list(_shared.values()):
         history = history_of(output)
         assert history
         history.was_launched = history.was_validated = history.is_stale = False

@@ -15,11 +15,11 @@ class Tolerance(ABC):
     """`a | b` accepts an element that meets either."""
 
     @abstractmethod
-    def _usage(self, target: Array, reference: Array) -> Floats:
+    def usage(self, target: Array, reference: Array) -> Floats:
         """For finite elements that differ: the error as a share of what is allowed. Up to 1 is a match."""
 
     @abstractmethod
-    def _error_at(self, usage: float) -> str:
+    def error_at(self, usage: float) -> str:
         """The error that uses this share, in words."""
 
     def __or__(self, other: "Tolerance") -> "Tolerance":
@@ -34,7 +34,7 @@ class _Bound(Tolerance):
         if not (isinstance(self.value, numbers.Real) and 0 <= self.value < math.inf):
             raise UsageError(f"{type(self).__name__} takes a finite number, 0 or more; got {self.value!r}.")
 
-    def _error_at(self, usage: float) -> str:
+    def error_at(self, usage: float) -> str:
         return f"{usage * self.value:.3g} {type(self).__name__.removesuffix('Tolerance').lower()}"
 
     def __repr__(self) -> str:
@@ -44,21 +44,21 @@ class _Bound(Tolerance):
 class AbsoluteTolerance(_Bound):
     """|target - reference| <= value."""
 
-    def _usage(self, target: Array, reference: Array) -> Floats:
+    def usage(self, target: Array, reference: Array) -> Floats:
         return distance(target, reference) / float(self.value)
 
 
 class RelativeTolerance(_Bound):
     """|target - reference| <= value * |reference|. So a reference of 0 allows nothing."""
 
-    def _usage(self, target: Array, reference: Array) -> Floats:
+    def usage(self, target: Array, reference: Array) -> Floats:
         return widened(distance(target, reference) / (float(self.value) * np.abs(widened(reference))))
 
 
 class UlpTolerance(_Bound):
     """At most `value` representable values apart. For integers that is their difference."""
 
-    def _usage(self, target: Array, reference: Array) -> Floats:
+    def usage(self, target: Array, reference: Array) -> Floats:
         if target.dtype.kind == "c" or target.itemsize > 8:
             raise UsageError(f"UlpTolerance cannot measure {target.dtype}. Use a relative or an absolute tolerance.")
         return steps_between(target, reference) / float(self.value)
@@ -69,11 +69,11 @@ class _Either(Tolerance):
     first: Tolerance
     second: Tolerance
 
-    def _usage(self, target: Array, reference: Array) -> Floats:
-        return np.fmin(self.first._usage(target, reference), self.second._usage(target, reference))
+    def usage(self, target: Array, reference: Array) -> Floats:
+        return np.fmin(self.first.usage(target, reference), self.second.usage(target, reference))
 
-    def _error_at(self, usage: float) -> str:
-        return f"{self.first._error_at(usage)} or {self.second._error_at(usage)}"
+    def error_at(self, usage: float) -> str:
+        return f"{self.first.error_at(usage)} or {self.second.error_at(usage)}"
 
     def __repr__(self) -> str:
         return f"{self.first} | {self.second}"

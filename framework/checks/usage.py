@@ -21,7 +21,7 @@ def record_usage(
     use = attempt.active().tolerances.setdefault(name, ToleranceUse(name, exact=tolerance is None))
     if (usage := min(comparison.usage, sys.float_info.max)) > use.usage:
         use.usage = usage
-        use.error = tolerance._error_at(comparison.usage) if tolerance else f"{comparison.usage:.3g} absolute"
+        use.error = tolerance.error_at(comparison.usage) if tolerance else f"{comparison.usage:.3g} absolute"
     use.zeros_pass = use.zeros_pass or _would_zeros_pass(comparison.compared, reference, tolerance, fraction, mask)
 
 
@@ -32,7 +32,7 @@ def _would_zeros_pass(
         # One wrong element decides it, and that is nearly always among the first.
         first = reference.flat[:_GLANCE]
         with np.errstate(all="ignore"):
-            if np.count_nonzero(tolerance._usage(np.zeros_like(first), first) > 1 if tolerance else first):
+            if np.count_nonzero(tolerance.usage(np.zeros_like(first), first) > 1 if tolerance else first):
                 return False
     zeros = np.broadcast_to(np.zeros((), reference.dtype), reference.shape)
     wrong = compare(zeros, reference, tolerance, mask).wrong

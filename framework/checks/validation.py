@@ -18,10 +18,11 @@ from .elements import Array
 from .foreign import to_numpy
 from .mismatch import Mismatch
 from .operands import as_arrays, poison_under
-from .patterns import describe
 from .picture import picture
+from .place_patterns import place_patterns
 from .tolerance import Tolerance
 from .usage import record_usage
+from .value_patterns import value_patterns
 from .weakness import is_same_memory, remark_if_stale, remark_on_nans, remark_on_self_comparison
 
 
@@ -149,7 +150,10 @@ def _judge_arrays(
         lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
     if fields := mismatch.wrong_fields():
         lines.append(f"Fields that differ: {', '.join(fields)}.")
-    if patterns := describe(mismatch, with_values=not never_written):
+    patterns = place_patterns(mismatch)
+    if not never_written:  # poison follows no law
+        patterns += value_patterns(mismatch)
+    if patterns:
         lines.append(f"Pattern: {'; '.join(patterns)}.")
     lines += [
         f"First {mismatch.element(int(mismatch.wrong.argmax()))}",

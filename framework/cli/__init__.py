@@ -6,13 +6,13 @@ import sys
 
 import click
 
-from .devices import devices
-from .listing import list_cases
-from .mutate import mutate
-from .new import new
-from .report import report
-from .run import run
-from .shrink import shrink
+from .devices_command import devices
+from .list_command import list_cases
+from .mutate_command import mutate
+from .new_command import new
+from .report_command import report
+from .run_command import run
+from .shrink_command import shrink
 
 
 @click.group(

@@ -13,15 +13,15 @@ from ..settings import DEFAULT_RESULTS, Settings
 from .command import from_options
 
 if TYPE_CHECKING:
+    from ..declare.selection import Selection
     from ..records import Header
-    from ..run.selection import Selection
     from ..stored.results import Results
 
 _CONDITIONS = ("paths", "pythonpath", "seed", "devices", "sanitize", "overrides", "iterations", "threads", "timeout")
 
 
 def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
-    from ..run.selection import Selection
+    from ..declare.selection import Selection
 
     options = completed(options)
     return from_options(Settings, options), from_options(Selection, options)
@@ -29,7 +29,7 @@ def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
 
 def completed(options: dict[str, Any]) -> dict[str, Any]:
     """With a seed, and with all that `--last-failed` and `--resume` take from the results file."""
-    from ..measure.instruments import units_of
+    from ..instruments import units_of
     from ..stored.results import Results, seed_in
     from ..stored.writer import latest_results
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ..enums import ExitCode
 from ..errors import NothingToRun, UsageError
 
 T = TypeVar("T")
@@ -59,18 +60,18 @@ def _errors_as_exit_codes(ctx: click.Context) -> Iterator[None]:
         yield
     except UsageError as error:
         _complain(f"Error: {error}")
-        ctx.exit(2)
+        ctx.exit(ExitCode.BAD_INPUT)
     except NothingToRun as error:
         _complain(f"Nothing ran: {error}")
-        ctx.exit(5)
+        ctx.exit(ExitCode.NOTHING_RAN)
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
         click.echo("Error: the disk is full. Free some space; --resume then goes on with a run.", err=True)
         sys.stdout = None  # or Python would fail again, when it flushes at exit
-        ctx.exit(2)
+        ctx.exit(ExitCode.BAD_INPUT)
     except KeyboardInterrupt:
-        ctx.exit(130)
+        ctx.exit(ExitCode.INTERRUPTED)
 
 
 def _complain(text: str) -> None:

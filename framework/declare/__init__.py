@@ -1,1 +1,1 @@
-"""From suite files to a numbered catalogue of cases."""
+"""From suite files to a numbered catalogue of cases, and a selection from it."""

@@ -39,7 +39,7 @@ class Catalog:
                     raise UsageError(f"The dataset of {test.name} has no rows, so nothing would be checked.")
                 if self._starts[-1] + len(test.dataset) > sys.maxsize:
                     raise UsageError(f"All suites together can declare at most {sys.maxsize:,} cases.")
-                test.dataset._structure()  # which prints the values, and so finds one that cannot print
+                test.dataset.structure()  # which prints the values, and so finds one that cannot print
             self._positions[test.name] = position
             self._starts.append(self._starts[-1] + len(test.dataset))
 
@@ -57,7 +57,7 @@ class Catalog:
     def case(self, case_id: int) -> Case:
         position = bisect.bisect_right(self._starts, case_id) - 1
         test = self._tests[position]
-        values, labels, unique_labels = test.dataset._row(case_id - self._starts[position])
+        values, labels, unique_labels = test.dataset.row(case_id - self._starts[position])
         description = ":".join(map("=".join, zip(test.dataset.columns, unique_labels, strict=True)))
         return Case(case_id, f"{test.name}@{description}" if values else test.name, test, values, labels)
 
@@ -71,14 +71,14 @@ class Catalog:
             labels := re.fullmatch(":".join(rf"{column}=(.*?)(?:#\d+)?" for column in dataset.columns), description)
         ):
             return None
-        ids = (self._starts[position] + index for index in dataset._find(labels.groups()))
+        ids = (self._starts[position] + index for index in dataset.find(labels.groups()))
         return next((case_id for case_id in ids if self.case(case_id).name == name), None)
 
     def fingerprint(self) -> str:
         """Equal for two catalogues only if an id means the same case in both."""
         digest = hashlib.sha256()
         for test, ids in self.tests():
-            digest.update(ascii((test.name, test.mode.name, ids, test.dataset._structure())).encode())
+            digest.update(ascii((test.name, test.mode.name, ids, test.dataset.structure())).encode())
         for file in dict.fromkeys(Path(test.file) for test in self._tests):
             if file.is_file():
                 digest.update(file.read_bytes())

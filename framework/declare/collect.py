@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import relay
-from ..attempt import Skipped
-from ..errors import UsageError
+from ..errors import Skipped, UsageError
 from ..floating_point import standard_floating_point
 from ..places import is_users, shortened, working_folder_kept
 from ..tracebacks import blamed_on

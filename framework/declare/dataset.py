@@ -31,20 +31,23 @@ class Row(NamedTuple):
 
 
 class Dataset(ABC):
-    """An immutable, lazy table. `dataset[i]` is the values of row `i`, in the order of `columns`."""
+    """An immutable, lazy table. `dataset[i]` is the values of row `i`, in the order of `columns`.
+
+    Suites may use `len`, indexing, iteration, `*`, `+`, `columns`, `filter` and `rename`. The rest is for the runner.
+    """
 
     def __init__(self, columns: Sequence[str], operands: Sequence["Dataset"] = ()) -> None:
         check_columns(columns)
         self._columns = tuple(columns)
-        self._given = tuple(operands)
+        self.given = tuple(operands)
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self._columns
 
     @property
-    def _operands(self) -> Sequence["Dataset"]:
-        return self._given
+    def operands(self) -> Sequence["Dataset"]:
+        return self.given
 
     def filter(self, predicate: Callable[..., object]) -> "Dataset":
         """The rows that `predicate` accepts. Its parameters name columns, as a body's do."""
@@ -63,35 +66,35 @@ class Dataset(ABC):
         return Chain([self, other]) if isinstance(other, Dataset) else NotImplemented
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     def __getitem__(self, index: int) -> Values:
-        if not -self._size <= index < self._size:
-            raise IndexError(f"row {index} of a dataset of {self._size} rows")
-        return self._values(index % self._size)
+        if not -self.size <= index < self.size:
+            raise IndexError(f"row {index} of a dataset of {self.size} rows")
+        return self.values_at(index % self.size)
 
     def __iter__(self) -> Iterator[Values]:
-        return map(self._values, range(self._size))
+        return map(self.values_at, range(self.size))
 
     def __repr__(self) -> str:
         return f"<Dataset {', '.join(self.columns)}>"
 
     @cached_property
-    def _size(self) -> int:
+    def size(self) -> int:
         size = self._count()
         if size > sys.maxsize:
             raise UsageError(f"A dataset has at most {sys.maxsize:,} rows; {self!r} has {size:,}.")
         return size
 
-    def _needs_scan(self) -> bool:
+    def needs_scan(self) -> bool:
         """Whether the length is known only after a filter has run."""
-        return any(operand._needs_scan() for operand in self._operands)
+        return any(operand.needs_scan() for operand in self.operands)
 
-    def _structure(self) -> tuple[object, ...]:
+    def structure(self) -> tuple[object, ...]:
         """All that decides how the rows print, with no product expanded."""
-        return type(self).__name__, self.columns, [operand._structure() for operand in self._operands]
+        return type(self).__name__, self.columns, [operand.structure() for operand in self.operands]
 
-    def _admits(self, index: int, values: Values) -> bool:
+    def admits(self, index: int, values: Values) -> bool:
         """Whether the filters that row `index` has passed would also pass these values in its place."""
         return True
 
@@ -99,13 +102,13 @@ class Dataset(ABC):
     def _count(self) -> int: ...
 
     @abstractmethod
-    def _values(self, index: int) -> Values: ...
+    def values_at(self, index: int) -> Values: ...
 
     @abstractmethod
-    def _row(self, index: int) -> Row: ...
+    def row(self, index: int) -> Row: ...
 
     @abstractmethod
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         """The indices, ascending, of the rows that print as `labels`."""
 
 
@@ -119,17 +122,17 @@ class Listed(Dataset):
     def _count(self) -> int:
         return len(self._rows)
 
-    def _values(self, index: int) -> Values:
+    def values_at(self, index: int) -> Values:
         return self._rows[index]
 
-    def _row(self, index: int) -> Row:
+    def row(self, index: int) -> Row:
         labels = self._labels[index]
         return Row(self._rows[index], labels, _numbered(labels, self._indices[labels], index))
 
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         return self._indices.get(labels, [])
 
-    def _structure(self) -> tuple[object, ...]:
+    def structure(self) -> tuple[object, ...]:
         return self.columns, self._labels
 
     @cached_property
@@ -154,17 +157,17 @@ class Counted(Dataset):
     def _count(self) -> int:
         return max(0, -((self._numbers.start - self._numbers.stop) // self._numbers.step))
 
-    def _values(self, index: int) -> Values:
+    def values_at(self, index: int) -> Values:
         return (self._numbers[index],)
 
-    def _structure(self) -> tuple[object, ...]:
+    def structure(self) -> tuple[object, ...]:
         return self.columns, self._numbers
 
-    def _row(self, index: int) -> Row:
+    def row(self, index: int) -> Row:
         labels = (str(self._numbers[index]),)
         return Row((self._numbers[index],), labels, labels)
 
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", labels[0]) and int(labels[0]) in self._numbers:
             return [self._numbers.index(int(labels[0]))]
         return []
@@ -180,52 +183,50 @@ class SideBySide(Dataset):
     def _split(self, index: int) -> Sequence[int]:
         """Which row of each operand."""
 
-    def _values(self, index: int) -> Values:
+    def values_at(self, index: int) -> Values:
         values: Values = ()
-        for operand, part in zip(self._operands, self._split(index), strict=True):
-            values += operand._values(part)
+        for operand, part in zip(self.operands, self._split(index), strict=True):
+            values += operand.values_at(part)
         return values
 
-    def _row(self, index: int) -> Row:
+    def row(self, index: int) -> Row:
         values: Values = ()
         labels: Labels = ()
         unique_labels: Labels = ()
-        for operand, part in zip(self._operands, self._split(index), strict=True):
-            row = operand._row(part)
+        for operand, part in zip(self.operands, self._split(index), strict=True):
+            row = operand.row(part)
             values += row.values
             labels += row.labels
             unique_labels += row.unique_labels
         return Row(values, labels, unique_labels)
 
-    def _admits(self, index: int, values: Values) -> bool:
-        rest, parts = iter(values), zip(self._operands, self._split(index), strict=True)
-        return all(
-            operand._admits(part, tuple(itertools.islice(rest, len(operand.columns)))) for operand, part in parts
-        )
+    def admits(self, index: int, values: Values) -> bool:
+        rest, parts = iter(values), zip(self.operands, self._split(index), strict=True)
+        return all(operand.admits(part, tuple(itertools.islice(rest, len(operand.columns)))) for operand, part in parts)
 
     def _find_in_operands(self, labels: Labels) -> list[list[int]]:
         rest = iter(labels)
-        return [operand._find(tuple(itertools.islice(rest, len(operand.columns)))) for operand in self._operands]
+        return [operand.find(tuple(itertools.islice(rest, len(operand.columns)))) for operand in self.operands]
 
 
 class Product(SideBySide):
     def _count(self) -> int:
-        return math.prod(operand._size for operand in self._operands)
+        return math.prod(operand.size for operand in self.operands)
 
     def _split(self, index: int) -> Sequence[int]:
         parts = []
-        for operand in reversed(self._operands):
-            index, part = divmod(index, operand._size)
+        for operand in reversed(self.operands):
+            index, part = divmod(index, operand.size)
             parts.append(part)
         return parts[::-1]
 
     def _join(self, parts: Sequence[int]) -> int:
         index = 0
-        for operand, part in zip(self._operands, parts, strict=True):
-            index = index * operand._size + part
+        for operand, part in zip(self.operands, parts, strict=True):
+            index = index * operand.size + part
         return index
 
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         return [self._join(parts) for parts in itertools.product(*self._find_in_operands(labels))]
 
 
@@ -233,20 +234,20 @@ class Zipped(SideBySide):
     def __init__(self, operands: Sequence[Dataset], strict: bool) -> None:
         super().__init__(operands)
         self._strict = strict
-        if not self._needs_scan():
+        if not self.needs_scan():
             self._count()  # so that an error points at the line that zips
 
     def _count(self) -> int:
-        sizes = [operand._size for operand in self._operands]
+        sizes = [operand.size for operand in self.operands]
         if self._strict and len(set(sizes)) > 1:
-            lengths = ", ".join(f"{column} has {len(part)}" for part in self._operands for column in part.columns)
+            lengths = ", ".join(f"{column} has {len(part)}" for part in self.operands for column in part.columns)
             raise UsageError(f"zip: the lengths differ: {lengths}. Even them out, or cut them with strict=False.")
         return min(sizes)
 
     def _split(self, index: int) -> Sequence[int]:
-        return [index] * len(self._operands)
+        return [index] * len(self.operands)
 
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         return sorted(set.intersection(*map(set, self._find_in_operands(labels))))
 
 
@@ -261,16 +262,16 @@ class Chain(Dataset):
                 )
 
     @property
-    def _operands(self) -> Sequence[Dataset]:
+    def operands(self) -> Sequence[Dataset]:
         return self._links
 
     @cached_property
     def _links(self) -> list[Dataset]:
         """Without recursion, since `d = d + make(...)` in a loop nests as deep as the loop is long."""
-        links, waiting = [], list(reversed(self._given))
+        links, waiting = [], list(reversed(self.given))
         while waiting:
             if isinstance(operand := waiting.pop(), Chain):
-                waiting += reversed(operand._given)
+                waiting += reversed(operand.given)
             else:
                 links.append(operand)
         return links
@@ -280,92 +281,92 @@ class Chain(Dataset):
         """The rows of the short operands by their labels, and the long operands with their starts."""
         short: dict[Labels, list[int]] = {}
         long = []
-        for start, operand in zip(self._starts, self._operands, strict=False):
+        for start, operand in zip(self.starts, self.operands, strict=False):
             if len(operand) > _SHORT:
                 long.append((start, operand))
                 continue
             for part in range(len(operand)):
-                short.setdefault(operand._row(part).labels, []).append(start + part)
+                short.setdefault(operand.row(part).labels, []).append(start + part)
         return short, long
 
     @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *itertools.accumulate(operand._size for operand in self._operands)]
+    def starts(self) -> list[int]:
+        return [0, *itertools.accumulate(operand.size for operand in self.operands)]
 
     def _count(self) -> int:
-        return self._starts[-1]
+        return self.starts[-1]
 
     def _locate(self, index: int) -> tuple[Dataset, int]:
-        position = bisect.bisect_right(self._starts, index) - 1
-        return self._operands[position], index - self._starts[position]
+        position = bisect.bisect_right(self.starts, index) - 1
+        return self.operands[position], index - self.starts[position]
 
-    def _values(self, index: int) -> Values:
+    def values_at(self, index: int) -> Values:
         operand, part = self._locate(index)
-        return operand._values(part)
+        return operand.values_at(part)
 
-    def _admits(self, index: int, values: Values) -> bool:
+    def admits(self, index: int, values: Values) -> bool:
         operand, part = self._locate(index)
-        return operand._admits(part, values)
+        return operand.admits(part, values)
 
-    def _row(self, index: int) -> Row:
+    def row(self, index: int) -> Row:
         operand, part = self._locate(index)
-        values, labels, _ = operand._row(part)
-        return Row(values, labels, _numbered(labels, self._find(labels), index))
+        values, labels, _ = operand.row(part)
+        return Row(values, labels, _numbered(labels, self.find(labels), index))
 
-    def _find(self, labels: Labels) -> list[int]:
+    def find(self, labels: Labels) -> list[int]:
         short, long = self._index
-        in_long = [start + part for start, operand in long for part in operand._find(labels)]
+        in_long = [start + part for start, operand in long for part in operand.find(labels)]
         return sorted([*short.get(labels, []), *in_long])
 
 
 class Filtered(Dataset):
     def __init__(self, source: Dataset, predicate: Callable[..., object]) -> None:
         # A filter of a filter is one filter with two predicates, so that any number of them needs no recursion.
-        self._source: Dataset = source._source if isinstance(source, Filtered) else source
-        self._predicates: list[tuple[Callable[..., object], dict[str, int]]] = [
-            *(source._predicates if isinstance(source, Filtered) else []),
+        self.source: Dataset = source.source if isinstance(source, Filtered) else source
+        self.predicates: list[tuple[Callable[..., object], dict[str, int]]] = [
+            *(source.predicates if isinstance(source, Filtered) else []),
             (predicate, bind(predicate, "the filter", source.columns)),
         ]
-        super().__init__(source.columns, [self._source])
+        super().__init__(source.columns, [self.source])
 
     @cached_property
-    def _kept(self) -> "array[int]":
-        if len(self._source) > MAX_SCANNED_ROWS:
+    def kept(self) -> "array[int]":
+        if len(self.source) > MAX_SCANNED_ROWS:
             raise UsageError(
-                f"filter reads at most {MAX_SCANNED_ROWS:,} rows, and {self!r} has {len(self._source):,}. "
+                f"filter reads at most {MAX_SCANNED_ROWS:,} rows, and {self!r} has {len(self.source):,}. "
                 "Filter the columns that the predicate takes, then combine them with the rest."
             )
-        return array("q", (index for index, values in enumerate(self._source) if self._accepts(values)))
+        return array("q", (index for index, values in enumerate(self.source) if self._accepts(values)))
 
     def _accepts(self, values: Values) -> bool:
-        for predicate, parameters in self._predicates:
+        for predicate, parameters in self.predicates:
             if not predicate(**{name: values[position] for name, position in parameters.items()}):
                 return False
         return True
 
-    def _admits(self, index: int, values: Values) -> bool:
+    def admits(self, index: int, values: Values) -> bool:
         with contextlib.suppress(Exception):  # the predicate was not written for these values
-            return self._source._admits(self._kept[index], values) and self._accepts(values)
+            return self.source.admits(self.kept[index], values) and self._accepts(values)
         return False
 
-    def _structure(self) -> tuple[object, ...]:
-        return self._source._structure(), hashlib.sha256(self._kept).hexdigest()
+    def structure(self) -> tuple[object, ...]:
+        return self.source.structure(), hashlib.sha256(self.kept).hexdigest()
 
-    def _needs_scan(self) -> bool:
+    def needs_scan(self) -> bool:
         return True
 
     def _count(self) -> int:
-        return len(self._kept)
+        return len(self.kept)
 
-    def _values(self, index: int) -> Values:
-        return self._source._values(self._kept[index])
+    def values_at(self, index: int) -> Values:
+        return self.source.values_at(self.kept[index])
 
-    def _row(self, index: int) -> Row:
-        return self._source._row(self._kept[index])
+    def row(self, index: int) -> Row:
+        return self.source.row(self.kept[index])
 
-    def _find(self, labels: Labels) -> list[int]:
-        places = ((bisect.bisect_left(self._kept, found), found) for found in self._source._find(labels))
-        return [place for place, found in places if place < len(self._kept) and self._kept[place] == found]
+    def find(self, labels: Labels) -> list[int]:
+        places = ((bisect.bisect_left(self.kept, found), found) for found in self.source.find(labels))
+        return [place for place, found in places if place < len(self.kept) and self.kept[place] == found]
 
 
 def _numbered(labels: Labels, alike: list[int], index: int) -> Labels:

@@ -26,8 +26,9 @@ def integers_in(value: Any) -> tuple[int, ...]:
 
 def check_overrides(catalog: Catalog, ids: Sequence[int], overrides: Sequence[str]) -> None:
     """Before any case runs, so that a bad `--set` is an error and not a crash."""
-    for case_id in ids if overrides else []:
-        overridden(catalog.case(case_id), overrides)
+    if overrides:
+        for case_id in ids:
+            overridden(catalog.case(case_id), overrides)
 
 
 def overridden(case: Case, overrides: Sequence[str]) -> Case:

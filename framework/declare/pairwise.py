@@ -1,38 +1,29 @@
-"""A few rows of a table in which every pair of column values still occurs."""
+"""A few rows of a dataset in which every pair of column values still occurs.
 
-import itertools
+The operands of a product are its factors. Rows that are zipped or written out are one factor, and so are all kept.
+"""
+
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import UsageError
+from .covering import Indices, covering_array, covering_subset
 from .dataset import Chain, Dataset, Filtered, Product
 
 MAX_ROWS = 1_000_000
-_ANY = -1
-_CANDIDATES, _PICKS_A_ROUND = 4096, 24
-
-Indices = NDArray[np.int64]
 
 
 def pairwise_rows(dataset: Dataset) -> Sequence[int]:
-    """Ascending, and the same every time. Rows that are zipped or written out are all kept."""
+    """Ascending, and the same every time."""
+    if isinstance(dataset, Product):
+        return _of_product(dataset)
     if isinstance(dataset, Chain):
-        parts = zip(dataset._starts, map(pairwise_rows, dataset._operands), strict=False)
-        return [start + row for start, rows in parts for row in _bounded(rows)]
+        return _of_chain(dataset)
     if isinstance(dataset, Filtered):
         return pairwise_among(dataset, range(len(dataset)))
-    if not isinstance(dataset, Product):
-        return range(len(dataset))
-    factors = _factors(dataset)
-    levels = [pairwise_rows(factor) for factor in factors]
-    _bounded(range(math.prod(sorted(map(len, levels))[-2:])))
-    rows = np.zeros(1, np.int64)
-    for factor, level, choices in zip(factors, levels, _covering_array(list(map(len, levels))), strict=True):
-        rows = rows * len(factor) + np.asarray(level, np.int64)[choices]
-    return list(map(int, np.unique(rows)))
+    return range(len(dataset))
 
 
 def pairwise_among(dataset: Dataset, rows: Sequence[int]) -> Sequence[int]:
@@ -40,92 +31,59 @@ def pairwise_among(dataset: Dataset, rows: Sequence[int]) -> Sequence[int]:
     return list(map(int, _among(dataset, np.asarray(rows, np.int64))))
 
 
-def _bounded(rows: Sequence[int]) -> Sequence[int]:
-    if len(rows) > MAX_ROWS:
-        raise UsageError(f"--pairwise takes at most {MAX_ROWS:,} rows of a table, and one needs {len(rows):,}.")
+def _of_product(product: Product) -> list[int]:
+    """The product is not expanded."""
+    factors = _factors(product)
+    kept_rows = [pairwise_rows(factor) for factor in factors]
+    sizes = list(map(len, kept_rows))
+    _check_count(math.prod(sorted(sizes)[-2:]))
+    rows = np.zeros(1, np.int64)
+    for factor, kept, levels in zip(factors, kept_rows, covering_array(sizes), strict=True):
+        rows = rows * len(factor) + np.asarray(kept, np.int64)[levels]  # the last factor varies fastest
+    return list(map(int, np.unique(rows)))
+
+
+def _of_chain(chain: Chain) -> list[int]:
+    rows: list[int] = []
+    for start, operand in zip(chain.starts[:-1], chain.operands, strict=True):
+        own_rows = pairwise_rows(operand)
+        _check_count(len(own_rows))
+        rows += (start + row for row in own_rows)
     return rows
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_ROWS:
+        raise UsageError(f"--pairwise takes at most {MAX_ROWS:,} rows of a table, and one needs {count:,}.")
 
 
 def _factors(dataset: Dataset) -> list[Dataset]:
     if not isinstance(dataset, Product):
         return [dataset]
-    return [factor for operand in dataset._operands for factor in _factors(operand)]
-
-
-def _covering_array(sizes: Sequence[int]) -> list[Indices]:
-    """For each factor, its level in each row. This is the IPOG strategy: add the factors one by one, largest first."""
-    order = sorted(range(len(sizes)), key=lambda factor: -sizes[factor])
-    ordered = [sizes[factor] for factor in order]
-    rows = np.indices(ordered[:2]).reshape(len(ordered[:2]), -1).T
-    for count, size in enumerate(ordered[2:], start=2):
-        rows = _with_factor(rows, ordered[:count], size)
-    rows = np.where(rows == _ANY, np.arange(len(rows))[:, None] % ordered, rows)
-    return [rows[:, order.index(factor)] for factor in range(len(sizes))]
-
-
-def _with_factor(rows: Indices, sizes: Sequence[int], size: int) -> Indices:
-    # missing[factor, level, new level]. Level -1 is a spare, so that a free cell asks for nothing.
-    missing = np.arange(max(sizes) + 1)[None, :, None] < np.array(sizes)[:, None, None] + np.zeros(size, int)
-    factors, levels = np.arange(len(sizes)), np.full(len(rows), _ANY)
-    for index, row in enumerate(rows):
-        gains = np.roll(missing[factors, row].sum(0), -index)  # rolled, so that ties spread over the levels
-        if gains.any():
-            levels[index] = (gains.argmax() + index) % size
-            missing[factors, row, levels[index]] = False
-    rows = np.column_stack([rows, levels])
-    for factor, level, new_level in np.argwhere(missing):
-        fits = np.isin(rows[:, factor], (level, _ANY)) & np.isin(rows[:, -1], (new_level, _ANY))
-        if not fits.any():
-            rows = np.vstack([rows, np.full(rows.shape[1], _ANY)])
-        rows[fits.argmax() if fits.any() else -1, [factor, -1]] = level, new_level
-    return rows
+    return [factor for operand in dataset.operands for factor in _factors(operand)]
 
 
 def _among(dataset: Dataset, rows: Indices) -> Indices:
-    """Enough of `rows`, which are ascending, to hold all the pairs that they hold."""
+    if not len(rows):
+        return rows
     if isinstance(dataset, Filtered):
-        kept = np.asarray(dataset._kept)
-        return np.searchsorted(kept, _among(dataset._source, kept[rows]))
+        rows_in_source = np.asarray(dataset.kept)
+        return np.searchsorted(rows_in_source, _among(dataset.source, rows_in_source[rows]))
     if isinstance(dataset, Chain):
-        parts = zip(
-            dataset._starts,
-            dataset._operands,
-            np.split(rows, np.searchsorted(rows, dataset._starts[1:-1])),
-            strict=False,
-        )
-        return np.concatenate([start + _among(operand, part - start) for start, operand, part in parts])
-    return rows[_cover_existing(_factor_rows(dataset, rows))] if len(rows) else rows
+        shares = np.split(rows, np.searchsorted(rows, dataset.starts[1:-1]))
+        parts = zip(dataset.starts[:-1], dataset.operands, shares, strict=True)
+        return np.concatenate([start + _among(operand, share - start) for start, operand, share in parts])
+    return rows[covering_subset(_levels_in(dataset, rows))]
 
 
-def _factor_rows(dataset: Dataset, rows: Indices) -> list[Indices]:
-    """For each factor behind the filters, which of its rows stands in each of `rows`."""
+def _levels_in(dataset: Dataset, rows: Indices) -> list[Indices]:
+    """For each factor behind the filters, which of its own rows stands in each of `rows`."""
     if isinstance(dataset, Filtered):
-        return _factor_rows(dataset._source, np.asarray(dataset._kept)[rows])
+        return _levels_in(dataset.source, np.asarray(dataset.kept)[rows])
     if not isinstance(dataset, Product):
         return [rows]
-    parts = zip(dataset._operands, np.unravel_index(rows, list(map(len, dataset._operands))), strict=True)
-    return [levels for operand, part in parts for levels in _factor_rows(operand, part)]
-
-
-def _cover_existing(factors: Sequence[Indices]) -> list[int]:
-    """A filter allows only some rows, so choose among them: greedily, a sample at a time."""
-    if len(factors) < 3:
-        return list(range(len(factors[0])))
-    pairs = list(itertools.combinations([(levels, int(levels.max()) + 1) for levels in factors], 2))
-    missing = [np.ones((height, width), bool) for (_, height), (_, width) in pairs]
-
-    def gains(rows: Indices) -> Indices:
-        found = (
-            table[first[rows], second[rows]] for table, ((first, _), (second, _)) in zip(missing, pairs, strict=True)
-        )
-        return sum(found, np.zeros(len(rows), np.int64))
-
-    chosen, useful = [], np.random.RandomState(0).permutation(len(factors[0]))  # its stream is frozen for good
-    while len(useful):
-        for _ in range(_PICKS_A_ROUND):
-            if (gain := gains(useful[:_CANDIDATES])).any():
-                chosen.append(row := int(useful[gain.argmax()]))
-                for table, ((first, _), (second, _)) in zip(missing, pairs, strict=True):
-                    table[first[row], second[row]] = False
-        useful = useful[gains(useful) > 0]
-    return sorted(chosen)
+    rows_of_operands = np.unravel_index(rows, list(map(len, dataset.operands)))
+    levels = []
+    for operand, own_rows in zip(dataset.operands, rows_of_operands, strict=True):
+        levels += _levels_in(operand, own_rows)
+    return levels

@@ -1,1 +1,1 @@
-"""Time operators, and compare the times of two runs."""
+"""Run cases for their timings, and compare the timings of two runs."""

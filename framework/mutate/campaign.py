@@ -15,12 +15,12 @@ from ..enums import BROKEN, FAILING, FailureKind, Outcome
 from ..errors import MachineError, NothingToRun, UsageError
 from ..excuses import kinds_of
 from ..files import require_temporary_room
+from ..mutation import UsedText, load_trace
 from ..records import Result
 from ..reports.console import error_messages
 from ..run.pool import Pool
 from ..settings import Settings
 from .mutants import Fate, Mutant, mutants_of
-from .trace import UsedText, load_trace
 
 _NEAREST_CATCHERS = 8
 _SLOW = 10  # times the median

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from ..mutation import Fault
 from .lexer import Lexed, Token
 
 KINDS = ("comparison", "operator", "constant", "min-max", "axis", "rounding", "clamp", "statement", "barrier")
@@ -26,18 +26,6 @@ _COUNTERPARTS = {
 }
 _HEADS = ("if", "for", "while", "switch")
 _BEFORE_AN_OPERAND = ("return", "case", "else")
-
-
-class Fault(NamedTuple):
-    kind: str
-    start: int
-    end: int
-    replacement: str
-
-    def planted_in(self, text: str) -> str:
-        """Every other line keeps its number."""
-        line_ends = "\n" * (text.count("\n", self.start, self.end) - self.replacement.count("\n"))
-        return text[: self.start] + self.replacement + line_ends + text[self.end :]
 
 
 def find_faults(text: str, lexed: Lexed) -> list[Fault]:

@@ -50,8 +50,10 @@ def lex(text: str) -> Lexed:
                 body = text[directive.end("head") : resume_at].replace("\\\n", " \n").replace("#", " ")
                 lexed.macros.append([t._replace(start=t.start + directive.end("head")) for t in lex(body).code])
             elif directive["word"] in _CONDITIONALS:
-                open_regions = open_regions if directive["word"].startswith("if") else open_regions[:-1] or [0]
-                open_regions = open_regions if directive["word"] == "endif" else [*open_regions, resume_at]
+                if not directive["word"].startswith("if") and len(open_regions) > 1:
+                    open_regions.pop()
+                if directive["word"] != "endif":
+                    open_regions.append(resume_at)
                 lexed.regions.append((resume_at, open_regions[-1]))
         else:
             for token in _tokens(start, kind, value):

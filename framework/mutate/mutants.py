@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..errors import UsageError
+from ..mutation import Fault
 from ..places import located, shortened
-from .faults import KINDS, Fault, find_faults
+from .faults import KINDS, find_faults
 from .lexer import Lexed, lex
 
 _MARK = re.compile(r"equivalent mutants?\b\s*(?:\((?P<kinds>[^)]*)\))?\s*(?::(?P<reason>.*))?", re.IGNORECASE)

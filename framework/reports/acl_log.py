@@ -54,7 +54,8 @@ class AclLog:
         if level >= LogLevel.DEBUG:
             for message in infos(result):
                 screen.line(f"INFO: {message}", "red")
-        for key, measurement in sorted(result.measurements.items()) if level >= LogLevel.MEASUREMENTS else ():
-            screen.line(f"{key}:    {as_acl_prints(measurement)}", "yellow", indent=2)
+        if level >= LogLevel.MEASUREMENTS:
+            for key, measurement in sorted(result.measurements.items()):
+                screen.line(f"{key}:    {as_acl_prints(measurement)}", "yellow", indent=2)
         if self._rerun and result.status in FAILING and level >= LogLevel.ERRORS:
             screen.line(f"Rerun: {result.rerun_command}", "cyan")

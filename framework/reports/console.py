@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ..enums import Outcome
-from ..explain.groups import Group
 from ..records import Header, Result
 from ..stored.results import Results
+from .groups import Group
 from .measurements import print_measurements
 from .screen import Screen
 from .tally import Tally
@@ -54,7 +54,8 @@ def _print_groups(screen: Screen, results: Results, groups: Sequence[Group], rer
         print_failure(screen, results[group.positions[0]], rerun)
         if more := len(group.positions) - 1:
             ids = ", ".join(str(results[position].id) for position in group.positions[1 : 1 + _SHOWN_IDS])
-            screen.line(f"... and {more:,} more in this group: ids {ids}{', ...' * (more > _SHOWN_IDS)}")
+            rest = ", ..." if more > _SHOWN_IDS else ""
+            screen.line(f"... and {more:,} more in this group: ids {ids}{rest}")
     if has_left_out:
         screen.line("`kerncheck report` shows them all, with --log-level=errors or --html-file.")
 

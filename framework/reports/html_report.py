@@ -12,10 +12,10 @@ from typing import Any, TextIO
 
 from ..attempt import clipped
 from ..enums import Outcome
-from ..explain.groups import Group
 from ..records import Result, run_command
 from ..stored.results import Results
 from .console import error_messages
+from .groups import Group
 from .measurements import summarised
 from .screen import printable
 
@@ -37,16 +37,21 @@ def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: b
     budget = _ALL_DETAILS
     file.write(f'{before}{{"tests":[')
     for number, (test, cases) in enumerate(itertools.groupby(enumerate(results), lambda pair: pair[1].test)):
-        file.write(f"{',' * bool(number)}[{_json(test)}")
+        if number:
+            file.write(",")
+        file.write(f"[{_json(test)}")
         for position, result in cases:
             row = [result.name[len(test) :], _STATUSES.index(result.status), result.seconds, runs[id(result.header)]]
             wanted = bool(result.status is not Outcome.SUCCESS or result.measurements or result.weak) and (
                 budget > 0 or position in examples
             )
             text = _json([*row, _details(result)] if wanted else row)
-            budget -= len(text) * wanted
+            if wanted:
+                budget -= len(text)
             file.write(f",{text}")
-            (heapq.heappush if len(slowest) < _SLOWEST else heapq.heappushpop)(slowest, (result.seconds, position))
+            heapq.heappush(slowest, (result.seconds, position))
+            if len(slowest) > _SLOWEST:
+                heapq.heappop(slowest)
         file.write("]")
     rest = {
         "statuses": _STATUSES,

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from functools import cached_property
 
-from ..enums import FAILING, NOT_RUN, Outcome
-from ..explain.groups import Group, group_failures
+from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
 from ..records import Result
 from ..stored.results import Results
 from .gates import WeakChecks, unmet_gates
+from .groups import Group, group_failures
 
-PASSED, FAILED, BAD_INPUT, NOTHING_RAN, INTERRUPTED = 0, 1, 2, 5, 130
 _SHOWN_FLAKY = 10
 
 # Outcomes that ACL's summary line has no word for.
@@ -64,10 +63,10 @@ class Tally:
         return list(group_failures(self._results, self.failing_tests))
 
     @property
-    def exit_code(self) -> int:
+    def exit_code(self) -> ExitCode:
         if self.failing_tests or self.gaps or self.unmet_gates:
-            return FAILED
-        return PASSED if self.counts.keys() - NOT_RUN else NOTHING_RAN
+            return ExitCode.FAILED
+        return ExitCode.PASSED if self.counts.keys() - NOT_RUN else ExitCode.NOTHING_RAN
 
     def summary(self, seconds: float) -> list[str]:
         count = self.counts
@@ -81,7 +80,7 @@ class Tally:
         if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
             lines.append(f"Of these: {', '.join(besides)}.")
         lines += [*self._remarks, *self.gaps, *self.unmet_gates]
-        if self.exit_code == NOTHING_RAN:
+        if self.exit_code == ExitCode.NOTHING_RAN:
             cause = (
                 "every case was skipped or disabled" if count else "no case is selected (see --mode and the filters)"
             )

@@ -1,1 +1,1 @@
-"""Select cases, execute them and store their results."""
+"""Execute cases: in this process, in workers or on a cluster."""

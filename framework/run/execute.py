@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 
 from .. import attempt, relay
-from ..attempt import Attempt, CaseEnded, Skipped
+from ..attempt import Attempt
 from ..checks.call_site import CallSite
 from ..checks.expectations import check_blocks_were_entered
 from ..declare.catalog import Case
 from ..declare.fixture import Fixture
 from ..declare.overrides import overridden
 from ..enums import BROKEN, FailureKind, Outcome, Weakness
-from ..errors import UsageError
+from ..errors import CaseEnded, Skipped, UsageError
 from ..excuses import can_be_excused, remark_if_broad
-from ..explain.dump import dump
 from ..places import located
 from ..records import Failure, Result
 from ..settings import Settings
 from ..tracebacks import format_error, user_frames
 from .background import Background
+from .dump import dump
 from .isolation import run_isolated
 
 _CHECKED_NOTHING = (
@@ -49,13 +49,14 @@ def execute(case: Case, settings: Settings) -> Result:
     if test.skipped:
         return skipped_result(case, test.skipped)
     started = time.perf_counter()
-    for iteration in range(-1 if settings.is_measuring else 0, settings.iterations):  # -1 is the warm-up
+    warm_ups = 1 if settings.is_measuring else 0
+    for iteration in range(warm_ups + settings.iterations):
         execution = _Execution(case, settings, result)
         run_isolated(test, execution.run)
         if result.status is not Outcome.SUCCESS:
             result.measurements.clear()  # the time of a wrong answer means nothing
             break
-        if iteration >= 0:
+        if iteration >= warm_ups:
             execution.meter.append_to(result.measurements)
     result.seconds = time.perf_counter() - started
     if test.expected_failure and not result.only_configured:

@@ -64,7 +64,8 @@ class Pool(Executor):
             while (
                 schedule or any(worker.pending for worker in self._workers.values())
             ) and time.monotonic() < deadline:
-                for slot in range(self._wanted(len(ids), time.monotonic() - started) if schedule else 0):
+                slots = self._wanted(len(ids), time.monotonic() - started) if schedule else 0
+                for slot in range(slots):
                     if not (worker := self._start(slot)).is_busy and (batch := schedule.take(slot)):
                         worker.order(settings, batch)
                 self._wait()

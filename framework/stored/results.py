@@ -12,12 +12,12 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..declare.ranges import parse_shard
 from ..enums import FAILING, NOT_RUN, Outcome, Weakness
 from ..errors import UsageError
 from ..files import explained
 from ..provenance import CHANGED, Ledger
 from ..records import FORMAT_VERSION, Header, Result
-from ..run.selection import parse_shard
 from .baseline import Baseline
 from .migration import migrated
 from .shapes import check_for
@@ -161,7 +161,7 @@ class Results:
             if all_shards and (
                 absent := [f"{index}/{shards}" for index in range(1, shards + 1) if index not in counts]
             ):
-                more = ", ..." * (len(absent) > _SHOWN_SHARDS)
+                more = ", ..." if len(absent) > _SHOWN_SHARDS else ""
                 yield f"Incomplete: the results of shard {', '.join(absent[:_SHOWN_SHARDS])}{more} are missing."
 
 

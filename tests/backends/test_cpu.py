@@ -11,8 +11,8 @@ from kerncheck.backends.cpu.signature import parameters_of
 from kerncheck.backends.staging import staged
 from kerncheck.framework import validate
 from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.run.execute import execute
-from kerncheck.framework.run.selection import Selection
 from kerncheck.framework.settings import Settings
 
 X = np.arange(8, dtype=np.float32)

@@ -4,8 +4,7 @@ import pytest
 from kerncheck.backends.gles import GCPoolingLayer, Kernel, backend, inout, output
 from kerncheck.core import PoolingLayerInfo, PoolingType, Size2D, TensorInfo, TensorShape
 from kerncheck.framework import validate
-from kerncheck.framework.attempt import Skipped
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.errors import Skipped, UsageError
 
 X = np.arange(8, dtype=np.float32)
 

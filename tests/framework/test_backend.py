@@ -1,7 +1,7 @@
 import pytest
 
-from kerncheck.framework.attempt import Skipped
 from kerncheck.framework.backend import Backend, Device
+from kerncheck.framework.errors import Skipped
 
 
 class Pretend(Backend):

@@ -46,17 +46,17 @@ def expressions(draw, columns, depth=2):
 def test_an_expression_has_the_rows_of_its_model_under_unique_names(expression):
     dataset, rows = expression
     assert (len(dataset), list(dataset)) == (len(rows), rows)
-    named = [dataset._row(index) for index in range(len(rows))]
+    named = [dataset.row(index) for index in range(len(rows))]
     assert [row.values for row in named] == rows
     assert len({row.unique_labels for row in named}) == len(rows)
     for row in named:
-        assert dataset._find(row.labels) == [index for index, other in enumerate(named) if other.labels == row.labels]
+        assert dataset.find(row.labels) == [index for index, other in enumerate(named) if other.labels == row.labels]
 
 
 def test_a_huge_product_is_never_expanded():
     dataset = combine(make("A", range(10**9)), make("B", range(10**9)))
     assert (len(dataset), dataset[-1], dataset[10**9 + 7]) == (10**18, (10**9 - 1,) * 2, (1, 7))
-    assert dataset._find(("5", "6")) == [5 * 10**9 + 6]
+    assert dataset.find(("5", "6")) == [5 * 10**9 + 6]
     with pytest.raises(UsageError, match="at most"):
         len(dataset * make("C", range(100)))
     with pytest.raises(UsageError, match="filter reads at most"):

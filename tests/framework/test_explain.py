@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from kerncheck.framework import validate
 from kerncheck.framework.enums import Outcome
-from kerncheck.framework.explain import dump
-from kerncheck.framework.explain.groups import group_failures
 from kerncheck.framework.records import Result
+from kerncheck.framework.reports.groups import group_failures
+from kerncheck.framework.run import dump
 
 ROWS = list(itertools.product(["NCHW", "NHWC"], ["A", "B", "C"], [1, 4, 7, 8, 12, 16, 17, 64], ["9,9", "27,13,2", "4"]))
 

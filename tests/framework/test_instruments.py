@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kerncheck.framework.enums import Outcome
-from kerncheck.framework.measure.comparison import compare_runs
+from kerncheck.framework.measure.slowdowns import compare_runs
 from kerncheck.framework.records import Measurement, Result
 
 WALL = "Wall clock/Wall clock time"

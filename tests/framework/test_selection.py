@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.declare.ranges import parse_ids
+from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.errors import UsageError
-from kerncheck.framework.run.selection import Selection, parse_ids
 
 
 def below_ten(text):

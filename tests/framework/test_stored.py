@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 
+from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.enums import Outcome
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.records import Result
-from kerncheck.framework.run.selection import Selection
 from kerncheck.framework.stored.baseline import Baseline, extend_baseline
 
 SUITE = """

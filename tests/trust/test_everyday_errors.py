@@ -90,7 +90,7 @@ def test_a_table_that_is_built_in_a_long_loop():
     for _ in range(1000):
         rows = rows.filter(lambda n: n != 7)
     assert len(rows) == 2998
-    assert rows._row(2997).unique_labels == ("999#2",)
+    assert rows.row(2997).unique_labels == ("999#2",)
 
 
 def test_thousands_of_patterns_are_not_all_tried_for_each_case(tmp_path, monkeypatch):

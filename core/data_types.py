@@ -1,0 +1,62 @@
+"""The types of elements, and the orders in which a tensor can be stored."""
+
+from enum import auto
+from typing import Any
+
+import numpy as np
+
+from .record import NamedEnum
+
+
+class DataType(NamedEnum):
+    U8 = auto()
+    S8 = auto()
+    QASYMM8 = auto()
+    QASYMM8_SIGNED = auto()
+    U16 = auto()
+    S16 = auto()
+    U32 = auto()
+    S32 = auto()
+    U64 = auto()
+    S64 = auto()
+    SIZET = auto()
+    BFLOAT16 = auto()
+    F16 = auto()
+    F32 = auto()
+    F64 = auto()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type in which elements are stored."""
+        if self is DataType.BFLOAT16:
+            import ml_dtypes  # slow to import, and few suites need it
+
+            return np.dtype(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
+        return np.dtype(_STORAGE[self.name])
+
+    @property
+    def is_quantized(self) -> bool:
+        return self in (DataType.QASYMM8, DataType.QASYMM8_SIGNED)
+
+
+_STORAGE = {
+    "U8": np.uint8,
+    "S8": np.int8,
+    "QASYMM8": np.uint8,
+    "QASYMM8_SIGNED": np.int8,
+    "U16": np.uint16,
+    "S16": np.int16,
+    "U32": np.uint32,
+    "S32": np.int32,
+    "U64": np.uint64,
+    "S64": np.int64,
+    "SIZET": np.uintp,
+    "F16": np.float16,
+    "F32": np.float32,
+    "F64": np.float64,
+}
+
+
+class DataLayout(NamedEnum):
+    NCHW = auto()
+    NHWC = auto()

@@ -1,0 +1,34 @@
+"""`kerncheck devices`."""
+
+import sys
+
+import click
+
+from ..enums import ExitCode
+from .command import Command
+
+
+@click.command(cls=Command)
+def devices() -> int:
+    """Build and run a small kernel on each device, and say which work.
+
+    Exits with 2 if none does.
+    """
+    from ..backend import by_preference, device_ids, load_backends, try_device
+    from ..reports.screen import Screen
+
+    screen = Screen(sys.stdout, sys.stdout.isatty())
+    any_works = False
+    for backend in load_backends():
+        found = device_ids(backend)
+        faults = {device_id: try_device(backend, device) for device_id, device in found.items()}
+        working = by_preference([device for device_id, device in found.items() if not faults[device_id]])
+        for device_id, device in found.items():
+            state = "fails" if faults[device_id] else "works, default" if device is working[0] else "works"
+            screen.line(f"{device_id:<9} {state:<15} {device.name}", "red" if faults[device_id] else "green")
+            if fault := faults[device_id]:
+                screen.line(fault, indent=26)
+        if not working:
+            screen.line(f"{backend.name:<9} {'no device':<15} {backend.advice}", "yellow")
+        any_works |= bool(working)
+    return ExitCode.PASSED if any_works else ExitCode.BAD_INPUT

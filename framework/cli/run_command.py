@@ -1,0 +1,78 @@
+"""`kerncheck run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import NothingToRun, UsageError
+from ..settings import Settings
+from .choice import completed
+from .command import Command, from_options
+from .list_command import print_listing
+from .options import Number, execution_options, output_options, selection_options, toggle
+
+
+class _Run(Command):
+    def refuse(self, options: dict[str, Any]) -> None:
+        _withdraw_reports(options)
+
+
+@click.command(cls=_Run)
+@selection_options
+@toggle("list-tests", "List the selected cases instead of running them.")
+@execution_options
+@click.option(
+    "--jobs",
+    type=click.IntRange(0, 256),
+    metavar="N",
+    help="Worker processes; 0 runs in this one.  [default: by the cores, the device and the run's size]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option(
+    "--retries", type=click.IntRange(min=0), metavar="N", default=0, help="Repeat a failure; a pass is FLAKY."
+)
+@click.option("--resume", is_flag=True, help="Run only the cases that the results file lacks.")
+@click.option("--iterations", type=click.IntRange(min=1), metavar="N", default=1, help="Run each case this many times.")
+@click.option(
+    "--instruments",
+    metavar="NAMES",
+    default="none",
+    help="Measure operators, with one worker: wall_clock_timer, opencl_timer, opencl_memory_usage or all.",
+)
+@toggle("configure-only", "Stop each fixture after its configure step.")
+@click.option("--delay", type=Number(min=-1), metavar="SECONDS", default=0.0, help="Sleep after each case.")
+@toggle("stop-on-error", "Stop at the first failure.")
+@toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")
+@click.option("--dump-dir", type=click.Path(file_okay=False, path_type=Path), help="Save failing cases' arrays here.")
+@output_options
+def run(list_tests: bool, **options: Any) -> int:
+    """Run suites.
+
+    A PATH is a suite file or a folder of them. With none, the `paths` of [tool.kerncheck] in pyproject.toml
+    run, or else the bundled suites.
+
+    \b
+    Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
+    """
+    from ..declare.selection import Selection
+    from ..outputs import Outputs
+    from ..session import Session
+
+    if list_tests:
+        return print_listing(options)
+    try:
+        options = completed(options)
+        settings, selection = from_options(Settings, options), from_options(Selection, options)
+    except (UsageError, NothingToRun):
+        _withdraw_reports(options)
+        raise
+    return from_options(Session, options).run(settings, selection, from_options(Outputs, options))
+
+
+def _withdraw_reports(options: dict[str, Any]) -> None:
+    from ..outputs import Outputs
+    from ..session import Session
+
+    if not options.get("list_tests"):
+        from_options(Session, options).withdraw(from_options(Outputs, options))

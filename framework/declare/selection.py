@@ -1,0 +1,140 @@
+"""Which cases a command takes."""
+
+import difflib
+import itertools
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from ..enums import DatasetMode
+from ..errors import UsageError
+from .catalog import Catalog
+from .pairwise import MAX_ROWS, pairwise_among, pairwise_rows
+from .ranges import parse_ids, parse_shard
+from .suite import Test
+
+MAX_CASES = 10_000_000
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Selection:
+    mode: str = "precommit"
+    filter: str | None = None
+    filter_id: str | None = None
+    exclude: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    pairwise: bool = False
+    shard: str | None = None
+    last_failed: bool = False  # `cases` are then an earlier run's, and some may be gone
+
+    def __post_init__(self) -> None:
+        # Found now, so that a slip in a flag does not wait for the suites to load.
+        _check_pattern("--filter", self.filter or "")
+        for pattern in self.exclude:
+            _check_pattern("--exclude", pattern)
+        parse_ids(self.filter_id)
+        parse_shard(self.shard)
+
+    def recorded(self) -> dict[str, Any]:
+        """Those options that decide which cases are taken."""
+        return {key: value for key, value in asdict(self).items() if key != "last_failed"}
+
+    def ids(self, catalog: Catalog) -> Sequence[int]:
+        """The selected ids of all shards, ascending."""
+        candidates = self._candidates(catalog)
+        if (count := sum(map(len, candidates))) > MAX_CASES:
+            raise UsageError(
+                f"A run looks at no more than {MAX_CASES:,} cases, and this one has {count:,}. "
+                "Narrow it with a path, --mode, --filter-id or --case."
+            )
+        return array("q", self._matching(catalog, candidates))
+
+    def stream(self, catalog: Catalog) -> Iterator[int]:
+        """This shard's ids one at a time, with no limit."""
+        index, count = parse_shard(self.shard)
+        return itertools.islice(self._matching(catalog, self._candidates(catalog)), index - 1, None, count)
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This shard's. They are dealt out in turn, since neighbours take about equally long."""
+        index, count = parse_shard(self.shard)
+        return items[index - 1 :: count]
+
+    def _candidates(self, catalog: Catalog) -> list[Sequence[int]]:
+        """Runs of ascending ids that meet all but the patterns, which need each case's name."""
+        if self.cases:
+            return self._with_wanted_ids(self._named_ids(catalog))
+        mode = DatasetMode[self.mode.upper()]
+        candidates: list[Sequence[int]] = []
+        for test, ids in catalog.tests():
+            if mode.selects(test.mode):
+                candidates += self._with_wanted_ids(self._pairwise_ids(catalog, test, ids) if self.pairwise else ids)
+        return candidates
+
+    def _named_ids(self, catalog: Catalog) -> list[int]:
+        ids = set()
+        for name in self.cases:
+            if (case_id := catalog.find(name)) is not None:
+                ids.add(case_id)
+            elif not self.last_failed:
+                raise _no_such_case(name, catalog)
+        return sorted(ids)
+
+    def _pairwise_ids(self, catalog: Catalog, test: Test, ids: range) -> Sequence[int]:
+        """They hold every pair that the rows left by the filters hold."""
+        rows = pairwise_rows(test.dataset)
+        if len(rows) == len(ids):
+            return ids
+        # If the filters leave the whole table's choice as it is, the table need not be read.
+        left = list(self._matching(catalog, self._with_wanted_ids([ids[row] for row in rows])))
+        if len(left) == len(rows):
+            return left
+        candidates = self._with_wanted_ids(ids)
+        if (count := sum(map(len, candidates))) > MAX_ROWS:
+            if not left:
+                return []  # the filters are about other tests
+            raise UsageError(
+                f"--pairwise with a filter reads at most {MAX_ROWS:,} rows of a table, and {test.name} has {count:,}. "
+                "Narrow the table in the suite instead."
+            )
+        selected_rows = [case_id - ids.start for case_id in self._matching(catalog, candidates)]
+        return [ids[row] for row in pairwise_among(test.dataset, selected_rows)]
+
+    def _with_wanted_ids(self, ids: Sequence[int]) -> list[Sequence[int]]:
+        """The parts of these ascending ids that `--filter-id` leaves. A range stays a range."""
+        return [ids[bisect_left(ids, span.start) : bisect_left(ids, span.stop)] for span in parse_ids(self.filter_id)]
+
+    def _matching(self, catalog: Catalog, candidates: list[Sequence[int]]) -> Iterator[int]:
+        """Those whose names meet `--filter` and `--exclude`."""
+        ids = itertools.chain.from_iterable(candidates)
+        if not (self.filter or self.exclude):
+            return ids
+        include = re.compile(self.filter or "")
+        excludes = [re.compile(pattern) for pattern in self.exclude]
+
+        def is_wanted(case_id: int) -> bool:
+            name = catalog.case(case_id).name
+            return bool(include.search(name)) and not any(exclude.search(name) for exclude in excludes)
+
+        return filter(is_wanted, ids)
+
+
+def _check_pattern(option: str, pattern: str) -> None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise UsageError(
+            f"{option}: {pattern!r} is not a regular expression: {error}. "
+            "Escape special characters with a backslash, or give an exact name to --case."
+        ) from None
+
+
+def _no_such_case(name: str, catalog: Catalog) -> UsageError:
+    first_cases = {test.name: ids[0] for test, ids in catalog.tests()}
+    similar = difflib.get_close_matches(name.partition("@")[0], first_cases, n=1)
+    example = f" A similar one is {catalog.case(first_cases[similar[0]]).name!r}." if similar else ""
+    return UsageError(f"--case: no case is named {name!r}.{example} `kerncheck list --mode=all` prints the names.")

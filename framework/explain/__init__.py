@@ -1,1 +1,0 @@
-"""Explain failures: which parameters, which elements, and the smallest case."""

@@ -1,0 +1,166 @@
+"""Which reports go where."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from .enums import ExitCode, LogLevel
+from .errors import UsageError
+from .files import withdraw, writing
+from .measure.differences import print_differences
+from .measure.slowdowns import FEWEST_SAMPLES, compare_runs
+from .records import Header, Result
+from .reports import console
+from .reports.acl_log import AclLog
+from .reports.html_report import write_html
+from .reports.json_report import write_json
+from .reports.junit import unfinished_junit, write_junit
+from .reports.live import Listener, case_progress, ordered
+from .reports.screen import Screen, reader_may_leave
+from .reports.tally import Tally
+from .reports.tolerances import print_tolerances
+from .stored.results import Results
+
+_UNFINISHED = "The run has not finished, or could not start. Its console output says why."
+
+
+@dataclass(frozen=True)
+class Outputs:
+    log_level: LogLevel | None = None
+    log_format: str = "pretty"
+    log_file: Path | None = None
+    json_file: Path | None = None
+    pretty_file: Path | None = None
+    junit_file: Path | None = None
+    html_file: Path | None = None
+    pretty_console: bool = False
+    color_output: bool | None = None
+    rerun_cmd: bool = True
+    tolerances: bool = False
+    strict: bool | None = None
+    max_skipped: int | None = None
+
+    def files(self) -> dict[str, Path]:
+        paths = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
+        return {f"--{name.replace('_', '-')}": path for name, path in paths.items()}
+
+    def withdraw(self) -> None:
+        """No report outlives its run: until this one's are written, those files say that there is none."""
+        as_json = json.dumps({"error": _UNFINISHED, "tests": {}})
+        notices = {
+            self.log_file: {"json": as_json, "pretty": _UNFINISHED}.get(self.log_format),
+            self.json_file: as_json,
+            self.pretty_file: _UNFINISHED,
+            self.html_file: _UNFINISHED,
+            self.junit_file: unfinished_junit(_UNFINISHED),
+        }
+        for path, notice in notices.items():
+            if path and notice:
+                withdraw(path, f"{notice}\n")
+
+    @contextmanager
+    def live(self, header: Header, ids: Sequence[int]) -> Iterator[Listener]:
+        """Print the header, and give the function to call with each result."""
+        screen = self._screen(sys.stdout)
+        if self._pretty_on_console and self.log_level is not None:
+            level = self.log_level
+            AclLog(screen, header, level, self.rerun_cmd).print_header()
+
+            def print_case(result: Result) -> None:
+                screen = self._screen(sys.stdout)  # anew, for a case in this process may have closed the last
+                AclLog(screen, header, level, self.rerun_cmd).print_case(result)
+                screen.flush()
+
+            with ordered(ids, print_case) as listener:
+                yield listener
+            return
+        if self._pretty_on_console:
+            console.print_header(screen, header)
+            screen.flush()
+        with case_progress(len(ids)) if sys.stderr.isatty() else nullcontext(lambda result: None) as listener:
+            yield listener
+
+    def write(self, results: Results, seconds: float | None = None, *, after_live: bool = False) -> int:
+        """Write every report, and return the exit code that the results call for."""
+        tally = Tally(results, self.strict, self.max_skipped)
+        summary = tally.summary(tally.seconds if seconds is None else seconds)
+        main_file = self.log_file if self.log_format != "none" else None
+        for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
+            with writing(path) if path else nullcontext() as file:
+                if file and format == "json":
+                    write_json(file, results.header, results)
+                elif file:
+                    self._print_pretty(Screen(file), results, tally, after_live=False)
+                    self._print_summary(Screen(file), summary, tally)
+        if self.junit_file:
+            with writing(self.junit_file) as file:
+                write_junit(file, results, tally)
+        if self.html_file:
+            has_passed = tally.exit_code is ExitCode.PASSED
+            with writing(self.html_file) as file:
+                write_html(file, results, [*summary, *tally.weak.lines()], has_passed, tally.groups)
+
+        if self._pretty_on_console:
+            self._print_pretty(self._screen(sys.stdout), results, tally, after_live)
+        if self._json_on_console:
+            with reader_may_leave(sys.stdout):
+                write_json(sys.stdout, results.header, results)
+                sys.stdout.flush()
+        self._print_summary(self._summary_screen(), summary, tally)
+        return tally.exit_code
+
+    def write_comparison(self, new: Results, old: Results, max_slowdown: float | None) -> bool:
+        """Whether a case is slower than allowed."""
+        screen, found = self._summary_screen(), compare_runs(new, old)
+        print_differences(screen, found, new.headers, old.headers)
+        if max_slowdown is None:
+            return False
+        if not found.timings:
+            raise UsageError(
+                "--max-slowdown: no timing is in both runs. "
+                f"Give each --instruments, and --iterations={FEWEST_SAMPLES} or more."
+            )
+        if found.noise > max_slowdown:
+            screen.line(f"Warning: the noise is above --max-slowdown, so {max_slowdown:g}% would not show.", "yellow")
+        if too_slow := sum(change.percent > max_slowdown for change in found.slower):
+            screen.line(f"{too_slow} timing(s) are beyond --max-slowdown, {max_slowdown:g}%.", "bold red")
+        return bool(too_slow)
+
+    def _summary_screen(self) -> Screen:
+        return self._screen(sys.stderr if self._json_on_console else sys.stdout)
+
+    @property
+    def _json_on_console(self) -> bool:
+        return self.log_format == "json" and not self.log_file
+
+    @property
+    def _pretty_on_console(self) -> bool:
+        return self.pretty_console or (self.log_format == "pretty" and not self.log_file)
+
+    def _screen(self, stream: TextIO) -> Screen:
+        return Screen(stream, stream.isatty() if self.color_output is None else self.color_output)
+
+    def _print_pretty(self, screen: Screen, results: Results, tally: Tally, after_live: bool) -> None:
+        if self.log_level is None:
+            if not after_live:
+                console.print_header(screen, *results.headers)
+            console.print_findings(screen, results, tally, self.rerun_cmd)
+        elif not after_live:
+            log = AclLog(screen, results.header, self.log_level, self.rerun_cmd)
+            log.print_header()
+            for result in results:
+                log.print_case(result)
+        if self.tolerances:
+            print_tolerances(screen, results)
+
+    def _print_summary(self, screen: Screen, summary: list[str], tally: Tally) -> None:
+        if self.log_level is not LogLevel.NONE:
+            for line in tally.weak.lines():
+                screen.line(line, "yellow")
+            for line in summary:
+                screen.line(line, "bold green" if tally.exit_code == ExitCode.PASSED else "bold red")
+        screen.flush()

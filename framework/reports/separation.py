@@ -1,0 +1,162 @@
+"""Search for the conditions that are true of failing rows and of no passing one.
+
+A term is one simple condition, known by its position: the simplest come first. Sets of rows are packed into bits.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .column_conditions import Flags
+
+_MOST_TERMS = 4
+_MOST_RULES = 6
+_BEAM_WIDTH = 16
+_CHANCE_OF_A_FALSE_RULE = 0.01
+_CHANCE_OF_A_FALSE_HINT = 0.25
+
+Bits = NDArray[np.uint64]
+Terms = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Rule:
+    terms: tuple[str, ...]  # all are true together
+    covered: Flags  # among the failures
+
+
+class _Candidate(NamedTuple):
+    """Some terms, and how many failures and passes meet them all."""
+
+    terms: Terms
+    failures: int
+    passes: int
+
+
+class Separator:
+    def __init__(self, conditions: Iterable[tuple[int, str, Flags]], failed: Flags) -> None:
+        """Each condition has a rank, where lower is simpler, its text, and the rows that it is true of."""
+        self._failures, self._passes = int(failed.sum()), int((~failed).sum())
+        packed = [(rank, text, _packed(rows[failed]), _packed(rows[~failed])) for rank, text, rows in conditions]
+        packed.sort(key=lambda condition: condition[0])
+        simplest_of_its_rows: dict[bytes, tuple[str, Bits, Bits]] = {}
+        for _, text, on_failures, on_passes in packed:
+            can_separate = on_failures.any() and _count(on_passes) < self._passes
+            if can_separate:
+                rows = on_failures.tobytes() + on_passes.tobytes()
+                simplest_of_its_rows.setdefault(rows, (text, on_failures, on_passes))
+        terms = simplest_of_its_rows.values()
+        self._texts = [text for text, _, _ in terms]
+        self._on_failures = np.array([on_failures for _, on_failures, _ in terms])
+        self._on_passes = np.array([on_passes for _, _, on_passes in terms])
+
+    def rules(self) -> list[Rule]:
+        """The broadest first. Those that could as well be chance are left out, so some failures may have none."""
+        found: list[Rule] = []
+        beyond_chance: list[Rule] = []
+        unexplained = _all(self._failures)
+        while unexplained.any() and len(found) < _MOST_RULES and (terms := self._broadest(unexplained)):
+            covered = self._failures_meeting(terms)
+            found.append(Rule(tuple(self._texts[term] for term in terms), _unpacked(covered, self._failures)))
+            if self._is_beyond_chance(len(terms), _count(covered & unexplained), _count(unexplained)):
+                beyond_chance.append(found[-1])
+            unexplained &= ~covered
+        # A short account of all the failures is worth telling even in a table too small to rule out chance.
+        return found if not unexplained.any() and self._is_short(found) else beyond_chance
+
+    def shared(self, failures: Flags) -> tuple[str, int] | None:
+        """What all these failures have, as far as it is unlikely to be chance, and how many passes have it too."""
+        wanted, count = _packed(failures), int(failures.sum())
+        common = [term for term, on_failures in enumerate(self._on_failures) if not (wanted & ~on_failures).any()]
+        terms: list[int] = []
+        passes = _all(self._passes)
+        while common and len(terms) < _MOST_TERMS:
+            rarest = min(common, key=lambda term: _count(self._on_passes[term] & passes))
+            fewer_passes = self._on_passes[rarest] & passes
+            share_of_rows = (count + _count(fewer_passes)) / (count + _count(passes))
+            if not fewer_passes.any() or share_of_rows**count * len(self._texts) > _CHANCE_OF_A_FALSE_HINT:
+                break
+            terms.append(rarest)
+            passes = fewer_passes
+        if not terms:
+            return None
+        return " and ".join(self._texts[term] for term in sorted(terms)), _count(passes)
+
+    def _broadest(self, unexplained: Bits) -> Terms:
+        """A beam search for the rule that covers most of those failures. Of equals, the shorter and simpler wins."""
+        best = _Candidate((), failures=0, passes=0)
+        if not self._texts:
+            return best.terms
+        failure_rate = _count(unexplained) / (_count(unexplained) + self._passes)
+
+        def promise(candidate: _Candidate) -> float:
+            own_rate = candidate.failures / (candidate.failures + candidate.passes)
+            return candidate.failures * math.log(own_rate / failure_rate)
+
+        beam: list[Terms] = [()]
+        for _ in range(_MOST_TERMS):
+            candidates = {longer for terms in beam for longer in self._extended(terms, unexplained, best.failures)}
+            if rules := [candidate for candidate in candidates if not candidate.passes]:
+                best = min(rules, key=lambda rule: (-rule.failures, sum(rule.terms), rule.terms))
+            broader = [candidate for candidate in candidates if candidate.failures > best.failures]
+            broader.sort(key=lambda candidate: (-promise(candidate), candidate.terms))
+            beam = [candidate.terms for candidate in broader[:_BEAM_WIDTH]]
+        return best.terms
+
+    def _extended(self, terms: Terms, unexplained: Bits, to_beat: int) -> list[_Candidate]:
+        """`terms` with one more, in each way that still covers more than `to_beat` failures."""
+        failures = _count_each(self._on_failures & (self._failures_meeting(terms) & unexplained))
+        passes = _count_each(self._on_passes & self._passes_meeting(terms))
+        return [
+            _Candidate(tuple(sorted((*terms, term))), failures[term], passes[term])
+            for term in range(len(self._texts))
+            if failures[term] > to_beat and term not in terms
+        ]
+
+    def _failures_meeting(self, terms: Terms) -> Bits:
+        return _in_every(self._on_failures[list(terms)])
+
+    def _passes_meeting(self, terms: Terms) -> Bits:
+        return _in_every(self._on_passes[list(terms)])
+
+    def _is_short(self, rules: list[Rule]) -> bool:
+        if len(rules) == 1 and self._failures > 1:
+            return True
+        return sum(len(rule.terms) for rule in rules) <= max(self._failures / 2, 1)
+
+    def _is_beyond_chance(self, terms: int, covered: int, failures: int) -> bool:
+        """Were the failures scattered at random, would any rule of this length cover so many and no pass?"""
+        log_chance_of_one = covered * math.log(failures / (failures + self._passes))
+        log_number_of_rules = terms * math.log(len(self._texts))
+        return covered > 2 and log_chance_of_one + log_number_of_rules < math.log(_CHANCE_OF_A_FALSE_RULE)
+
+
+def _packed(flags: Flags) -> Bits:
+    whole_words = np.concatenate([flags, np.zeros(-len(flags) % 64, bool)])
+    return np.packbits(whole_words).view(np.uint64)
+
+
+def _unpacked(bits: Bits, count: int) -> Flags:
+    return np.unpackbits(bits.view(np.uint8), count=count).astype(bool)
+
+
+def _all(count: int) -> Bits:
+    return _packed(np.ones(count, bool))
+
+
+def _in_every(sets: Bits) -> Bits:
+    common: Bits = np.bitwise_and.reduce(sets)
+    return common
+
+
+def _count(bits: Bits) -> int:
+    return int(np.bitwise_count(bits).sum())
+
+
+def _count_each(sets: Bits) -> list[int]:
+    counts: list[int] = np.bitwise_count(sets).sum(axis=1).tolist()
+    return counts

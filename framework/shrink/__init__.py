@@ -1,0 +1,1 @@
+"""Find the smallest case that fails in the same way."""

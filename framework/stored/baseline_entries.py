@@ -1,0 +1,111 @@
+"""One line of a baseline: how it is read and written, and what it makes of a result."""
+
+import json
+import re
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from ..enums import FAILING, Outcome
+from ..errors import UsageError
+from ..excuses import NAMEABLE_KINDS, TO_BE_NAMED, can_be_excused, kinds_of
+from ..records import Result
+
+_LINE = re.compile(
+    r"""
+    (?P<kind> \w+ ) (?: : (?P<causes> [\w,]* ) )? \s+
+    (?:
+        (?P<quoted> "(?: \\. | [^"\\] )*" ) \s*
+      | (?P<plain> [^\s#] .*? )
+    )
+    (?: \s\# (?P<comment> .* ) )?
+    """,
+    re.VERBOSE,
+)
+_NEEDS_QUOTES = re.compile(r'\*|\s#|\s\s|^["#\s]|\s$')  # or it would read as a pattern, a comment or another name
+
+
+class EntryKind(StrEnum):
+    FAIL = auto()
+    CRASH = auto()
+    TIMEOUT = auto()
+    FLAKY = auto()
+    SKIP = auto()
+
+
+KIND_FOR = {
+    Outcome.FAILED: EntryKind.FAIL,
+    Outcome.CRASHED: EntryKind.CRASH,
+    Outcome.TIMEOUT: EntryKind.TIMEOUT,
+    Outcome.FLAKY: EntryKind.FLAKY,
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: EntryKind
+    name: str
+    is_pattern: bool
+    causes: frozenset[str]  # the kinds of failure that it names; none means any
+    comment: str
+    place: str
+
+    @property
+    def reason(self) -> str:
+        explanation = self.comment or f"{self.kind} {self.name}"
+        return f"{self.place}: {explanation}"
+
+    def covers(self, result: Result) -> bool:
+        """Whether it names all kinds of failure that the result has."""
+        return can_be_excused(result) and (not self.causes or kinds_of(result) <= self.causes)
+
+    def status_for(self, result: Result) -> Outcome | None:
+        """None leaves the result as it is."""
+        if self.kind is EntryKind.SKIP:
+            return Outcome.SKIPPED
+        if not self.covers(result):
+            return None
+        if self.kind is EntryKind.FLAKY:
+            return Outcome.FLAKY if result.status in FAILING else None
+        if result.status is Outcome.SUCCESS:
+            return Outcome.UNEXPECTED_PASS
+        return Outcome.EXPECTED_FAILURE if KIND_FOR.get(result.status) is self.kind else None
+
+
+def parse_entry(line: str, place: str) -> Entry:
+    found = _LINE.fullmatch(line)
+    if not found or found["kind"].lower() not in list(EntryKind):
+        raise UsageError(
+            f"{place}: cannot read {line[:200]!r}. Write one of {', '.join(EntryKind)}, then a name or a pattern, "
+            "as in `fail CL/Scale/*NHWC*  # why`."
+        )
+    name = _unquoted(found["quoted"], place) if found["quoted"] else found["plain"].rstrip()
+    return Entry(
+        kind=EntryKind(found["kind"].lower()),
+        name=name,
+        is_pattern=not found["quoted"] and "*" in name,
+        causes=_causes(found["causes"] or "", place),
+        comment=(found["comment"] or "").strip(),
+        place=place,
+    )
+
+
+def line_for(kind: EntryKind, result: Result) -> str:
+    """It names the kinds of failure if it would otherwise be a weak excuse."""
+    causes = kinds_of(result)
+    head = f"{kind}:{','.join(sorted(causes))}" if causes & TO_BE_NAMED.keys() else kind
+    name = json.dumps(result.name) if _NEEDS_QUOTES.search(result.name) else result.name
+    return f"{head} {name}\n"
+
+
+def _unquoted(text: str, place: str) -> str:
+    try:
+        return str(json.loads(text))
+    except ValueError:
+        raise UsageError(f"{place}: a quoted name is a JSON string, so write a backslash as \\\\.") from None
+
+
+def _causes(text: str, place: str) -> frozenset[str]:
+    causes = frozenset(cause for cause in text.lower().split(",") if cause)
+    if unknown := sorted(causes - set(NAMEABLE_KINDS)):
+        raise UsageError(f"{place}: {unknown[0]!r} is no kind of failure. Choose from {', '.join(NAMEABLE_KINDS)}.")
+    return causes
