@@ -1,1 +1,39 @@
-"""Devices, tensors, kernels and operators. Each subpackage is one backend; the modules here are what they share."""
+"""What it takes to write an operator or a backend. Each device API is a subpackage: `opencl`, `gles` and `cpu`."""
+
+from .device.arrays import inout, output, padded
+from .device.buffer import View
+from .device.kernel import Kernel
+from .device.kernel_backend import KernelBackend
+from .device.launch import Launch, Program
+from .device.memory import Memory
+from .device.signatures import Parameter
+from .device.source import Source
+from .device.staging import staged
+from .device.tensor import Tensor
+from .device.transfer import Argument, Transfer, guarded
+from .operators.operator import Operator
+from .operators.rules import first_broken, input_rules, output_rules, padding_rules
+
+__all__ = [
+    "Argument",
+    "Kernel",
+    "KernelBackend",
+    "Launch",
+    "Memory",
+    "Operator",
+    "Parameter",
+    "Program",
+    "Source",
+    "Tensor",
+    "Transfer",
+    "View",
+    "first_broken",
+    "guarded",
+    "inout",
+    "input_rules",
+    "output",
+    "output_rules",
+    "padded",
+    "padding_rules",
+    "staged",
+]

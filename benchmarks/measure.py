@@ -5,12 +5,11 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
 
-from kerncheck.backends.kernel import Kernel
-from kerncheck.framework import attempt
+from kerncheck.backends.device.launch import run_measured
 from kerncheck.framework.instruments import Meter
 
 SCRIPTS = Path(sys.executable).parent
@@ -56,19 +55,19 @@ def median_seconds(function, repeats=9):
 
 def repeated_launches(run, instrument, repeats=11):
     """The seconds of an operator's kernels. Each is launched again and again on its buffers, as the peers' are."""
-    launch, medians = Kernel._launch, []
+    medians = []
 
-    def repeatedly(*arguments):
+    def repeatedly(program, launch, *arguments):
         measurements = {}
         for _ in range(repeats):
-            meter = attempt.active().meter = Meter(f"{instrument}_s")
+            meter = Meter(f"{instrument}_s")
             meter.is_on = True
-            launch(*arguments)
+            run_measured(program, replace(launch, context=replace(launch.context, meter=meter)), *arguments)
             meter.append_to(measurements)
         (measurement,) = measurements.values()
         medians.append(statistics.median(measurement.raw[2:]))
 
-    with mock.patch.object(Kernel, "_launch", repeatedly):
+    with mock.patch("kerncheck.backends.device.kernel.run_measured", repeatedly):
         run()
     return sum(medians)
 

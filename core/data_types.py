@@ -24,6 +24,10 @@ class DataType(NamedEnum):
     F16 = auto()
     F32 = auto()
     F64 = auto()
+    QSYMM8 = auto()
+    QSYMM8_PER_CHANNEL = auto()
+    QSYMM16 = auto()
+    QASYMM16 = auto()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -36,7 +40,13 @@ class DataType(NamedEnum):
 
     @property
     def is_quantized(self) -> bool:
-        return self in (DataType.QASYMM8, DataType.QASYMM8_SIGNED)
+        """Whether its elements are codes, to which a `QuantizationInfo` gives a meaning."""
+        return self.is_symmetric or self in (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it is quantised with no offset."""
+        return self in (DataType.QSYMM8, DataType.QSYMM8_PER_CHANNEL, DataType.QSYMM16)
 
 
 _STORAGE = {
@@ -54,6 +64,10 @@ _STORAGE = {
     "F16": np.float16,
     "F32": np.float32,
     "F64": np.float64,
+    "QSYMM8": np.int8,
+    "QSYMM8_PER_CHANNEL": np.int8,
+    "QSYMM16": np.int16,
+    "QASYMM16": np.uint16,
 }
 
 

@@ -1,4 +1,4 @@
-"""The state of the case that is running. Checks and backends report to it."""
+"""The state of the case that is running. Checks report to it."""
 
 import hashlib
 import threading
@@ -11,6 +11,7 @@ from weakref import WeakSet
 from . import relay
 from .enums import Weakness
 from .instruments import Meter
+from .launch_context import LaunchContext, Trail
 from .records import Failure, Remark, ToleranceUse
 from .settings import Settings
 
@@ -33,11 +34,8 @@ class Attempt:
         self.notes: deque[str] = deque(maxlen=MAX_NOTES)
         self.tolerances: dict[str, ToleranceUse] = {}
         self.meter = Meter(settings.instruments)
-        self.builds: set[str] = set()
-        self.arrays: dict[str, object] = {}  # for --dump-dir
-        self.inputs_are_finite: bool | None = None  # those of its kernels, once it has launched one
+        self.trail = Trail(keeps_arrays=bool(settings.dump_dir))
         self.unentered: dict[Any, None] = {}  # the call sites of expectations that wait for their `with`
-        self.was_sanitized = False
         self._noise_seeds = 0
 
     @cached_property
@@ -53,6 +51,7 @@ class Attempt:
 
     def add_failure(self, failure: Failure, *, is_last: bool = False) -> None:
         """Past the limit only a new kind is kept, since excuses go by kind, and so is what ends the case."""
+        self.trail.keeps_arrays = False
         if is_last and len(self.failures) == MAX_FAILURES and self._has_kind(self.failures[-1], among=-1):
             self.failures.pop()
             self.failures_left_out += 1
@@ -79,6 +78,12 @@ def active() -> Attempt:
     if current is None or (stray_threads and threading.current_thread() in stray_threads):
         return _between_cases
     return current
+
+
+def launch_context() -> LaunchContext:
+    """All of the running case that a backend gets to see."""
+    attempt = active()
+    return LaunchContext(attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed)
 
 
 def is_in_case() -> bool:

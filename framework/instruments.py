@@ -2,7 +2,8 @@
 
 import functools
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from .errors import UsageError
 from .records import Measurement
@@ -54,6 +55,15 @@ class Meter:
         self.overhead = 0.0  # seconds that kernel calls have taken, with their uploads and checks
         self._readings: dict[tuple[str, str], float] = {}
         self._bytes: Counter[tuple[str, str]] = Counter()
+
+    @functools.cached_property
+    def buffers(self) -> WeakKeyDictionary[Any, int]:
+        """The size of each buffer that the case still holds, if memory is measured."""
+        return WeakKeyDictionary()
+
+    def note_buffer(self, buffer: object, size: int) -> None:
+        if DEVICE_MEMORY in self.units:
+            self.buffers[buffer] = size
 
     def wants(self, instrument: str) -> bool:
         return self.is_on and instrument in self.units

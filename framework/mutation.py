@@ -26,6 +26,11 @@ class Fault(NamedTuple):
         return text[: self.start] + self.replacement + line_ends + text[self.end :]
 
 
+class Mutation(NamedTuple):
+    text_key: str
+    fault: Fault
+
+
 class UsedText(NamedTuple):
     file: str
     line: int

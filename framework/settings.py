@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .mutation import Fault
+from .mutation import Mutation
 
 DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
 DEFAULT_TIMEOUT = 300.0
@@ -33,7 +33,7 @@ class Settings:
     overrides: tuple[str, ...] = ()
     dump_dir: Path | None = None
     trace_dir: Path | None = None
-    mutation: tuple[str, Fault] | None = None  # the key of a kernel's text, and the fault to plant in it
+    mutation: Mutation | None = None
 
     @property
     def is_measuring(self) -> bool:

@@ -22,7 +22,7 @@ def prior_box_layer(layer: Size2D, image: Size2D, info: PriorBoxLayerInfo) -> Ar
 
 def _box_sizes(info: PriorBoxLayerInfo) -> Array:
     """Width and height of each box of a cell."""
-    roots = np.sqrt(np.array(info.expanded_aspect_ratios[1:], np.float32))
+    roots = np.sqrt(np.array(_other_ratios(info), np.float32))
     sizes = []
     for index, side in enumerate(np.array(info.min_sizes, np.float32)):
         sizes.append((side, side))
@@ -30,3 +30,15 @@ def _box_sizes(info: PriorBoxLayerInfo) -> Array:
             sizes.append((np.sqrt(side * np.float32(info.max_sizes[index])),) * 2)
         sizes += [(side * root, side / root) for root in roots]
     return np.array(sizes, np.float32)
+
+
+def _other_ratios(info: PriorBoxLayerInfo) -> list[float]:
+    """Those besides 1. They are worked out here, since the operator uses `info.expanded_aspect_ratios`."""
+    ratios: list[float] = []
+    for ratio in info.aspect_ratios:
+        if not np.any(np.abs(np.subtract([1, *ratios], ratio)) < 1e-6):
+            ratios.append(ratio)
+            if info.flip:
+                with np.errstate(divide="ignore"):
+                    ratios.append(np.reciprocal(float(ratio)))
+    return ratios

@@ -10,28 +10,32 @@ from kerncheck.core import QuantizationInfo
 Array = NDArray[Any]
 
 
-def dequantize(values: Array, info: QuantizationInfo) -> Array:
-    real: Array = (values.astype(np.float32) - _by_channel(info.offsets, values)) * _by_channel(info.scales, values)
+def dequantize(values: Array, info: QuantizationInfo, axis: int = -3) -> Array:
+    """The float32 values that these codes stand for.
+
+    Several scales or offsets lie along `axis`, by default that of the channels. Raises ValueError if they do not fit.
+    """
+    real: Array = (values.astype(np.float32) - _along(axis, info.offsets, values)) * _along(axis, info.scales, values)
     return real
 
 
-def quantize(values: Array, info: QuantizationInfo, dtype: DTypeLike = np.uint8) -> Array:
-    """Halves round away from zero, and the result saturates."""
+def quantize(values: Array, info: QuantizationInfo, dtype: DTypeLike = np.uint8, axis: int = -3) -> Array:
+    """The nearest codes of `dtype`. Halves round away from zero, and the result saturates. `axis` is `dequantize`'s."""
     limits = np.iinfo(np.dtype(dtype).name)
-    steps = round_half_away(values.astype(np.float32, copy=False) / _by_channel(info.scales, values))
-    codes: Array = np.clip(steps + _by_channel(info.offsets, values), limits.min, limits.max)
+    steps = round_half_away(values.astype(np.float32, copy=False) / _along(axis, info.scales, values))
+    codes: Array = np.clip(steps + _along(axis, info.offsets, values), limits.min, limits.max)
     return codes.astype(dtype)
 
 
-def _by_channel(numbers: tuple[float, ...], values: Array) -> Array:
-    """One number for all of `values`, or one for each channel, which is the third axis from the end."""
+def _along(axis: int, numbers: tuple[float, ...], values: Array) -> Array:
+    """One number for all of `values`, or one for each index of `axis`."""
     if len(numbers) == 1:
         return np.array(numbers[0], np.float32)
-    if values.shape[-3:-2] != (len(numbers),):
-        raise ValueError(
-            f"{len(numbers)} scales or offsets need the shape (..., {len(numbers)}, h, w); got {values.shape}"
-        )
-    return np.array(numbers, np.float32).reshape(-1, 1, 1)
+    if not (-values.ndim <= axis < values.ndim and values.shape[axis] == len(numbers)):
+        raise ValueError(f"{len(numbers)} scales or offsets need that many along axis {axis}; got {values.shape}")
+    shape = [1] * values.ndim
+    shape[axis] = len(numbers)
+    return np.array(numbers, np.float32).reshape(shape)
 
 
 def round_half_away(values: Array) -> Array:

@@ -13,7 +13,7 @@ import kerncheck.backends
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.errors import Skipped
-from kerncheck.framework.mutation import Fault, key_of
+from kerncheck.framework.mutation import Fault, Mutation, key_of
 from kerncheck.framework.run.execute import execute
 from kerncheck.framework.settings import Settings
 
@@ -115,7 +115,7 @@ def run_with_fault():
         text = path.read_text()
         assert text.count(old) == 1
         fault = Fault("planted", text.index(old), text.index(old) + len(old), new)
-        settings = Settings(mutation=(key_of(str(path), 1, text), fault))
+        settings = Settings(mutation=Mutation(key_of(str(path), 1, text), fault))
         catalog = collect([])
         results = [execute(catalog.case(case_id), settings) for case_id in Selection(filter=pattern).ids(catalog)]
         for result in results:

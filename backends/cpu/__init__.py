@@ -1,7 +1,7 @@
 """C functions, built by the system's compiler and run in this process. Importing this starts no compiler."""
 
-from ..arrays import inout, output
-from .operators import NEScale
-from .runtime import Kernel, backend
+from ..device.arrays import inout, output, padded
+from .cpu_backend import Kernel, backend
+from .ne_scale import NEScale
 
-__all__ = ["Kernel", "NEScale", "backend", "inout", "output"]
+__all__ = ["Kernel", "NEScale", "backend", "inout", "output", "padded"]

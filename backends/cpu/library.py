@@ -18,10 +18,10 @@ from kerncheck.framework.errors import BuildError
 from kerncheck.framework.floating_point import standard_floating_point
 from kerncheck.framework.places import is_installed
 
-from ..build_inputs import BuildInputs, stamp_of
-from ..cache import CacheEntry
-from ..source import Source
-from ..staging import staged, with_origins
+from ..device.build_inputs import BuildInputs, stamp_of
+from ..device.cache import CacheEntry
+from ..device.source import Source
+from ..device.staging import staged, with_origins
 from .compiler import Compiler, run_compiler
 
 VARIABLES = ("CC", "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")

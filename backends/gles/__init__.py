@@ -1,7 +1,7 @@
 """OpenGL ES compute shaders, in a headless EGL context. Importing this opens no device."""
 
-from ..arrays import inout, output
-from .operators import GCPoolingLayer
-from .runtime import Kernel, backend
+from ..device.arrays import inout, output, padded
+from .gc_pooling_layer import GCPoolingLayer
+from .gles_backend import Kernel, backend
 
-__all__ = ["GCPoolingLayer", "Kernel", "backend", "inout", "output"]
+__all__ = ["GCPoolingLayer", "Kernel", "backend", "inout", "output", "padded"]

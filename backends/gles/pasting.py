@@ -5,7 +5,7 @@ from collections import Counter
 
 from kerncheck.framework.errors import BuildError
 
-from ..source import COMMENT, Fragment, Include, Source
+from ..device.source import COMMENT, Fragment, Include, Source
 
 _MOST_LINES = 500_000
 _DEEPEST_RECURSION = 4

@@ -1,8 +1,13 @@
 """OpenCL, through pyopencl. Importing this opens no device."""
 
-from ..arrays import inout, local, output
-from .operators import CLCol2Im, CLPoolingLayer, CLPriorBoxLayer, CLROIPoolingLayer, CLScale
-from .runtime import Kernel, backend
+from ..device.arrays import inout, output, padded
+from .cl_col2im import CLCol2Im
+from .cl_pooling_layer import CLPoolingLayer
+from .cl_prior_box_layer import CLPriorBoxLayer
+from .cl_roi_pooling_layer import CLROIPoolingLayer
+from .cl_scale import CLScale
+from .local_memory import local
+from .opencl_backend import Kernel, backend
 
 __all__ = [
     "CLCol2Im",
@@ -15,4 +20,5 @@ __all__ = [
     "inout",
     "local",
     "output",
+    "padded",
 ]

@@ -15,14 +15,15 @@ import pyopencl as cl
 from kerncheck.framework import skip
 from kerncheck.framework.errors import BuildError
 
-from ..cache import CacheEntry
-from ..parameters import Kind, Parameter
-from ..source import Defines, Source
-from ..staging import staged, with_origins
-from .driver import Context
+from ..device.cache import CacheEntry
+from ..device.signatures import BUFFER, VALUE, Parameter
+from ..device.source import Defines, Source
+from ..device.staging import staged, with_origins
+from .enqueueing import OpenCLProgram
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
-from .program import OpenCLProgram
+from .local_memory import Local
+from .platforms import Context
 
 _ELEMENTS = {
     "char": "int8",
@@ -112,7 +113,7 @@ def _parameter(kernel: Any, index: int) -> Parameter:
     space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
     if re.fullmatch(r"image\d.*_t|sampler_t", type_name):
         raise BuildError(f"`{type_name} {name}`: images and samplers are not supported. Pass a buffer.")
-    kind: Kind = "local" if space == spaces.LOCAL else "value" if space == spaces.PRIVATE else "buffer"
+    kind = {spaces.LOCAL: Local.kind, spaces.PRIVATE: VALUE}.get(space, BUFFER)
     is_const = bool(kernel.get_arg_info(index, info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST)
     built_in = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?\s*\*?", type_name.replace("unsigned ", "u"))
     element = _ELEMENTS.get(built_in[1]) if built_in and type_name != "uchar*" else None

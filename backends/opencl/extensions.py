@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from kerncheck.framework.places import shortened
 
-from ..source import Defines, Source
+from ..device.source import Defines, Source
 
 _ENABLED = re.compile(r"\bOPENCL\s+EXTENSION\s+(\w+)\s*:\s*(?:enable|require)")
 _PLACE = re.compile(r"^(?:error: )?(.+?):(\d+):\d+")

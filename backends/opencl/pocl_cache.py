@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kerncheck.framework.files import trial_write
 
-from ..cache import CacheEntry, cache_folder
+from ..device.cache import CacheEntry, cache_folder
 
 
 def claim_pocl_cache() -> Path:

@@ -7,15 +7,16 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from kerncheck.framework import attempt
 from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.launch_context import LaunchContext
 from kerncheck.framework.places import located
 from kerncheck.framework.records import Failure
 
 _LIBRARY = "liboclgrind-rt-icd.so"
 _READ_BYTES = 1 << 18  # of each launch's log, which repeats a fault for every work item
 _SHOWN_FAULTS = 5
+_UNINITIALISED = "an uninitialised read"
 _KINDS = {
     "FATAL ERROR": "code that it cannot run",
     "Invalid read": "an out-of-bounds read",
@@ -23,7 +24,7 @@ _KINDS = {
     "Index (": "an out-of-bounds array index",
     "data race": "a data race (is a barrier missing?)",
     "divergence": "barrier divergence",
-    "ninitialized": "an uninitialised read",
+    "ninitialized": _UNINITIALISED,
 }
 _PLACE = re.compile(r"At line (\d+) \(column \d+\) of (.*):$", re.MULTILINE)
 _WORK_ITEM = re.compile(r"Global(\([\d,]+\))")
@@ -50,21 +51,29 @@ class Sanitizer:
             OCLGRIND_GLOBAL_MEM_SIZE=str(2**30),
         )
 
-    def report(self) -> None:
-        """Fail the running case for what the last launch has logged."""
-        attempt.active().was_sanitized = True
+    def report(self, context: LaunchContext) -> None:
+        """Fail the case for what its last launch has logged."""
+        context.trail.was_sanitized = True
+        faults: dict[tuple[str, frozenset[object]], Failure] = {}
+        for entry in self._new_entries():
+            headline = entry.partition("\n")[0]
+            kind = next((kind for phrase, kind in _KINDS.items() if phrase in headline), "a fault")
+            if (key := (kind, frozenset(_PLACE.findall(entry)))) not in faults:
+                faults[key] = _failure(kind, entry)
+        # An uninitialised value is often only the result of one of the others.
+        for key in sorted(faults, key=lambda key: key[0] == _UNINITIALISED)[:_SHOWN_FAULTS]:
+            context.fail(faults[key])
+
+    def _new_entries(self) -> list[str]:
         descriptor = self._log.fileno()
         log = os.pread(descriptor, _READ_BYTES, self._read).decode(errors="replace")
         self._read = max(self._read, os.fstat(descriptor).st_size)
         os.ftruncate(descriptor, 0)  # Oclgrind goes on at its own offset, after a hole that takes no space
-        faults: dict[tuple[str, frozenset[object]], Failure] = {}
-        for entry in re.split(r"\n\n(?=\S)", log.strip())[: -1 if len(log) >= _READ_BYTES else None] if log else []:
-            kind = next((kind for phrase, kind in _KINDS.items() if phrase in entry.partition("\n")[0]), "a fault")
-            if (key := (kind, frozenset(_PLACE.findall(entry)))) not in faults:
-                faults[key] = _failure(kind, entry)
-        # An uninitialised value is often only the result of one of the others.
-        for failure in sorted(faults.values(), key=lambda failure: "uninitialised" in failure.text)[:_SHOWN_FAULTS]:
-            attempt.record(failure)
+        if not log:
+            return []
+        entries = re.split(r"\n\n(?=\S)", log.strip())
+        is_cut_off = len(log) >= _READ_BYTES
+        return entries[:-1] if is_cut_off else entries
 
 
 def _failure(kind: str, entry: str) -> Failure:

@@ -1,1 +1,1 @@
-"""Each operator's argument rules and `configure`, which all backends share. A backend adds `run`."""
+"""The operator kit, and the rules and `configure` of each bundled operator. A backend adds `run`."""

@@ -4,36 +4,38 @@ from collections.abc import Iterator
 
 from kerncheck.core import DataLayout, DataType, Size2D, Status, TensorInfo, TensorShape
 
-from ..tensor import Tensor
-from .operator import Operator, first_broken, initialise_output, output_rules
+from ..device.tensor import Tensor
+from .operator import Operator
+from .rules import first_broken, input_rules, output_rules
 
 
 class Col2Im(Operator):
     data_types = (DataType.F32, DataType.F16, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
-    def validate(cls, input: TensorInfo, output: TensorInfo, convolved_size: Size2D, groups: int = 1) -> Status:
-        return first_broken(cls._rules(input, output, convolved_size, groups))
-
-    def configure(self, input: Tensor, output: Tensor, convolved_size: Size2D, groups: int = 1) -> None:
-        self._require(self.validate(input.info, output.info, convolved_size, groups))
-        initialise_output(output, _output_info(input.info, convolved_size, groups))
-        self._input, self._output, self._groups = input, output, groups
-
-    @classmethod
-    def _rules(cls, input: TensorInfo, output: TensorInfo, size: Size2D, groups: int) -> Iterator[Status]:
-        yield from cls._input_rules(input)
+    @first_broken
+    def validate(
+        cls, input: TensorInfo, output: TensorInfo, convolved_size: Size2D, groups: int = 1
+    ) -> Iterator[Status]:
+        """The first rule that these arguments break, if any."""
+        yield input_rules(input, cls.data_types)
         if input.data_layout is not DataLayout.NCHW:
             yield Status("input_layout", "the input is a stack of matrices, so it cannot be NHWC")
-        if size.width < 1 or size.width * size.height != input.shape[1]:
-            yield Status("convolved_size", f"the input has {input.shape[1]} rows, which do not make a plane of {size}")
+        if convolved_size.width < 1 or convolved_size.width * convolved_size.height != input.shape[1]:
+            yield Status("convolved_size", f"the input's {input.shape[1]} rows make no plane of {convolved_size}")
         if groups < 1 or groups not in (1, input.shape[2]):
             yield Status("groups", f"groups is {groups}, not 1 or the input's dimension 2, {input.shape[2]}")
         if groups == 1 and len(input.shape) > 5:
             yield Status("input_rank", "the output would have more than 6 dimensions")
-        yield from output_rules(output, _output_info(input, size, groups))
+        yield output_rules(output, _output_info(input, convolved_size, groups))
         if input.data_type.is_quantized and not output.is_empty and output.quantization != input.quantization:
             yield Status("output_quantization", f"the output has {output.quantization}, not {input.quantization}")
+
+    def configure(self, input: Tensor, output: Tensor, convolved_size: Size2D, groups: int = 1) -> None:
+        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        self.require_valid(input, output, convolved_size, groups)
+        output.auto_initialise(_output_info(input.info, convolved_size, groups))
+        self._input, self._output, self._groups = input, output, groups
 
 
 def _output_info(input: TensorInfo, size: Size2D, groups: int) -> TensorInfo:

@@ -1,66 +1,46 @@
 """What all operators have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
-from kerncheck.core import DataType, Status, TensorInfo
+from kerncheck.core import DataType, PaddingSize, Status
 
-from ..backend import KernelBackend
-from ..tensor import Tensor
-
-MAX_ELEMENTS = 2**31 - 1  # kernels index with 32-bit integers
+from ..device.kernel_backend import KernelBackend
+from ..device.tensor import Tensor
 
 
 class Operator(ABC):
-    """Used in three steps: `validate(infos...)`, `configure(tensors...)`, and `run()` once they are allocated."""
+    """A subclass sets `backend`, and defines three steps.
+
+    The class method `validate(infos..., parameters...)` gives a `Status`. `configure(tensors..., parameters...)` takes
+    the same arguments, fills in the outputs and asks for padding. `run()` is called once the tensors are allocated.
+    """
 
     backend: ClassVar[KernelBackend]
     data_types: ClassVar[tuple[DataType, ...]]
+    validate: ClassVar[Callable[..., Status]]
     configure: Callable[..., None]
 
     @abstractmethod
-    def run(self) -> None: ...
+    def run(self) -> None:
+        """Launch the kernels."""
 
-    @classmethod
-    def _input_rules(cls, input: TensorInfo) -> Iterator[Status]:
-        if input.data_type not in cls.data_types:
-            yield Status(
-                "input_type", f"the input is {input.data_type}, not one of {', '.join(map(str, cls.data_types))}"
-            )
-        if input.is_empty:
-            yield Status("input_empty", "the input has no elements")
-        yield from size_rules(input)
-
-    def _require(self, status: Status) -> None:
-        if not status:
+    def require_valid(self, *arguments: Any) -> None:
+        """For `configure`: raise ValueError unless `validate` accepts these arguments, with infos for the tensors."""
+        if not (status := type(self).validate(*map(_as_info, arguments))):
             raise ValueError(f"{type(self).__name__} rejects its arguments. {status}")
 
+    def ask_for_padding(self, tensor: Tensor, padding: PaddingSize) -> None:
+        """For `configure`: give `tensor` at least this padding, and let kernels write that much, and no more.
 
-def first_broken(rules: Iterator[Status]) -> Status:
-    return next(rules, Status())
-
-
-def size_rules(info: TensorInfo) -> Iterator[Status]:
-    if (size := info.padded_shape.total_size) > MAX_ELEMENTS:
-        yield Status("too_large", f"a tensor has {size:,} elements with its padding; the limit is {MAX_ELEMENTS:,}")
-
-
-def output_rules(output: TensorInfo, wanted: TensorInfo) -> Iterator[Status]:
-    """An empty output is not given yet: `configure` will make it `wanted`."""
-    if not output.is_empty:
-        if output.data_type is not wanted.data_type:
-            yield Status("output_type", f"the output is {output.data_type}, not {wanted.data_type}")
-        if output.data_layout is not wanted.data_layout:
-            yield Status("output_layout", f"the output is {output.data_layout}, not {wanted.data_layout}")
-        if output.shape != wanted.shape:
-            yield Status("output_shape", f"the output's shape is {output.shape}, not {wanted.shape}")
-    yield from size_rules(wanted.replace(padding=output.padding))
+        Raises UsageError if the tensor is fixed with less, which `padding_rules` can tell beforehand.
+        """
+        tensor.extend_padding(padding)
+        tensor.writable_padding |= padding
 
 
-def initialise_output(output: Tensor, wanted: TensorInfo) -> None:
-    """An output keeps its own padding, and its own quantisation if it has one."""
-    info = output.info
-    output.info = wanted.replace(
-        quantization=info.quantization or wanted.quantization, padding=info.padding, is_resizable=info.is_resizable
-    )
+def _as_info(argument: Any) -> Any:
+    if type(argument) in (list, tuple):
+        return type(argument)(map(_as_info, argument))
+    return argument.info if isinstance(argument, Tensor) else argument

@@ -15,32 +15,19 @@ from kerncheck.core import (
     TensorShape,
 )
 
-from ..tensor import Tensor
-from .operator import Operator, first_broken, initialise_output, output_rules
+from ..device.tensor import Tensor
+from .operator import Operator
+from .rules import first_broken, input_rules, output_rules
 
 
 class PoolingLayer(Operator):
     data_types: ClassVar[tuple[DataType, ...]] = (DataType.F32, DataType.F16, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
-    def validate(cls, input: TensorInfo, output: TensorInfo, info: PoolingLayerInfo) -> Status:
-        return first_broken(cls._rules(input, output, info))
-
-    def configure(self, input: Tensor, output: Tensor, info: PoolingLayerInfo) -> None:
-        self._require(self.validate(input.info, output.info, info))
-        initialise_output(output, _output_info(input.info, info))
-        self._input, self._output, self._info = input, output, info
-        self._window = _window(input.info, info)
-
-    def _geometry(self) -> tuple[tuple[int, int], ...]:
-        """What every pooling kernel takes, each as (x, y): window, stride, padding before, and padding after."""
-        pad_stride = self._info.pad_stride
-        before, after = zip(pad_stride.left_right, pad_stride.top_bottom, strict=True)
-        return (self._window.width, self._window.height), (pad_stride.stride_x, pad_stride.stride_y), before, after
-
-    @classmethod
-    def _rules(cls, input: TensorInfo, output: TensorInfo, info: PoolingLayerInfo) -> Iterator[Status]:
-        yield from cls._input_rules(input)
+    @first_broken
+    def validate(cls, input: TensorInfo, output: TensorInfo, info: PoolingLayerInfo) -> Iterator[Status]:
+        """The first rule that these arguments break, if any."""
+        yield input_rules(input, cls.data_types)
         window, pad_stride = _window(input, info), info.pad_stride
         if input.data_type.is_quantized and info.pool_type is PoolingType.L2:
             yield Status("quantized_l2", "L2 pooling is for floating-point tensors only")
@@ -51,7 +38,20 @@ class PoolingLayer(Operator):
                 yield Status("window_padding", f"the window, {window}, should be larger than every pad in {pad_stride}")
         if min(pooled_size(input.logical_shape, window, pad_stride)) < 1:
             yield Status("window_size", f"the window, {window}, is larger than the padded input")
-        yield from output_rules(output, _output_info(input, info))
+        yield output_rules(output, _output_info(input, info))
+
+    def configure(self, input: Tensor, output: Tensor, info: PoolingLayerInfo) -> None:
+        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        self.require_valid(input, output, info)
+        output.auto_initialise(_output_info(input.info, info))
+        self._input, self._output, self._info = input, output, info
+        self._window = _window(input.info, info)
+
+    def _geometry(self) -> tuple[tuple[int, int], ...]:
+        """What every pooling kernel takes, each as (x, y): window, stride, padding before, and padding after."""
+        pad_stride = self._info.pad_stride
+        before, after = zip(pad_stride.left_right, pad_stride.top_bottom, strict=True)
+        return (self._window.width, self._window.height), (pad_stride.stride_x, pad_stride.stride_y), before, after
 
 
 def pooled_size(shape: TensorShape, window: Size2D, pad_stride: PadStrideInfo) -> tuple[int, int]:

@@ -4,31 +4,21 @@ from collections.abc import Iterator
 
 from kerncheck.core import DataType, PriorBoxLayerInfo, Status, TensorInfo, TensorShape
 
-from ..tensor import Tensor
-from .operator import Operator, first_broken, initialise_output, output_rules
+from ..device.tensor import Tensor
+from .operator import Operator
+from .rules import first_broken, input_rules, output_rules
 
 
 class PriorBoxLayer(Operator):
     data_types = (DataType.F32,)
 
     @classmethod
-    def validate(cls, layer: TensorInfo, image: TensorInfo, output: TensorInfo, info: PriorBoxLayerInfo) -> Status:
-        return first_broken(cls._rules(layer, image, output, info))
-
-    def configure(self, layer: Tensor, image: Tensor, output: Tensor, info: PriorBoxLayerInfo) -> None:
-        self._require(self.validate(layer.info, image.info, output.info, info))
-        initialise_output(output, _output_info(layer.info, info))
-        self._output, self._info = output, info
-        self._layer_size = layer.extents[:2]
-        self._image_size = info.img_size if all(info.img_size) else image.extents[:2]
-        derived = self._image_size[0] / self._layer_size[0], self._image_size[1] / self._layer_size[1]
-        self._steps = info.steps if all(info.steps) else derived
-
-    @classmethod
-    def _rules(
+    @first_broken
+    def validate(
         cls, layer: TensorInfo, image: TensorInfo, output: TensorInfo, info: PriorBoxLayerInfo
     ) -> Iterator[Status]:
-        yield from cls._input_rules(layer)
+        """The first rule that these arguments break, if any."""
+        yield input_rules(layer, cls.data_types)
         if (image.data_type, image.data_layout) != (layer.data_type, layer.data_layout):
             yield Status("inputs_differ", "the layer and the image differ in type or layout")
         if min(info.img_size) < 0 or (image.is_empty and not all(info.img_size)):
@@ -44,7 +34,17 @@ class PriorBoxLayer(Operator):
         if any(largest < smallest for smallest, largest in zip(info.min_sizes, info.max_sizes, strict=False)):
             yield Status("max_below_min", "a max size is below its min size")
         # The boxes are a plain table, so either layout describes them.
-        yield from output_rules(output, _output_info(layer, info).replace(data_layout=output.data_layout))
+        yield output_rules(output, _output_info(layer, info).replace(data_layout=output.data_layout))
+
+    def configure(self, layer: Tensor, image: Tensor, output: Tensor, info: PriorBoxLayerInfo) -> None:
+        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        self.require_valid(layer, image, output, info)
+        output.auto_initialise(_output_info(layer.info, info))
+        self._output, self._info = output, info
+        self._layer_size = layer.extents[:2]
+        self._image_size = info.img_size if all(info.img_size) else image.extents[:2]
+        derived = self._image_size[0] / self._layer_size[0], self._image_size[1] / self._layer_size[1]
+        self._steps = info.steps if all(info.steps) else derived
 
 
 def _output_info(layer: TensorInfo, info: PriorBoxLayerInfo) -> TensorInfo:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from kerncheck.core import DataType, ROIPoolingLayerInfo, Status, TensorInfo, TensorShape
 
-from ..tensor import Tensor
-from .operator import Operator, first_broken, initialise_output, output_rules
+from ..device.tensor import Tensor
+from .operator import Operator
+from .rules import first_broken, input_rules, output_rules
 
 ROI_FIELDS = 5  # batch, x1, y1, x2, y2
 MAX_SPATIAL_SCALE = 1024  # keeps scaled 16-bit corners well inside 32 bits
@@ -15,25 +16,12 @@ class ROIPoolingLayer(Operator):
     data_types = (DataType.F32, DataType.F16, DataType.QASYMM8)
 
     @classmethod
-    def validate(cls, input: TensorInfo, rois: TensorInfo, output: TensorInfo, info: ROIPoolingLayerInfo) -> Status:
-        return first_broken(cls._rules(input, rois, output, info))
-
-    def configure(self, input: Tensor, rois: Tensor, output: Tensor, info: ROIPoolingLayerInfo) -> None:
-        self._require(self.validate(input.info, rois.info, output.info, info))
-        initialise_output(output, _output_info(input.info, rois.info, info))
-        self._input, self._rois, self._output, self._info = input, rois, output, info
-
-    def _check_batch_indices(self) -> None:
-        """Before the launch, since they are data that `validate` cannot see, and a bad one would read astray."""
-        largest, batches = int(self._rois.read()[..., 0].max()), self._input.extents[3]
-        if largest >= batches:
-            raise ValueError(f"A ROI has the batch index {largest}, and the input has {batches} batch(es).")
-
-    @classmethod
-    def _rules(
+    @first_broken
+    def validate(
         cls, input: TensorInfo, rois: TensorInfo, output: TensorInfo, info: ROIPoolingLayerInfo
     ) -> Iterator[Status]:
-        yield from cls._input_rules(input)
+        """The first rule that these arguments break, if any."""
+        yield input_rules(input, cls.data_types)
         if rois.data_type is not DataType.U16:
             yield Status("rois_type", f"the ROIs are {rois.data_type}, not U16")
         if rois.logical_shape[0] != ROI_FIELDS:
@@ -44,7 +32,19 @@ class ROIPoolingLayer(Operator):
             yield Status("pooled_size", f"the pooled size in {info} is empty")
         if not 0 < info.spatial_scale <= MAX_SPATIAL_SCALE:
             yield Status("spatial_scale", f"the spatial scale in {info} is not in (0, {MAX_SPATIAL_SCALE}]")
-        yield from output_rules(output, _output_info(input, rois, info))
+        yield output_rules(output, _output_info(input, rois, info))
+
+    def configure(self, input: Tensor, rois: Tensor, output: Tensor, info: ROIPoolingLayerInfo) -> None:
+        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        self.require_valid(input, rois, output, info)
+        output.auto_initialise(_output_info(input.info, rois.info, info))
+        self._input, self._rois, self._output, self._info = input, rois, output, info
+
+    def _check_batch_indices(self) -> None:
+        """Before the launch, since they are data that `validate` cannot see, and a bad one would read astray."""
+        largest, batches = int(self._rois.read()[..., 0].max()), self._input.extents[3]
+        if largest >= batches:
+            raise ValueError(f"A ROI has the batch index {largest}, and the input has {batches} batch(es).")
 
 
 def _output_info(input: TensorInfo, rois: TensorInfo, info: ROIPoolingLayerInfo) -> TensorInfo:

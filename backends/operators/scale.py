@@ -17,8 +17,9 @@ from kerncheck.core import (
     ValidRegion,
 )
 
-from ..tensor import Tensor
-from .operator import Operator, first_broken, initialise_output, output_rules
+from ..device.tensor import Tensor
+from .operator import Operator
+from .rules import first_broken, input_rules, output_rules
 
 # Up to here a float32 position cannot round past the last element, and a product of two extents fits 32 bits.
 MAX_EXTENT = 2**15
@@ -28,13 +29,26 @@ class Scale(Operator):
     data_types = (DataType.U8, DataType.S16, DataType.F16, DataType.F32, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
-    def validate(cls, input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> Status:
-        return first_broken(cls._rules(input, output, info))
+    @first_broken
+    def validate(cls, input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> Iterator[Status]:
+        """The first rule that these arguments break, if any."""
+        yield input_rules(input, cls.data_types)
+        if output.is_empty:
+            yield Status("output_empty", "the output has no size, and only the caller can choose one")
+        yield output_rules(output, _output_info(input, output))
+        if max(tensor.logical_shape[axis] for tensor in (input, output) for axis in (0, 1)) > MAX_EXTENT:
+            yield Status("extent", f"a width or height is above {MAX_EXTENT:,}")
+        if info.align_corners and info.sampling_policy is SamplingPolicy.CENTER:
+            yield Status("align_corners", "align_corners needs TOP_LEFT sampling")
+        dtype, value = input.data_type.dtype, info.constant_border_value
+        if dtype.kind in "iu" and not (np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)):
+            yield Status("border_value", f"{input.data_type} cannot hold the border value {value}")
 
     def configure(self, input: Tensor, output: Tensor, info: ScaleKernelInfo) -> None:
-        self._require(self.validate(input.info, output.info, info))
+        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        self.require_valid(input, output, info)
         region = valid_region(input.info, output.info.logical_shape, info)
-        initialise_output(output, _output_info(input.info, output.info).replace(region=region))
+        output.auto_initialise(_output_info(input.info, output.info).replace(region=region))
         self._input, self._output, self._info = input, output, info
         # Divided here, because devices need not round a division correctly and an index would then differ.
         self._ratios = tuple(_ratio(input.extents[axis], output.extents[axis], info) for axis in (0, 1))
@@ -43,20 +57,6 @@ class Scale(Operator):
         self._policy = info.interpolation_policy
         if self._policy is InterpolationPolicy.AREA and max(self._ratios) <= 1:
             self._policy = InterpolationPolicy.NEAREST_NEIGHBOR
-
-    @classmethod
-    def _rules(cls, input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> Iterator[Status]:
-        yield from cls._input_rules(input)
-        if output.is_empty:
-            yield Status("output_empty", "the output has no size, and only the caller can choose one")
-        yield from output_rules(output, _output_info(input, output))
-        if max(tensor.logical_shape[axis] for tensor in (input, output) for axis in (0, 1)) > MAX_EXTENT:
-            yield Status("extent", f"a width or height is above {MAX_EXTENT:,}")
-        if info.align_corners and info.sampling_policy is SamplingPolicy.CENTER:
-            yield Status("align_corners", "align_corners needs TOP_LEFT sampling")
-        dtype, value = input.data_type.dtype, info.constant_border_value
-        if dtype.kind in "iu" and not (np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)):
-            yield Status("border_value", f"{input.data_type} cannot hold the border value {value}")
 
 
 def valid_region(input: TensorInfo, output_shape: TensorShape, info: ScaleKernelInfo) -> ValidRegion:

@@ -18,8 +18,8 @@ class DeviceTensor(ABC):
     launch_history: History
 
     @abstractmethod
-    def read(self) -> Array:
-        """The values in logical NCHW order, without padding."""
+    def peek(self) -> Array:
+        """The values in logical NCHW order, without padding. The next launch may change them."""
 
 
 def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def poison_under(given: Any, target: Array) -> Array | None:
 
 def _as_array(value: Any, role: str) -> Array:
     if isinstance(value, DeviceTensor):
-        return value.read()
+        return value.peek()
     if isinstance(value, np.ma.MaskedArray):
         raise UsageError(f"The {role} is a masked array. Pass its data, and validate(..., mask=~array.mask).")
     array = to_numpy(value)

@@ -24,7 +24,7 @@ def fill_with_poison(array: Array, seed: int) -> None:
     elif is_float(array.dtype):
         array[...] = -np.nan  # hardware makes the positive one
     else:
-        array[...] = np.resize(noise(_PERIOD * array.itemsize, seed).view(array.dtype), array.shape)
+        array.flat[:] = noise(_PERIOD * array.itemsize, seed).view(array.dtype)  # which repeats it, with no copy
 
 
 def poison(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:

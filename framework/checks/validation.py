@@ -88,11 +88,11 @@ def _judge_tensor(
 def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
     """The first pair that differs. The caller's other arrays are its inputs, whatever code it has tested."""
     state = attempt.active()
-    if state.settings.dump_dir and "target" not in state.arrays:
+    if state.settings.dump_dir and "target" not in state.trail.arrays:
         for name, value in CallSite.of_caller().variables().items():
             if not any(value is original for original in originals):
-                state.arrays.setdefault(f"input_{name}", value)
-        state.arrays |= {"target": target, "reference": reference}
+                state.trail.arrays.setdefault(f"input_{name}", value)
+        state.trail.arrays |= {"target": np.array(target), "reference": np.array(reference)}
 
 
 def _judge_arrays(

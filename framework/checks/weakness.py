@@ -68,7 +68,7 @@ def remark_if_stale(output: object) -> None:
 
 def _inputs_are_finite(operands: tuple[object, ...]) -> bool:
     """The inputs of the case's kernels. If it has launched none, the caller's other arrays, or its fixture's."""
-    if (known := attempt.active().inputs_are_finite) is not None:
+    if (known := attempt.active().trail.inputs_are_finite) is not None:
         return known
     variables = CallSite.of_caller().variables()
     values = [*variables.values(), *getattr(variables.get("fixture"), "__dict__", {}).values()]

@@ -15,7 +15,7 @@ from ..enums import BROKEN, FAILING, FailureKind, Outcome
 from ..errors import MachineError, NothingToRun, UsageError
 from ..excuses import kinds_of
 from ..files import require_temporary_room
-from ..mutation import UsedText, load_trace
+from ..mutation import Mutation, UsedText, load_trace
 from ..records import Result
 from ..reports.console import error_messages
 from ..run.pool import Pool
@@ -105,7 +105,7 @@ class Campaign:
         # The slowest case has also built its kernel, so this leaves time for that.
         timeout = 5 + 3 * max(map(self._seconds.__getitem__, cases))
         settings = replace(
-            self._settings, mutation=(mutant.source, mutant.fault), timeout_cap=timeout, stop_on_error=True
+            self._settings, mutation=Mutation(mutant.source, mutant.fault), timeout_cap=timeout, stop_on_error=True
         )
         failure = _first_failure(pool, order, settings)
         if failure and FailureKind.DEATH in kinds_of(failure):  # an earlier mutant may have damaged that worker

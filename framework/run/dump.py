@@ -47,7 +47,7 @@ def _arrays(values: Mapping[str, object]) -> Iterator[tuple[str, Array]]:
             continue
         seen.add(id(value))
         with contextlib.suppress(Exception):  # a tensor with no memory yet, or on a device that is lost
-            array = value.read() if isinstance(value, DeviceTensor) else to_numpy(value)
+            array = value.peek() if isinstance(value, DeviceTensor) else to_numpy(value)
             if is_float(array.dtype) and array.dtype.type.__module__ != "numpy":
                 array = array.astype(np.float32)  # .npz cannot name bfloat16
             if not array.dtype.hasobject:

@@ -96,26 +96,25 @@ class _Execution:
         self._attempt = Attempt(case.name, settings)
         self.meter = self._attempt.meter
         self._fixture: Fixture | None = copy.copy(case.test.fixture)
-        self._background = Background(self._note_ending)
 
     def run(self) -> None:
         result, state = self._result, self._attempt
         result.status = Outcome.SUCCESS
         outer, attempt.current = attempt.current, state
         try:
-            with self._background:
+            with Background(self._note_ending) as background:
                 try:
-                    self._guarded(self._steps)
+                    self._guarded(functools.partial(self._steps, background))
                 finally:
                     self.meter.is_on = False
                     if self._fixture:
                         self._guarded(functools.partial(_call, "teardown", self._fixture.teardown))
-                self._background.finish()
-            if state.settings.sanitize and result.status is Outcome.SUCCESS and not state.was_sanitized:
+                background.finish()
+            if state.settings.sanitize and result.status is Outcome.SUCCESS and not state.trail.was_sanitized:
                 attempt.remark(Weakness.NOT_SANITIZED, _NOT_SANITIZED)
         finally:
             attempt.current = outer
-        result.failures, result.weak, result.builds = state.failures, state.weak, sorted(state.builds)
+        result.failures, result.weak, result.builds = state.failures, state.weak, sorted(state.trail.builds)
         result.tolerances = list(state.tolerances.values())
         if state.failures_left_out:
             result.failures.append(
@@ -132,9 +131,9 @@ class _Execution:
             name if name in ("input", "target", "reference") else f"input_{name}": value
             for name, value in values.items()
             if not name.startswith("_")
-        } | self._attempt.arrays
+        } | self._attempt.trail.arrays
 
-    def _steps(self) -> None:
+    def _steps(self, background: Background) -> None:
         test, fixture, state = self._test, self._fixture, self._attempt
         wants_rng = "rng" in test.body_parameters or "rng" in test.setup_parameters
         values = (*self._case.values, np.random.default_rng(state.seed) if wants_rng else None, fixture)
@@ -146,7 +145,7 @@ class _Execution:
                 return
             fixture.target = self._run_timed(fixture)
             fixture.reference = fixture.compute_reference()
-            self._background.hear_children()
+            background.hear_children()
         state.checks, self.meter.is_on = 0, True
         answer = _call("The body", test.body, **_arguments(test.body_parameters, values))
         if relay.is_child():
@@ -155,8 +154,8 @@ class _Execution:
             attempt.remark(Weakness.UNUSED_EXPECTATION, _RETURNED_FALSE, located(test.file, test.line))
         check_blocks_were_entered()
         if not state.checks:
-            self._background.wait()
-            self._background.hear_children()
+            background.wait()
+            background.hear_children()
         is_skipped = self._result.status is Outcome.SKIPPED  # by one of its threads
         if not (state.checks or test.has_uncounted_asserts or state.failures or is_skipped):
             attempt.record(Failure(FailureKind.CHECKED_NOTHING, _CHECKED_NOTHING, located(test.file, test.line)))

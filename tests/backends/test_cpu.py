@@ -4,11 +4,12 @@ import subprocess
 import numpy as np
 import pytest
 
-from kerncheck.backends.cpu import Kernel, backend, operators, output
+from kerncheck.backends.cpu import Kernel, backend, ne_scale, output
 from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
-from kerncheck.backends.cpu.runtime import Function, HostBuffer
-from kerncheck.backends.cpu.signature import parameters_of
-from kerncheck.backends.staging import staged
+from kerncheck.backends.cpu.functions import Function
+from kerncheck.backends.cpu.prototypes import parameters_of
+from kerncheck.backends.device.memory import GUARD_BYTES, HostMemory, MemoryPool, aligned_bytes
+from kerncheck.backends.device.staging import staged
 from kerncheck.framework import validate
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
@@ -106,9 +107,7 @@ class Emulated:
 
     def build(self, arguments, images):
         passed = [
-            f"*({type(argument).__name__[2:]} *)data[{i}]"
-            if image is None
-            else f"(void *)(data[{i}] + {backend.guard_bytes})"
+            f"*({type(argument).__name__[2:]} *)data[{i}]" if image is None else f"(void *)(data[{i}] + {GUARD_BYTES})"
             for i, (argument, image) in enumerate(zip(arguments, images, strict=True))
         ]
         main = f"""
@@ -132,19 +131,20 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     backend.require_device()
     buffers, texts = {}, set()
 
-    def upload(image):
-        buffer = HostBuffer(image, backend.guard_bytes)
-        buffers[buffer.pointer.value] = buffer.image
-        return buffer
+    def allocate(size):
+        memory = HostMemory(aligned_bytes(size))
+        buffers[memory.host.ctypes.data + GUARD_BYTES] = memory.host
+        return memory
 
     def build(source, name, options):
         with staged(source, tells_what_it_read=True) as (text, _):
             texts.add(text)
         return Function(Emulated(tmp_path, text, name, buffers), name, cross_compile(tmp_path, text, "-E", "-P"))
 
-    monkeypatch.setattr(backend, "upload", upload)
+    monkeypatch.setattr(backend, "allocate", allocate)
+    monkeypatch.setattr(backend, "pool", MemoryPool())
     monkeypatch.setattr(backend, "build", build)
-    for kernel in operators._KERNELS.values():
+    for kernel in ne_scale._KERNELS.values():
         monkeypatch.setattr(kernel._builder, "_builds", {})
     catalog = collect([])
     ids = Selection(filter="NEON/Scale/Edges/(Types|HardValues|Area)").ids(catalog)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from kerncheck.backends.arrays import output
+from kerncheck.backends.device.arrays import output
 from kerncheck.core import PaddingSize, TensorShape, ValidRegion
 from kerncheck.framework import AbsoluteTolerance, RelativeTolerance, UlpTolerance, validate
 from kerncheck.framework.errors import UsageError

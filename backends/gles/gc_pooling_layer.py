@@ -3,7 +3,7 @@
 from kerncheck.core import DataLayout, DataType
 
 from ..operators.pooling_layer import PoolingLayer
-from .runtime import Kernel, backend
+from .gles_backend import Kernel, backend
 
 _pooling_layer = Kernel("kernels/pooling_layer.comp")
 
@@ -12,6 +12,8 @@ _WORDS_IN_A_ROW = 1 << 13
 
 
 class GCPoolingLayer(PoolingLayer):
+    """Pooling, as a compute shader."""
+
     backend = backend
     data_types = (DataType.F32, DataType.F16)
 

@@ -13,11 +13,10 @@ from OpenGL.EGL.EXT.platform_base import eglGetPlatformDisplayEXT
 from OpenGL.EGL.EXT.platform_device import EGL_PLATFORM_DEVICE_EXT
 from OpenGL.error import Error
 
-from kerncheck.framework import skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
-from ..backend import Buffer
+from ..device.memory import Memory
 
 _MAX_DEVICES = 32
 
@@ -54,45 +53,44 @@ class Context:
         self.most_groups = [
             _limit(gl.glGetIntegeri_v, np.int32, gl.GL_MAX_COMPUTE_WORK_GROUP_COUNT, i) for i in range(3)
         ]
+        self._alignment = _limit(gl.glGetIntegerv, np.int32, gl.GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT)
         self._unused_buffers: list[int] = []
 
     def make_current(self) -> None:
         EGL.eglMakeCurrent(self._display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, self._context)
 
-    def upload(self, image: Array, guard_bytes: int) -> "StorageBuffer":
-        if image.size - 2 * guard_bytes > self.largest_block:
-            skip(f"The OpenGL ES device takes storage blocks of at most {self.largest_block:,} bytes.")
-        if self._unused_buffers:
-            gl.glDeleteBuffers(len(self._unused_buffers), np.array(self._unused_buffers, np.uint32))
-            self._unused_buffers.clear()
-        return StorageBuffer(image, guard_bytes, self._unused_buffers)
+    def allocate(self, size: int) -> "StorageBuffer":
+        unused = [self._unused_buffers.pop() for _ in range(len(self._unused_buffers))]
+        if unused:
+            gl.glDeleteBuffers(len(unused), np.array(unused, np.uint32))
+        return StorageBuffer(size, self._alignment, self._unused_buffers)
 
 
-class StorageBuffer(Buffer):
-    def __init__(self, image: Array, guard_bytes: int, unused: list[int]) -> None:
+class StorageBuffer(Memory):
+    def __init__(self, size: int, alignment: int, unused: list[int]) -> None:
+        self.size, self.alignment = size, alignment
         self._name = int(gl.glGenBuffers(1))
         self._unused = unused
-        self._size = image.size
-        self._guard_bytes = guard_bytes
         gl.glBindBuffer(gl.GL_SHADER_STORAGE_BUFFER, self._name)
-        gl.glBufferData(gl.GL_SHADER_STORAGE_BUFFER, image.size, image, gl.GL_DYNAMIC_READ)
+        gl.glBufferData(gl.GL_SHADER_STORAGE_BUFFER, size, None, gl.GL_DYNAMIC_READ)
 
     def __del__(self) -> None:
         self._unused.append(self._name)  # the collector may run where no context is current
 
-    def bind(self, binding: int, with_guard: bool) -> None:
-        """Drivers may drop a write outside the bound range, so a stray one shows only if the guard is inside it."""
-        size = self._size - self._guard_bytes * (1 if with_guard else 2)
-        whole_words = max(size + -size % 4, 4) if not with_guard else size - size % 4
-        gl.glBindBufferRange(gl.GL_SHADER_STORAGE_BUFFER, binding, self._name, self._guard_bytes, whole_words)
-
-    def download(self) -> Array:
+    def write(self, start: int, data: Array) -> None:
         gl.glBindBuffer(gl.GL_SHADER_STORAGE_BUFFER, self._name)
-        address: Any = gl.glMapBufferRange(gl.GL_SHADER_STORAGE_BUFFER, 0, self._size, gl.GL_MAP_READ_BIT)
-        image = np.empty(self._size, np.uint8)
-        ctypes.memmove(image.ctypes.data, address, self._size)
+        gl.glBufferSubData(gl.GL_SHADER_STORAGE_BUFFER, start, data.size, data)
+
+    def read(self, start: int, size: int) -> Array:
+        gl.glBindBuffer(gl.GL_SHADER_STORAGE_BUFFER, self._name)
+        address: Any = gl.glMapBufferRange(gl.GL_SHADER_STORAGE_BUFFER, start, size, gl.GL_MAP_READ_BIT)
+        data = np.empty(size, np.uint8)
+        ctypes.memmove(data.ctypes.data, address, size)
         gl.glUnmapBuffer(gl.GL_SHADER_STORAGE_BUFFER)
-        return image
+        return data
+
+    def bind(self, binding: int, start: int, size: int) -> None:
+        gl.glBindBufferRange(gl.GL_SHADER_STORAGE_BUFFER, binding, self._name, start, size)
 
 
 def _attributes(*pairs: int) -> Any:

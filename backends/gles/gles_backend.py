@@ -5,17 +5,19 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from kerncheck.framework import skip
 from kerncheck.framework.backend import Device
-from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.errors import BuildError
 
-from .. import kernel
-from ..backend import Buffer, KernelBackend, Program
-from ..source import Source
-from ..starter import starter_files
+from ..device import kernel
+from ..device.kernel_backend import KernelBackend
+from ..device.launch import Program
+from ..device.memory import Memory
+from ..device.source import Source
+from ..device.starter import starter_files
 
 if TYPE_CHECKING:
-    from .driver import Context
+    from .egl import Context
 
 _STARTER = """#version 310 es
 layout(local_size_x = 64) in;
@@ -34,6 +36,8 @@ void main()
 
 
 class GLESBackend(KernelBackend):
+    """Compute shaders, in an EGL context that needs no display."""
+
     name = "gles"
     advice = "Install EGL and OpenGL ES 3.1 (Debian: apt install libegl1 libegl-mesa0 libgles2 libgl1-mesa-dri)."
     probe_source = """#version 310 es
@@ -54,7 +58,7 @@ class GLESBackend(KernelBackend):
         except OSError:
             return []
         os.environ["PYOPENGL_PLATFORM"] = "egl"
-        from .driver import list_devices
+        from .egl import list_devices
 
         return list_devices()
 
@@ -62,11 +66,13 @@ class GLESBackend(KernelBackend):
         self.context = device.handle
         self.context.make_current()
 
-    def upload(self, image: Array) -> Buffer:
-        return self.context.upload(image, self.guard_bytes)
+    def allocate(self, size: int) -> Memory:
+        if size - self.placement.before - self.placement.after > self.context.largest_block:
+            skip(f"The OpenGL ES device takes storage blocks of at most {self.context.largest_block:,} bytes.")
+        return self.context.allocate(size)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
-        from .program import ShaderProgram
+        from .shaders import ShaderProgram
 
         if options:
             raise BuildError("OpenGL ES has no compiler options. Use defines, or a #pragma.")

@@ -5,7 +5,7 @@ import numpy as np
 from kerncheck.core import DataLayout
 from kerncheck.framework.checks.elements import Array
 
-from .tensor import Tensor
+from ..device.tensor import Tensor
 
 _VIEW = np.dtype(
     [("shape", "i4", 4), ("stride", "i4", 4), ("first", "i4"), ("channels_last", "i4"), ("scale", "f4"), ("zero", "i4")]

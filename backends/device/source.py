@@ -55,7 +55,10 @@ class Include:
 
 
 class Source:
-    """`root` is a path or a text. `edit` changes each text once it is read. `answers` are the values of macros."""
+    """A kernel's text with its macros and headers, as they were read for one build. `staged` hands it to a compiler.
+
+    `root` is a path or a text. `edit` changes each text once it is read. `answers` are the values of macros.
+    """
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerncheck.framework.errors import BuildError
 
-from ..parameters import Parameter
+from ..device.signatures import BUFFER, VALUE, Parameter
 
 _INTEGERS = {"char": "b", "short": "h", "int": "i", "long": "l", "long long": "q"}  # NumPy's codes for C's types
 _ELEMENTS = {
@@ -46,8 +46,8 @@ def _parameter(declaration: str) -> Parameter:
     element = np.dtype(_ELEMENTS[type_name]).name if known else None
     if is_pointer:
         return Parameter(
-            name, f"{type_name}*", "buffer", element, read_only="const" in declaration.partition("*")[0].split()
+            name, f"{type_name}*", BUFFER, element, read_only="const" in declaration.partition("*")[0].split()
         )
     if element == "float16" or "struct" in words:
         raise BuildError(f"`{declaration.strip()}` cannot be passed by value. Take a pointer to it.")
-    return Parameter(name, type_name, "value", element)
+    return Parameter(name, type_name, VALUE, element)

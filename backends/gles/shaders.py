@@ -1,6 +1,7 @@
 """Compile a compute shader, work out its signature, and dispatch it. Drivers keep their own disk caches."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,10 +13,11 @@ from kerncheck.framework import skip
 from kerncheck.framework.errors import BuildError, UsageError
 from kerncheck.framework.places import located
 
-from ..backend import Grid, Program
-from ..parameters import Parameter
-from ..source import Fragment, Source
-from .driver import Context
+from ..device.buffer import View
+from ..device.launch import Launch, Program
+from ..device.signatures import BUFFER, VALUE, Parameter
+from ..device.source import Fragment, Source
+from .egl import Context, StorageBuffer
 from .pasting import pasted_lines
 
 Setter = Callable[[Any], None]
@@ -63,14 +65,14 @@ class ShaderProgram(Program):
         gl.glGetProgramiv(self._program, gl.GL_COMPUTE_WORK_GROUP_SIZE, size)
         self._group = tuple(size.tolist())
 
-    def launch(self, arguments: Sequence[Any], grid: Grid) -> None:
-        if grid.local_size and (*grid.local_size, 1, 1)[:3] != self._group:
+    def run(self, launch: Launch) -> None:
+        if launch.local_size and (*launch.local_size, 1, 1)[:3] != self._group:
             raise UsageError(f"The shader fixes its local size at {self._group}. Leave local_size out.")
-        groups = [-(-extent // group) for extent, group in zip((*grid.global_size, 1, 1), self._group, strict=False)]
+        groups = [-(-extent // group) for extent, group in zip((*launch.global_size, 1, 1), self._group, strict=False)]
         if any(count > most for count, most in zip(groups, self._context.most_groups, strict=True)):
             skip(f"The OpenGL ES device dispatches at most {self._context.most_groups} work groups.")
         gl.glUseProgram(self._program)
-        for setter, argument in zip(self._setters, arguments, strict=True):
+        for setter, argument in zip(self._setters, launch.arguments, strict=True):
             setter(argument)
         gl.glDispatchCompute(*groups)
         gl.glMemoryBarrier(gl.GL_ALL_BARRIER_BITS)
@@ -88,14 +90,21 @@ class ShaderProgram(Program):
         type_name, name = fields[0] if len(fields) == 1 else ("struct", block)
         # GLSL has no type narrower than uint, so a block of uint takes any array.
         element = _TYPES[type_name][0] if type_name in _TYPES and type_name != "uint" else None
-        parameter = Parameter(name, f"{type_name}[]", "buffer", element, read_only=read_only)
+        parameter = Parameter(name, f"{type_name}[]", BUFFER, element, read_only=read_only)
         binding = self._property(gl.GL_SHADER_STORAGE_BLOCK, block, gl.GL_BUFFER_BINDING)
         if binding is None:
             return parameter, _ignore
         if binding in self._bindings:
             raise BuildError(f"{block} shares binding {binding} with another block. Give each layout(binding = N).")
         self._bindings.add(binding)
-        return parameter, lambda buffer: buffer.bind(binding, self._binds_guard)
+        return parameter, functools.partial(self._bind, binding)
+
+    def _bind(self, binding: int, view: View) -> None:
+        """Drivers may drop a write outside the bound range, so a stray one shows only if the guard is inside it."""
+        assert isinstance(view.memory, StorageBuffer)
+        own_words = max(math.ceil(view.size / 4), 1)
+        words_with_guard = (view.memory.size - view.start) // 4
+        view.memory.bind(binding, view.start, 4 * (words_with_guard if self._binds_guard else own_words))
 
     def _uniform(self, declared_type: str, name: str) -> tuple[Parameter, Setter]:
         type_name = _TYPE_NAMES.get(self._property(gl.GL_UNIFORM, name, gl.GL_TYPE) or 0, declared_type)
@@ -103,9 +112,7 @@ class ShaderProgram(Program):
             raise BuildError(f"`uniform {declared_type} {name}`: a uniform is a scalar or a vector. Use a buffer.")
         element, lanes, function = _TYPES[type_name]
         location = gl.glGetUniformLocation(self._program, name)  # -1, which GL ignores, if it is unused
-        return Parameter(name, type_name, "value", element, lanes), functools.partial(
-            getattr(gl, function), location, 1
-        )
+        return Parameter(name, type_name, VALUE, element, lanes), functools.partial(getattr(gl, function), location, 1)
 
     def _property(self, interface: int, name: str, wanted: int) -> int | None:
         index = gl.glGetProgramResourceIndex(self._program, interface, name.encode())

@@ -1,18 +1,20 @@
 """Keep the builds of one kernel up to date with all that went into them."""
 
+import functools
 import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerncheck.framework import attempt
 from kerncheck.framework.errors import BuildError, MachineError, Skipped, UsageError
 from kerncheck.framework.files import require_temporary_room
-from kerncheck.framework.mutation import key_of, save_trace
+from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.mutation import Mutation, key_of, save_trace
 
-from .backend import KernelBackend, Program
 from .defines import spelled
+from .kernel_backend import KernelBackend
+from .launch import Program
 from .source import Defines, Editor, Fragment, Site, Source
 from .staging import answer_in
 
@@ -20,7 +22,6 @@ from .staging import answer_in
 @dataclass
 class _Build:
     source: Source
-    circumstances: object
     outcome: Program | BuildError | Skipped  # kept in any case: a broken kernel is compiled once, not once a case
 
 
@@ -34,25 +35,26 @@ class Builder:
             raise UsageError("Instead of -include, give Kernel.from_source an #include of the header and the kernel.")
         self.root: Fragment | str = path
         self._backend, self._name, self._include_dirs, self._options = backend, name, include_dirs, options
-        self._builds: dict[Defines, _Build] = {}
+        self._builds: dict[Defines, tuple[object, _Build]] = {}  # each with its circumstances
 
-    def program(self, values: Mapping[str, object]) -> Program:
-        defines, state = spelled(values), attempt.active()
-        build = self._builds.get(defines)
-        if not (build and build.circumstances == self._circumstances() and build.source.inputs.are_unchanged()):
-            build = self._build(defines, _mutated)
-            if isinstance(build.outcome, BuildError) and state.settings.mutation:
+    def program(self, values: Mapping[str, object], context: LaunchContext) -> Program:
+        defines, settings = spelled(values), context.settings
+        circumstances = self._circumstances(settings.mutation)
+        built_under, build = self._builds.get(defines, (None, None))
+        if not (build and built_under == circumstances and build.source.inputs.are_unchanged()):
+            build = self._build(defines, functools.partial(_mutated, settings.mutation))
+            if isinstance(build.outcome, BuildError) and settings.mutation:
                 self._check_tools(defines)
-            self._builds[defines] = build
+            self._builds[defines] = circumstances, build
         if isinstance(build.outcome, BuildError | Skipped):
             raise type(build.outcome)(*build.outcome.args)
-        if state.settings.trace_dir:
-            state.builds.add(self._trace(build.source, state.settings.trace_dir))
+        if settings.trace_dir:
+            context.trail.builds.add(self._trace(build.source, settings.trace_dir))
         return build.outcome
 
-    def _circumstances(self) -> object:
+    def _circumstances(self, mutation: Mutation | None) -> object:
         variables = list(map(os.environ.get, self._backend.build_variables))
-        return self._backend.device, attempt.active().settings.mutation, variables, os.getcwd()  # noqa: PTH109
+        return self._backend.device, mutation, variables, os.getcwd()  # noqa: PTH109
 
     def _build(self, defines: Defines, edit: Editor) -> _Build:
         folders = [*self._include_dirs, *self._backend.header_folders(self._options)]
@@ -62,7 +64,7 @@ class Builder:
             outcome = self._compiled(source)
             answer = answer_in(str(outcome), source) if isinstance(outcome, BuildError) else None
             if not answer or answer[0] in answers:
-                return _Build(source, self._circumstances(), outcome)
+                return _Build(source, outcome)
             answers = {**answers, answer[0]: answer[1]}
 
     def _compiled(self, source: Source) -> Program | BuildError | Skipped:
@@ -95,8 +97,7 @@ class Builder:
         return key
 
 
-def _mutated(fragment: Fragment) -> Fragment:
-    mutation = attempt.active().settings.mutation
-    if mutation and mutation[0] == key_of(fragment.file, fragment.line, fragment.text):
-        return replace(fragment, text=mutation[1].planted_in(fragment.text))
+def _mutated(mutation: Mutation | None, fragment: Fragment) -> Fragment:
+    if mutation and mutation.text_key == key_of(fragment.file, fragment.line, fragment.text):
+        return replace(fragment, text=mutation.fault.planted_in(fragment.text))
     return fragment

@@ -8,15 +8,17 @@ from kerncheck.framework import UsageError, skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
-from .. import kernel
-from ..backend import Buffer, KernelBackend, Program
-from ..source import Source
-from ..starter import starter_files
+from ..device import kernel
+from ..device.kernel_backend import KernelBackend
+from ..device.launch import Program
+from ..device.memory import Memory, Placement
+from ..device.source import Source
+from ..device.starter import starter_files
 from .environment import OPTION_VARIABLES, header_folders, prepare_environment
 from .sanitizer import Sanitizer
 
 if TYPE_CHECKING:
-    from .driver import Context
+    from .platforms import Context
 
 _STARTER = """kernel void $function(global const float *x, global float *y, float factor, int size)
 {
@@ -28,6 +30,8 @@ _STARTER = """kernel void $function(global const float *x, global float *y, floa
 
 
 class OpenCLBackend(KernelBackend):
+    """OpenCL C kernels, on any platform that is installed."""
+
     name = "opencl"
     advice = "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)."
     probe_source = "kernel void probe(global int *number) { *number += 1; }"
@@ -49,7 +53,7 @@ class OpenCLBackend(KernelBackend):
 
     def sanitize(self) -> bool:
         self._sanitizer = self._sanitizer or Sanitizer()
-        self.guard_bytes = 0  # a read of a guard band would look legal
+        self.placement = Placement(before=0, after=0)  # a read of a guard band would look legal
         return True
 
     def starter(self, name: str) -> dict[str, str]:
@@ -58,17 +62,20 @@ class OpenCLBackend(KernelBackend):
     def list_devices(self) -> list[Device]:
         if not self._sanitizer:
             prepare_environment()
-        from .driver import list_devices
+        from .platforms import list_devices
 
         return [device for device in list_devices() if not self._sanitizer or "Oclgrind" in device.name]
 
     def open(self, device: Device) -> None:
-        from .driver import Context
+        from .platforms import Context
 
         self.context = Context(device.handle, self._sanitizer)
 
-    def upload(self, image: Array) -> Buffer:
-        return self.context.upload(image, self.guard_bytes)
+    def allocate(self, size: int) -> Memory:
+        return self.context.allocate(size)
+
+    def adopt(self, host: Array) -> Memory | None:
+        return self.context.adopt(host)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         from .compiling import build

@@ -2,21 +2,27 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
-Kind = Literal["buffer", "value", "local"]
+BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of a kernel, against which its argument is checked.
+
+    `type_name` is as the kernel's language spells it. `kind` is "buffer", "value" or that of an `Argument`.
+    `element` names a NumPy type, or is None for a typedef, a struct or plain bytes. `lanes` is the width of a vector.
+    """
+
     name: str
-    type_name: str  # as the kernel's language spells it
-    kind: Kind
-    element: str | None  # the NumPy type; None for a typedef, a struct or plain bytes
+    type_name: str
+    kind: str
+    element: str | None = None
     lanes: int = 1
     read_only: bool = False
 

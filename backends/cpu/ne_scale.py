@@ -13,11 +13,11 @@ from kerncheck.core import (
     TensorInfo,
 )
 
-from ..operators.operator import size_rules
+from ..device.tensor import Tensor
+from ..operators.rules import first_broken, padding_rules
 from ..operators.scale import Scale
-from ..tensor import Tensor
-from ..view import view_of
-from .runtime import Kernel, backend
+from ..operators.view_struct import view_of
+from .cpu_backend import Kernel, backend
 
 _STEP = 16  # what the kernels write at a time: elements of a row, or bytes of a pixel
 
@@ -34,12 +34,28 @@ _KERNELS = {name: Kernel("kernels/scale.c", name) for name in _FUNCTIONS}
 
 
 class NEScale(Scale):
+    """Scale, in portable SIMD."""
+
     backend = backend
 
+    @classmethod
+    @first_broken
+    def validate(cls, input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> Iterator[Status]:
+        """The first rule that these arguments break, if any."""
+        yield super().validate(input, output, info)
+        if info.interpolation_policy is InterpolationPolicy.AREA:
+            if input.data_layout is not DataLayout.NCHW:
+                yield Status("area_layout", "AREA is for NCHW only")
+            if input.data_type is not DataType.U8:
+                yield Status("area_type", "AREA is for U8 only")
+        for tensor, padding in zip((input, output), _paddings(input, output, info), strict=True):
+            yield padding_rules(tensor, padding)
+
     def configure(self, input: Tensor, output: Tensor, info: ScaleKernelInfo) -> None:
+        """As for any Scale. It also asks for padding."""
         super().configure(input, output, info)
         for tensor, padding in zip((input, output), _paddings(input.info, output.info, info), strict=True):
-            tensor.extend_padding(padding)
+            self.ask_for_padding(tensor, padding)
 
     def run(self) -> None:
         source, output, info = self._input, self._output, self._info
@@ -60,19 +76,6 @@ class NEScale(Scale):
             global_size=height * batches * (channels if layout is DataLayout.NCHW else 1),
             defines=defines,
         )
-
-    @classmethod
-    def _rules(cls, input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> Iterator[Status]:
-        yield from super()._rules(input, output, info)
-        if info.interpolation_policy is InterpolationPolicy.AREA:
-            if input.data_layout is not DataLayout.NCHW:
-                yield Status("area_layout", "AREA is for NCHW only")
-            if input.data_type is not DataType.U8:
-                yield Status("area_type", "AREA is for U8 only")
-        for tensor, padding in zip((input, output), _paddings(input, output, info), strict=True):
-            if not tensor.is_resizable and tensor.padding | padding != tensor.padding:
-                yield Status("padding", f"a fixed tensor has the padding {tensor.padding}, and needs {padding}")
-            yield from size_rules(tensor.replace(padding=tensor.padding | padding))
 
 
 def _paddings(input: TensorInfo, output: TensorInfo, info: ScaleKernelInfo) -> tuple[PaddingSize, PaddingSize]:

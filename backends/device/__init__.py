@@ -1,0 +1,1 @@
+"""What all backends share: memory, guards, sources, builds and `Kernel`."""

@@ -1,0 +1,164 @@
+"""Arrays that a kernel may write, or sees with gaps. Any other array is a dense, read-only input."""
+
+import math
+import mmap
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from kerncheck.core import DataType, TensorShape
+from kerncheck.framework import attempt
+from kerncheck.framework.checks.elements import Array, is_finite
+from kerncheck.framework.checks.history import History, history_of, share_between_cases
+from kerncheck.framework.checks.poison import fill_with_poison
+from kerncheck.framework.checks.weakness import remark_if_stale
+from kerncheck.framework.errors import UsageError
+from kerncheck.framework.launch_context import Trail
+
+from .layout import Layout
+from .memory import GUARD_BYTES
+
+_LARGE_BYTES = 1 << 22
+
+
+class _Subclass(np.ndarray[Any, np.dtype[Any]]):
+    """Results of arithmetic on it are plain arrays."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+
+class Output(_Subclass):
+    """A NumPy array that kernels may write. So may views of it."""
+
+    # These two are only on the array that owns the memory.
+    launch_history: History | None = None
+    with_margins: Array | None = None  # a large one lies between room for guard bands, for a device to adopt
+
+    def copy(self, *arguments: Any, **keywords: Any) -> Self:
+        self._note_copy()
+        return super().copy(*arguments, **keywords)
+
+    def astype(self, *arguments: Any, **keywords: Any) -> Any:
+        self._note_copy()
+        return super().astype(*arguments, **keywords)
+
+    def _note_copy(self) -> None:
+        """A copy of a result is made to be compared. An inout is also copied for its reference, which is no look."""
+        history = history_of(self)
+        if history and history.was_launched and history.poison_seed is not None:
+            remark_if_stale(self)
+
+
+class Padded(_Subclass):
+    """A view of `values`, which a kernel sees as `layout` says."""
+
+    values: Array | None = None
+    _layout: Layout | None = None  # which its own views and copies do not get
+
+    def __array_finalize__(self, parent: Any) -> None:
+        if isinstance(parent, Padded) and np.may_share_memory(np.asarray(self), np.asarray(parent)):
+            self.values = parent.values
+
+    def __new__(cls, values: Array, layout: Layout) -> Self:
+        return values.view(cls)
+
+    def __init__(self, values: Array, layout: Layout) -> None:
+        self.values, self._layout = values, layout
+
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            raise UsageError("A part or a copy of padded(...) has no padding. Use the whole, or pad that part anew.")
+        return self._layout
+
+    @property
+    def element_strides(self) -> tuple[int, ...]:
+        """For each axis, how many elements lie between one index and the next."""
+        shape = self.layout.stored_shape
+        return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+    @property
+    def offset(self) -> int:
+        """How many elements come before the first value."""
+        return self.layout.offset
+
+
+def output(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType) -> Output:
+    """An array for a kernel to fill. It starts as poison, so `validate` can tell what was never written.
+
+    `shape` and `dtype` mean what they do to `uniform`.
+    """
+    extents = shape.to_array_shape() if isinstance(shape, TensorShape) else np.broadcast_shapes(shape)
+    seed = attempt.launch_context().next_seed()
+    array = _new_output(extents, dtype.dtype if isinstance(dtype, DataType) else np.dtype(dtype), History(seed))
+    fill_with_poison(array, seed)
+    return array
+
+
+def inout(values: ArrayLike) -> Output:
+    """A copy of `values` for a kernel to update in place. The original stays as it is, for the reference."""
+    if isinstance(values, Padded) and values.values is not None:
+        raise UsageError("inout(padded(...)) would lose the padding. Write padded(inout(...), pad).")
+    original = np.asarray(values)
+    array = _new_output(original.shape, original.dtype, History())
+    array[...] = original
+    note_input(original, attempt.launch_context().trail)
+    return array
+
+
+def padded(array: ArrayLike, pad: int | Sequence[int], offset: int = 0) -> Padded:
+    """An input, an `output` or an `inout`, as a kernel is to see it: with gaps, which it must not write.
+
+    `pad` spare elements follow each row. A sequence gives a number for each axis, by which that axis is longer in
+    memory. `offset` more come before the first value, and the kernel gets the start of those.
+
+    The result is a view of `array`, with `element_strides` and `offset` to pass to the kernel. Raises UsageError
+    for a negative number, or the wrong count of them.
+    """
+    if isinstance(array, Padded) and isinstance(array.values, Output):
+        array = array.view(Output)  # padded anew, and still to be written
+    values = array if isinstance(array, Output) else np.asarray(array)
+    if not values.ndim:
+        raise UsageError("padded needs an array with at least one axis; got a scalar.")
+    pads = list(pad) if isinstance(pad, Sequence | np.ndarray) else [0] * (values.ndim - 1) + [pad]
+    if len(pads) != values.ndim or not all(map(_is_count, pads)):
+        raise UsageError(f"pad is an integer of 0 or more, or one for each of the {values.ndim} axes; got {pad!r}.")
+    if not _is_count(offset):
+        raise UsageError(f"offset is a number of elements, 0 or more; got {offset!r}.")
+    stored_shape = tuple(extent + int(spare) for extent, spare in zip(values.shape, pads, strict=True))
+    return Padded(values, Layout(values.dtype, stored_shape, Layout.dense(values).box, int(offset)))
+
+
+def values_and_layout(array: Array) -> tuple[Array, Layout]:
+    """The array that holds the values, and how a kernel is to see them."""
+    if isinstance(array, Padded) and array.values is not None:
+        return array.values, array.layout
+    return array, Layout.dense(array)
+
+
+def note_input(values: Array, trail: Trail) -> None:
+    """A NaN in the reference is suspicious only if the inputs have none. What a kernel has computed is no input."""
+    if trail.inputs_are_finite is not False and not history_of(values):
+        trail.inputs_are_finite = is_finite(values)
+
+
+def _is_count(number: object) -> bool:
+    return isinstance(number, int | np.integer) and bool(number >= 0)
+
+
+def _new_output(shape: tuple[int, ...], dtype: np.dtype[Any], history: History) -> Output:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _LARGE_BYTES or dtype.hasobject:
+        array = Output(shape, dtype)
+    else:
+        # Not inside a larger NumPy array, which views would then take for their owner.
+        pages = mmap.mmap(-1, size + 2 * GUARD_BYTES, mmap.MAP_PRIVATE)
+        array = Output(shape, dtype, pages, GUARD_BYTES)
+        array.with_margins = np.frombuffer(pages, np.uint8)
+    array.launch_history = history
+    if not attempt.is_in_case():
+        share_between_cases(array)
+    return array

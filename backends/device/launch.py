@@ -1,0 +1,55 @@
+"""One run of a built kernel."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kerncheck.framework.instruments import DEVICE_TIMER
+from kerncheck.framework.launch_context import LaunchContext
+
+from .signatures import Parameter
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that a `Program` needs to run.
+
+    `arguments` has a `View` for each buffer, an array of one element or vector for each value, and for any other
+    kind what its `Argument` has sent. `local_size` is None if the caller has left it to the device.
+    """
+
+    arguments: Sequence[Any]
+    global_size: tuple[int, ...] = (1,)
+    local_size: tuple[int, ...] | None = None
+    context: LaunchContext = field(default_factory=LaunchContext)
+
+    @property
+    def threads(self) -> int:
+        """What `--threads` asks for."""
+        return self.context.settings.threads
+
+    @property
+    def wants_device_time(self) -> bool:
+        """Whether an instrument asks for the time on the device."""
+        return self.context.meter.wants(DEVICE_TIMER)
+
+
+class Program(ABC):
+    """One kernel, built. A subclass sets `parameters`, and `has_grid` to false if it takes no `global_size`."""
+
+    parameters: Sequence[Parameter]
+    has_grid = True
+
+    @abstractmethod
+    def run(self, launch: Launch) -> float | None:
+        """Run the kernel to its end. If the device has timed that, the answer is its seconds."""
+
+
+def run_measured(program: Program, launch: Launch, name: str, bytes_moved: int) -> None:
+    meter, started = launch.context.meter, time.perf_counter()
+    device_seconds = program.run(launch)
+    meter.add_wall_time(time.perf_counter() - started, bytes_moved)
+    if device_seconds is not None:
+        meter.add(DEVICE_TIMER, name, device_seconds, bytes_moved)

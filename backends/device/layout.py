@@ -1,0 +1,108 @@
+"""How an array's values lie in a buffer. Large ones are handled a piece at a time, so that no copy is needed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerncheck.framework.checks.elements import Array
+
+Box = tuple[slice, ...]  # with a start and a stop on every axis
+Index = tuple[Any, ...]
+
+_PIECE_BYTES = 1 << 20
+
+
+class Piece(NamedTuple):
+    """A contiguous block of the stored array."""
+
+    start: int  # in elements, from the buffer's start
+    corner: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    def overlap(self, box: Box) -> tuple[Index, Index]:
+        """What it has in common with `box`: as an index into this piece, and as one into the box."""
+        in_piece, in_box = [], []
+        for corner, extent, span in zip(self.corner, self.shape, box, strict=True):
+            low = max(corner, span.start)
+            high = max(low, min(corner + extent, span.stop))
+            in_piece.append(slice(low - corner, high - corner))
+            in_box.append(slice(low - span.start, high - span.start))
+        return (*in_piece, ...), (*in_box, ...)  # the ellipsis keeps a scalar an array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A dense array of `stored_shape` starts `offset` elements into the buffer. The values fill `box` in it.
+
+    All else is gaps. `order` lists the values' axes as they are stored, if that is not their own order.
+    """
+
+    dtype: np.dtype[Any]
+    stored_shape: tuple[int, ...]
+    box: Box
+    offset: int = 0
+    order: tuple[int, ...] | None = None
+
+    @classmethod
+    def dense(cls, values: Array) -> "Layout":
+        return cls(values.dtype, values.shape, tuple(slice(0, extent) for extent in values.shape))
+
+    @cached_property
+    def elements(self) -> int:
+        return self.offset + math.prod(self.stored_shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.elements * self.dtype.itemsize
+
+    @cached_property
+    def value_count(self) -> int:
+        return math.prod(span.stop - span.start for span in self.box)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.elements > self.value_count
+
+    def in_stored_order(self, values: Array) -> Array:
+        return values.transpose(self.order) if self.order else values
+
+    def values_in(self, elements: Array) -> Array:
+        """A view of the values among all elements of the buffer."""
+        inside: Index = (*self.box, ...)
+        values = elements[self.offset :].reshape(self.stored_shape)[inside]
+        return values.transpose(np.argsort(self.order)) if self.order else values
+
+    def coordinates(self, element: int) -> list[int]:
+        """Of an element of the stored array, as an index into the values. That of a gap lies outside them."""
+        stored = np.unravel_index(element - self.offset, self.stored_shape)
+        index = [int(position) - span.start for position, span in zip(stored, self.box, strict=True)]
+        return [index[axis] for axis in np.argsort(self.order)] if self.order else index
+
+    def pieces(self) -> Iterator[Piece]:
+        """They cover the whole buffer, in order."""
+        most = max(_PIECE_BYTES // max(self.dtype.itemsize, 1), 1)
+        shape, rank = self.stored_shape, len(self.stored_shape)
+        for start in range(0, self.offset, most):  # as if the first row went on to the left
+            length = min(most, self.offset - start)
+            yield Piece(start, (0,) * (rank - 1) + (start - self.offset,), (1,) * (rank - 1) + (length,))
+        if self.elements - self.offset > most:
+            yield from self._slices(most)
+        elif self.elements > self.offset:
+            yield Piece(self.offset, (0,) * rank, shape)
+
+    def _slices(self, most: int) -> Iterator[Piece]:
+        """Cut along the outermost axis of which one step has at most `most` elements."""
+        shape = self.stored_shape
+        axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+        inner = shape[axis + 1 :]
+        steps = most // math.prod(inner)
+        start = self.offset
+        for outer in np.ndindex(shape[:axis]):
+            for first in range(0, shape[axis], steps):
+                extents = (1,) * axis + (min(steps, shape[axis] - first), *inner)
+                yield Piece(start, (*outer, first) + (0,) * len(inner), extents)
+                start += math.prod(extents)

@@ -1,0 +1,100 @@
+"""Plain bytes on a device, and where they come from."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerncheck.framework.checks.elements import Array
+
+GUARD_BYTES = 4096
+_HOST_ALIGNMENT = 256  # enough for any vector type
+_LARGEST_POOLED = 1 << 20  # above this, filling the memory takes longer than getting it
+_MOST_POOLED = 32
+
+
+class Memory(ABC):
+    """One allocation of a device API. All data are one-dimensional arrays of `uint8`."""
+
+    size: int
+    alignment = 1
+    """A kernel can be pointed only at multiples of this many bytes into it."""
+
+    @abstractmethod
+    def write(self, start: int, data: Array) -> None:
+        """Copy `data` to the bytes from `start` on, and wait until that is done."""
+
+    @abstractmethod
+    def read(self, start: int, size: int) -> Array:
+        """These bytes, as they are now. It may be a view of the memory itself."""
+
+
+class HostMemory(Memory):
+    """For a device that works in the host's own memory."""
+
+    def __init__(self, host: Array) -> None:
+        self.host = host
+        self.size = host.size
+
+    def write(self, start: int, data: Array) -> None:
+        self.host[start : start + data.size] = data
+
+    def read(self, start: int, size: int) -> Array:
+        return self.host[start : start + size]
+
+
+def aligned_bytes(size: int) -> Array:
+    spare = np.empty(size + _HOST_ALIGNMENT, np.uint8)
+    start = -spare.__array_interface__["data"][0] % _HOST_ALIGNMENT
+    return spare[start : start + size]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a buffer lies in its memory: how many bytes of guard band come before it, and after."""
+
+    before: int = GUARD_BYTES
+    after: int = GUARD_BYTES
+
+
+class MemoryPool:
+    """Small allocations that are free again. The collector may give one back at any time, so it takes no lock."""
+
+    def __init__(self) -> None:
+        self._idle: deque[Memory] = deque(maxlen=_MOST_POOLED)
+
+    def take(self, size: int) -> Memory | None:
+        for memory in self._idle.copy():
+            if memory.size == size:
+                with contextlib.suppress(ValueError, IndexError):  # another thread was quicker
+                    self._idle.remove(memory)
+                    return memory
+        return None
+
+    def give_back(self, memory: Memory) -> None:
+        if memory.size <= _LARGEST_POOLED:
+            self._idle.append(memory)
+
+
+class Allocator:
+    """Where buffers get their memory. As it stands, that is the host's."""
+
+    placement = Placement()
+
+    @functools.cached_property
+    def pool(self) -> MemoryPool:
+        return MemoryPool()
+
+    def require_device(self) -> None:
+        """The host is always there."""
+
+    def allocate(self, size: int) -> Memory:
+        """New memory of `size` bytes, with any contents. Call `skip` if the device cannot hold that many."""
+        return HostMemory(aligned_bytes(size))
+
+    def adopt(self, host: Array) -> Memory | None:
+        """Memory that is these very bytes, if the device can work in them. That saves a copy of a large output."""
+        return None

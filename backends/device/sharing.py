@@ -1,0 +1,110 @@
+"""Put a launch's arrays into buffers. Views of one output that overlap get the same memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.history import history_of, owner_of
+from kerncheck.framework.errors import UsageError
+from kerncheck.framework.launch_context import LaunchContext
+
+from .arrays import Output
+from .buffer import Buffer, View
+from .layout import Layout
+from .memory import Allocator, Memory, Placement
+
+
+@dataclass(eq=False)
+class HostArray:
+    name: str
+    values: Array
+    layout: Layout
+    is_writable: bool
+
+    @property
+    def address(self) -> int:
+        return int(self.values.__array_interface__["data"][0])
+
+    def is_same_as(self, other: "HostArray") -> bool:
+        """The same elements, seen in the same way."""
+        if self.layout != other.layout:
+            return False
+        if self.values is other.values:
+            return True
+        return self.overlaps(other) and (self.address, self.values.strides) == (other.address, other.values.strides)
+
+    def overlaps(self, other: "HostArray") -> bool:
+        owner = owner_of(self.values)
+        is_one_output = isinstance(owner, Output) and owner is owner_of(other.values)
+        return is_one_output and np.shares_memory(self.values, other.values)
+
+
+def uploaded(arrays: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> list[View]:
+    """A view for each of these arrays, which holds its values."""
+    views: dict[HostArray, View] = {}
+    for group in _groups(arrays):
+        if all(group[0].is_same_as(other) for other in group[1:]):
+            views |= dict.fromkeys(group, _in_own_buffer(group, allocator, context))
+        elif any(array.is_writable for array in group):
+            views |= _in_shared_buffer(group, allocator, context)
+        else:  # no kernel can tell copies from these
+            views |= {array: _in_own_buffer([array], allocator, context) for array in group}
+    return [views[array] for array in arrays]
+
+
+def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
+    """Arrays that overlap, directly or through others. The rest stay apart, so that each has guards of its own."""
+    groups: list[list[HostArray]] = []
+    for array in arrays:
+        met = [group for group in groups if any(array.is_same_as(other) or array.overlaps(other) for other in group)]
+        groups = [group for group in groups if group not in met]
+        groups.append([*(other for group in met for other in group), array])
+    return groups
+
+
+def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> View:
+    array, layout = twins[0], twins[0].layout
+    memory = _adopted(array, allocator) if any(twin.is_writable for twin in twins) else None
+    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory).view(layout)
+    if not memory:
+        view.write(array.values)
+    return view
+
+
+def _adopted(array: HostArray, allocator: Allocator) -> Memory | None:
+    """The array's own memory, if it is the whole of a large output whose old values will not be asked for."""
+    owner, history = owner_of(array.values), history_of(array.values)
+    if not (isinstance(owner, Output) and owner.with_margins is not None and history) or history.was_validated:
+        return None
+    is_whole = array.values.flags.c_contiguous and array.values.nbytes == owner.nbytes and not array.layout.has_gaps
+    return allocator.adopt(owner.with_margins) if is_whole and allocator.placement == Placement() else None
+
+
+def _in_shared_buffer(
+    group: Sequence[HostArray], allocator: Allocator, context: LaunchContext
+) -> dict[HostArray, View]:
+    first = min(group, key=lambda array: array.address)
+    for array in group:
+        if array.layout.has_gaps or not array.values.flags.c_contiguous:
+            raise _cannot_share(group, f"`{array.name}` is padded or not contiguous")
+    size = max(array.address + array.values.nbytes for array in group) - first.address
+    buffer = Buffer(allocator, size, first.layout.dtype, context)
+    views = {}
+    for array in group:
+        distance, alignment = array.address - first.address, buffer.memory.alignment
+        if distance % alignment:
+            obstacle = f"they start {distance:,} bytes apart, and this device needs a multiple of {alignment}"
+            raise _cannot_share([first, array], obstacle)
+        views[array] = buffer.view(array.layout, distance)
+        views[array].write(array.values)
+    return views
+
+
+def _cannot_share(arrays: Sequence[HostArray], obstacle: str) -> UsageError:
+    names = " and ".join(f"`{array.name}`" for array in arrays)
+    return UsageError(
+        f"{names} overlap, so they have to be the same memory, but {obstacle}. "
+        "Pass the whole array for each, and an offset as a number."
+    )

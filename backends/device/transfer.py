@@ -1,0 +1,161 @@
+"""Bring the arguments of one call to the device, and afterwards check them and bring the outputs back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kerncheck.framework import attempt
+from kerncheck.framework.checks.call_site import CallSite
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.history import history_of
+from kerncheck.framework.enums import FailureKind
+from kerncheck.framework.errors import UsageError
+from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.records import Failure
+
+from .arrays import Output, note_input, values_and_layout
+from .buffer import Buffer, View
+from .memory import Allocator
+from .sharing import HostArray, uploaded
+from .signatures import BUFFER, VALUE, Parameter
+from .uses import Use
+
+_HOST = Allocator()
+
+
+class Argument(ABC):
+    """A kind of argument besides arrays and numbers. It can be given for a `Parameter` of the same `kind`."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def send(self, parameter: Parameter, transfer: "Transfer") -> Any:
+        """What the program gets for it. Raise TypeError if it does not fit, with a text such as "needs ..."."""
+
+    def receive(self, parameter: Parameter, transfer: "Transfer") -> None:
+        """Called after the launch, to fetch results or to check them."""
+
+
+class Transfer:
+    """The memory of one call. An `Argument` uses `upload` and `fail`."""
+
+    def __init__(self, allocator: Allocator, context: LaunchContext, name: str, noun: str = "The kernel") -> None:
+        self.allocator, self.context = allocator, context
+        self._name, self._noun = name, noun
+        self._uses: dict[View, Use] = {}
+        self._others: list[tuple[Parameter, Argument]] = []
+
+    def upload(self, parameter: Parameter, array: Array) -> View:
+        """Treat `array` like an array that is given for `parameter`: guarded, and checked or read back."""
+        return self._upload([self._checked_array(parameter, array)])[0]
+
+    def fail(self, text: str, kind: str = FailureKind.OUT_OF_BOUNDS) -> None:
+        """Fail the case softly. `text` goes on from "The kernel NAME"."""
+        self.context.fail(Failure(kind, f"{self._noun} {self._name} {text}", CallSite.of_caller().where))
+
+    def add(self, use: Use) -> None:
+        """A view that is given twice is checked once, and may be written if either parameter allows it."""
+        self._uses.setdefault(use.view, use).is_writable |= use.is_writable
+
+    def send(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
+        """What the program gets for each argument. Raises UsageError if one does not fit its parameter."""
+        passed = []
+        for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True), start=1):
+            try:
+                passed.append(self._bind(parameter, argument))
+            except TypeError as error:
+                raise UsageError(f"Argument {position} of {self._name}, `{parameter}`, {error}.") from None
+        # Arrays go together, since some may have to share memory.
+        views = iter(self._upload([item for item in passed if isinstance(item, HostArray)]))
+        for use in self._uses.values():
+            use.remember_values()
+        if self.context.trail.keeps_arrays:
+            self._keep_inputs()
+        return [next(views) if isinstance(item, HostArray) else item for item in passed]
+
+    def receive(self) -> None:
+        uses = list(self._uses.values())
+        written = [use for use in uses if use.is_writable]
+        _note_changes(written)
+        for use in written:
+            if use.home is not None:
+                use.view.read_into(use.home)
+        # Only now, because an input may overlap an output, and so have changed by right.
+        for failure in _faults(uses):
+            self.fail(failure.text, failure.kind)
+        for parameter, argument in self._others:
+            argument.receive(parameter, self)
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
+
+    def _bind(self, parameter: Parameter, argument: Any) -> Any:
+        if isinstance(argument, Argument) and argument.kind == parameter.kind:
+            self._others.append((parameter, argument))
+            return argument.send(parameter, self)
+        if parameter.kind == VALUE:
+            value = parameter.convert(argument)
+            note_input(value, self.context.trail)
+            return value
+        if parameter.kind == BUFFER:
+            return self._checked_array(parameter, argument)
+        raise TypeError(f"needs {parameter.kind}(...), and got {type(argument).__name__}")
+
+    def _checked_array(self, parameter: Parameter, array: Any) -> HostArray:
+        if not isinstance(array, np.ndarray) or array.dtype.hasobject:
+            raise TypeError(f"needs a NumPy array or output(shape, dtype), and got {type(array).__name__}")
+        parameter.check_elements(array.dtype)
+        values, layout = values_and_layout(array)
+        note_input(values, self.context.trail)
+        return HostArray(parameter.name, values, layout, isinstance(values, Output) and not parameter.read_only)
+
+    def _upload(self, arrays: Sequence[HostArray]) -> list[View]:
+        views = uploaded(arrays, self.allocator, self.context)
+        for array, view in zip(arrays, views, strict=True):
+            self.add(Use(array.name, view, array.is_writable, history_of(array.values), array.values))
+        return views
+
+    def _keep_inputs(self) -> None:
+        for use in self._uses.values():
+            if not use.history or use.history.poison_seed is None:
+                self.context.trail.arrays[f"input_{use.name}"] = np.array(use.view.read())
+
+
+@contextmanager
+def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tuple[View, ...]]:
+    """Give code that is no `Kernel` the memory checks of one. The block gets a `View` of each array, in order.
+
+    The arrays are those that a kernel takes, and the keywords name them in messages. They lie in the host's memory,
+    or on the device of `backend`. When the block ends, outputs are read back and the views must no longer be used.
+    Raises UsageError for anything that is no array.
+    """
+    allocator = backend or _HOST
+    allocator.require_device()
+    transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
+    yield tuple(transfer.send([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values())))
+    transfer.receive()
+
+
+def _note_changes(written: Sequence[Use]) -> None:
+    """An output has changed if any view of it has."""
+    histories = {id(use.history): use.history for use in written if use.history}
+    for history in histories.values():
+        history.note_launch(any(use.has_changed() for use in written if use.history is history))
+
+
+def _faults(uses: Sequence[Use]) -> Iterator[Failure]:
+    by_buffer: dict[Buffer, list[Use]] = {}
+    for use in uses:
+        by_buffer.setdefault(use.view.buffer, []).append(use)
+    for buffer, sharers in by_buffer.items():
+        first = min(sharers, key=lambda use: use.view.start)
+        last = max(sharers, key=lambda use: use.view.start + use.view.size)
+        yield from first.written_guard("before the start", buffer.written_before())
+        yield from last.written_guard("past the end", buffer.written_after())
+        for use in sharers:
+            yield from use.written_gaps()
+            yield from use.changed_input()

@@ -1,0 +1,26 @@
+"""OpenCL's own kind of argument."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..device.signatures import Parameter
+from ..device.transfer import Argument, Transfer
+
+
+@dataclass(frozen=True)
+class Local(Argument):
+    kind = "local"
+
+    nbytes: int
+
+    def send(self, parameter: Parameter, transfer: Transfer) -> Self:
+        return self
+
+
+def local(shape: int | Sequence[int], dtype: DTypeLike) -> Local:
+    """Work-group memory for this many elements of `dtype`, for a `local` pointer."""
+    return Local(int(np.prod(shape)) * np.dtype(dtype).itemsize)

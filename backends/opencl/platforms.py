@@ -1,0 +1,100 @@
+"""OpenCL devices and their memory."""
+
+import contextlib
+from functools import cached_property
+
+import numpy as np
+import pyopencl as cl
+
+from kerncheck.framework import skip
+from kerncheck.framework.backend import Device
+from kerncheck.framework.checks.elements import Array
+
+from ..device.memory import HostMemory, Memory, aligned_bytes
+from .sanitizer import Sanitizer
+
+
+def list_devices() -> list[Device]:
+    devices: dict[int, Device] = {}  # by address, for a platform can be listed twice
+    with contextlib.suppress(cl.Error):  # no platform, or no device on one, is an error to OpenCL
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                for device in platform.get_devices():
+                    devices[device.int_ptr] = Device(_name(platform, device), _is_gpu(device), device)
+    return list(devices.values())
+
+
+def _name(platform: cl.Platform, device: cl.Device) -> str:
+    runtime = platform.name.replace("Portable Computing Language", "PoCL")
+    return f"{device.name.strip()} ({'GPU' if _is_gpu(device) else 'CPU'}; {runtime} {device.driver_version})"
+
+
+def _is_gpu(device: cl.Device) -> bool:
+    """A simulator such as Oclgrind claims every type at once."""
+    return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+def _works_in_host_memory(device: cl.Device) -> bool:
+    """OpenCL lets a runtime keep a copy of a USE_HOST_PTR buffer. These two do not, on a CPU."""
+    is_known = device.platform.name.startswith(("Intel", "Portable Computing Language"))
+    return is_known and bool(device.type & cl.device_type.CPU)
+
+
+class Context:
+    def __init__(self, device: cl.Device, sanitizer: Sanitizer | None) -> None:
+        self.device = device
+        self.sanitizer = sanitizer
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self.rounds_division_on_request = bool(
+            device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        )
+        self.alignment = device.mem_base_addr_align // 8  # of a sub-buffer
+        self._works_in_host_memory = _works_in_host_memory(device)
+        self._largest_buffer = device.max_mem_alloc_size
+
+    @cached_property
+    def profiling_queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    def allocate(self, size: int) -> "OpenCLMemory":
+        self._check_size(size)
+        size = max(size, 1)  # OpenCL has no empty buffer
+        if self._works_in_host_memory:  # several times faster than letting such a runtime allocate
+            return _SharedWithHost(self, aligned_bytes(size))
+        return OpenCLMemory(self, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
+
+    def adopt(self, host: Array) -> "OpenCLMemory | None":
+        self._check_size(host.size)
+        return _SharedWithHost(self, host) if self._works_in_host_memory else None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._largest_buffer:
+            skip(f"The OpenCL device takes buffers of at most {self._largest_buffer:,} bytes.")
+
+
+class OpenCLMemory(Memory):
+    def __init__(self, context: Context, whole: cl.Buffer) -> None:
+        self.size, self.alignment = whole.size, context.alignment
+        self._queue, self._whole = context.queue, whole
+        self._tails = {0: whole}
+
+    def write(self, start: int, data: Array) -> None:
+        cl.enqueue_copy(self._queue, self._whole, data, dst_offset=start)
+
+    def read(self, start: int, size: int) -> Array:
+        data = np.empty(size, np.uint8)
+        cl.enqueue_copy(self._queue, data, self._whole, src_offset=start)
+        return data
+
+    def tail(self, start: int) -> cl.Buffer:
+        """From `start` to the very end, so that a driver that checks bounds lets a stray write reach the guard."""
+        if start not in self._tails:
+            self._tails[start] = self._whole.get_sub_region(start, self.size - start)
+        return self._tails[start]
+
+
+class _SharedWithHost(HostMemory, OpenCLMemory):
+    def __init__(self, context: Context, host: Array) -> None:
+        HostMemory.__init__(self, host)
+        OpenCLMemory.__init__(self, context, cl.Buffer(context.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host))
