@@ -9,6 +9,8 @@ from .record import NamedEnum
 
 
 class DataType(NamedEnum):
+    """The type of a tensor's elements, by ACL's name. Those that start with Q are quantised."""
+
     U8 = auto()
     S8 = auto()
     QASYMM8 = auto()
@@ -72,5 +74,7 @@ _STORAGE = {
 
 
 class DataLayout(NamedEnum):
+    """The order in which a tensor is stored, outermost first: channels before rows and columns, or after them."""
+
     NCHW = auto()
     NHWC = auto()

@@ -8,6 +8,8 @@ from .record import Record
 
 @dataclass(frozen=True)
 class PaddingSize(Record):
+    """Spare elements on each side of a tensor's two innermost dimensions. Raises ValueError if one is negative."""
+
     top: int = 0
     right: int = 0
     bottom: int = 0

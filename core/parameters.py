@@ -11,35 +11,47 @@ _SAME_RATIO = 1e-6
 
 
 class PoolingType(NamedEnum):
+    """What pooling takes of a window: its maximum, its mean, or its root mean square."""
+
     MAX = auto()
     AVG = auto()
     L2 = auto()
 
 
 class DimensionRoundingType(NamedEnum):
+    """Whether a last window that does not fit is dropped (FLOOR) or kept (CEIL)."""
+
     FLOOR = auto()
     CEIL = auto()
 
 
 class InterpolationPolicy(NamedEnum):
+    """How scale computes an output from the inputs around its position."""
+
     NEAREST_NEIGHBOR = auto()
     BILINEAR = auto()
     AREA = auto()
 
 
 class BorderMode(NamedEnum):
+    """What lies outside the input: nothing that may be used, a constant, or the nearest element."""
+
     UNDEFINED = auto()
     CONSTANT = auto()
     REPLICATE = auto()
 
 
 class SamplingPolicy(NamedEnum):
+    """Where in a pixel its sample lies."""
+
     TOP_LEFT = auto()
     CENTER = auto()
 
 
 @dataclass(frozen=True)
 class Size2D(Record):
+    """The size of a plane or a window. It prints as `WxH`."""
+
     width: int
     height: int
 
@@ -59,10 +71,12 @@ class PadStrideInfo(Record):
 
     @property
     def left_right(self) -> tuple[int, int]:
+        """`pad_x` as a pair."""
         return self.pad_x if isinstance(self.pad_x, tuple) else (self.pad_x, self.pad_x)
 
     @property
     def top_bottom(self) -> tuple[int, int]:
+        """`pad_y` as a pair."""
         return self.pad_y if isinstance(self.pad_y, tuple) else (self.pad_y, self.pad_y)
 
     def __str__(self) -> str:
@@ -71,6 +85,8 @@ class PadStrideInfo(Record):
 
 @dataclass(frozen=True)
 class PoolingLayerInfo(Record):
+    """Pooling's parameters. With `exclude_padding`, a mean divides only by the elements inside the input."""
+
     pool_type: PoolingType
     pool_size: Size2D | None = None  # None pools each plane as a whole
     pad_stride: PadStrideInfo = field(default_factory=PadStrideInfo)
@@ -79,6 +95,8 @@ class PoolingLayerInfo(Record):
 
 @dataclass(frozen=True)
 class ROIPoolingLayerInfo(Record):
+    """The number of bins along each axis, and the factor from a ROI's corners to the input's pixels."""
+
     pooled_width: int
     pooled_height: int
     spatial_scale: float
@@ -89,6 +107,8 @@ class ROIPoolingLayerInfo(Record):
 
 @dataclass(frozen=True)
 class ScaleKernelInfo(Record):
+    """Scale's parameters. With `align_corners`, the first and the last pixels of input and output coincide."""
+
     interpolation_policy: InterpolationPolicy
     border_mode: BorderMode
     constant_border_value: float = 0  # as stored, so a quantised code for a quantised tensor

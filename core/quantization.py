@@ -21,10 +21,12 @@ class QuantizationInfo(Record):
 
     @property
     def scales(self) -> tuple[float, ...]:
+        """`scale` as a tuple."""
         return self.scale if isinstance(self.scale, tuple) else (self.scale,)
 
     @property
     def offsets(self) -> tuple[int, ...]:
+        """`offset` as a tuple."""
         return self.offset if isinstance(self.offset, tuple) else (self.offset,)
 
     def __bool__(self) -> bool:

@@ -30,6 +30,7 @@ class TensorShape:
 
     @classmethod
     def from_array_shape(cls, shape: Sequence[int]) -> "TensorShape":
+        """From NumPy's order, in which the innermost dimension comes last."""
         return cls(*reversed(shape or (1,)))
 
     def to_array_shape(self, ndim: int = 4) -> tuple[int, ...]:
@@ -49,10 +50,12 @@ class TensorShape:
         return TensorShape(self[1], self[2], self[0], *self.dimensions[3:])
 
     def with_dimension(self, dimension: int, extent: int) -> "TensorShape":
+        """A copy with one extent changed."""
         return TensorShape(*(extent if index == dimension else self[index] for index in range(MAX_DIMENSIONS)))
 
     @property
     def total_size(self) -> int:
+        """The number of elements."""
         return math.prod(self.dimensions) if self.dimensions else 0
 
     def __getitem__(self, dimension: int) -> int:

@@ -35,6 +35,7 @@ class TensorInfo(Record):
 
     @property
     def is_empty(self) -> bool:
+        """Whether it has no elements, as an output has before `configure`."""
         return not self.shape.dimensions
 
     @cached_property

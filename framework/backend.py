@@ -21,12 +21,16 @@ _SLIPS = (AttributeError, LookupError, NameError, TypeError)
 
 @dataclass(frozen=True)
 class Device:
+    """One device of a backend. A GPU is preferred to others. `handle` is for the backend's own use."""
+
     name: str
     is_gpu: bool = False
-    handle: Any = None  # for the backend's own use
+    handle: Any = None
 
 
 class Backend(ABC):
+    """A device API. A subclass sets `name` and `advice`, and defines `list_devices`, `open` and `probe`."""
+
     name: str
     advice: str  # what to install if no device works
     build_variables: Sequence[str] = ()  # the environment variables that change a build

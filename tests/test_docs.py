@@ -8,7 +8,7 @@ from kerncheck.framework.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-PUBLIC = ["core", "framework", "datasets", "reference", "fixtures", "backends.opencl", "backends.gles", "backends.cpu"]
+PUBLIC = ["core", "framework", "datasets", "reference", "fixtures", "backends", "backends.opencl", "backends.gles", "backends.cpu"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,7 +20,7 @@ def edit(path, old, new):
     Path(path).write_text(Path(path).read_text().replace(old, new, 1))
 
 
-@pytest.mark.parametrize("example", ["softmax", "matmul", "scratch_file", "opencv"])
+@pytest.mark.parametrize("example", ["softmax", "matmul", "scratch_file", "opencv", "strided", "guarded"])
 def test_the_examples_pass(project, example):
     run = project.cli("run", EXAMPLES / example)
     assert (run.returncode, set(project.statuses().values())) == (0, {"SUCCESS"}), run.stdout

@@ -110,6 +110,7 @@ class View:
             self._write_piece(piece, block)
 
     def read_into(self, values: Array) -> None:
+        """Copy the values to this array of their shape and type."""
         destination = self._bits_of(values)
         for piece in self.layout.pieces():
             in_piece, in_values = piece.overlap(self.layout.box)

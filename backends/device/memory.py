@@ -86,6 +86,7 @@ class Allocator:
 
     @functools.cached_property
     def pool(self) -> MemoryPool:
+        """Memory that buffers have given back."""
         return MemoryPool()
 
     def require_device(self) -> None:

@@ -86,6 +86,7 @@ class Source:
 
     @classmethod
     def of_text(cls, text: str) -> "Source":
+        """For text with no file, macros or headers."""
         return cls(Fragment("<source>", 1, text))
 
     @property

@@ -77,6 +77,7 @@ class Transfer:
         return [next(views) if isinstance(item, HostArray) else item for item in passed]
 
     def receive(self) -> None:
+        """After the call: bring the outputs back, and fail the case for all that it should not have written."""
         uses = list(self._uses.values())
         written = [use for use in uses if use.is_writable]
         _note_changes(written)
@@ -91,6 +92,7 @@ class Transfer:
 
     @property
     def bytes_moved(self) -> int:
+        """The size of all arrays' values, each counted once."""
         return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
 
     def _bind(self, parameter: Parameter, argument: Any) -> Any:

@@ -28,16 +28,19 @@ def expect(condition: object, level: LogLevel = LogLevel.ERRORS) -> bool:
 
 
 def expect_equal(left: object, right: object, level: LogLevel = LogLevel.ERRORS) -> bool:
+    """Fail softly unless `left == right`. Raises UsageError for arrays, which `validate` compares."""
     _count("expect_equal", level, left, right)
     return _expect_relation(bool(left == right), left, "==", right, level)
 
 
 def expect_not_equal(left: object, right: object, level: LogLevel = LogLevel.ERRORS) -> bool:
+    """Fail softly unless `left != right`. Raises UsageError for arrays."""
     _count("expect_not_equal", level, left, right)
     return _expect_relation(bool(left != right), left, "!=", right, level)
 
 
 def expect_fail(message: str, level: LogLevel = LogLevel.ERRORS) -> None:
+    """Fail softly, with this message."""
     _count("expect_fail", level)
     _fail(CallSite.of_caller(), f"Expectation '{message}' failed.", level)
 

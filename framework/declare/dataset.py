@@ -43,10 +43,12 @@ class Dataset(ABC):
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """Their names, in order."""
         return self._columns
 
     @property
     def operands(self) -> Sequence["Dataset"]:
+        """The datasets that it is made of."""
         return self.given
 
     def filter(self, predicate: Callable[..., object]) -> "Dataset":
@@ -81,6 +83,7 @@ class Dataset(ABC):
 
     @cached_property
     def size(self) -> int:
+        """The number of rows. Raises UsageError if it is more than an index can hold."""
         size = self._count()
         if size > sys.maxsize:
             raise UsageError(f"A dataset has at most {sys.maxsize:,} rows; {self!r} has {size:,}.")
@@ -102,10 +105,12 @@ class Dataset(ABC):
     def _count(self) -> int: ...
 
     @abstractmethod
-    def values_at(self, index: int) -> Values: ...
+    def values_at(self, index: int) -> Values:
+        """Row `index`, which is known to be in range."""
 
     @abstractmethod
-    def row(self, index: int) -> Row: ...
+    def row(self, index: int) -> Row:
+        """Row `index`, with how it prints."""
 
     @abstractmethod
     def find(self, labels: Labels) -> list[int]:

@@ -13,10 +13,10 @@ class Fixture:
     target: Any = None
     reference: Any = None
 
-    def _set_up_nothing(self) -> None: ...
+    def _set_up_nothing(self) -> None:
+        """`setup(self, <columns>, rng)` makes the inputs. Its parameters bind to the columns by name."""
 
     setup: Callable[..., None] = _set_up_nothing
-    """`setup(self, <columns>, rng)`: make the inputs."""
 
     def configure(self) -> None:
         """Prepare the operator and its memory."""

@@ -90,7 +90,12 @@ def test_case(
     disabled: str | None = None,
     timeout: float | None = None,
 ) -> Callable[[Body], Body]:
-    """Declare a case for each row of `dataset`. `expected_failure` and `disabled` take the reason."""
+    """Decorate a body, to declare a case for each row of `dataset`, or one case if there is none.
+
+    `mode` says which runs take it. Columns bind by name to the parameters of the body and of `fixture.setup`.
+    `expected_failure` and `disabled` take the reason, and `timeout` the seconds for each case. Raises UsageError if a
+    parameter has no column, or a column no parameter.
+    """
     _check_name("test_case", name)
     _check_options(mode, dataset, fixture, timeout, expected_failure=expected_failure, disabled=disabled)
     rows = _ONE_ROW if dataset is None else dataset
