@@ -8,7 +8,17 @@ from kerncheck.framework.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-PUBLIC = ["core", "framework", "datasets", "reference", "fixtures", "backends", "backends.opencl", "backends.gles", "backends.cpu"]
+PUBLIC = [
+    "core",
+    "framework",
+    "datasets",
+    "reference",
+    "fixtures",
+    "backends",
+    "backends.opencl",
+    "backends.gles",
+    "backends.cpu",
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -16,7 +26,8 @@ def test_examples_are_the_real_files_and_links_lead_somewhere(page):
     text = page.read_text()
     for name, shown in re.findall(r"<!-- (\S+) -->\n```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         assert shown == (ROOT / name).read_text()
-    for link in re.findall(r"\]\((?!https:)([^)# ]+)[)#]", text):
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
+    for link in re.findall(r"\]\((?!https:)([^)# ]+)[)#]", prose):
         assert (page.parent / link).exists()
 
 

@@ -57,9 +57,9 @@ class Kernel:
         """A kernel given as a string. Takes the same keywords."""
         file = _calling_file()
         kernel = cls(file, name, **options)
-        before, found, _ = "".join(linecache.getlines(file)).partition(text)
+        caller = "".join(linecache.getlines(file))
         # If the text stands in the calling file as it is, messages can give that file's line numbers.
-        origin = (file, before.count("\n") + 1) if found else (f"{file}:{name}", 1)
+        origin = (file, caller.count("\n", 0, caller.index(text)) + 1) if text in caller else (f"{file}:{name}", 1)
         kernel._builder.root = Fragment(*origin, text)
         return kernel
 

@@ -172,3 +172,21 @@ def test_a_work_group_beyond_the_device_skips_the_case(project):
         kernel(output(1, np.int32), global_size=2**20, local_size=2**20)
     """)
     assert (result.status, "work groups of at most" in result.reason) == ("SKIPPED", True)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "body", "arguments"),
+    [
+        ("", "local int t[1 << 22];", ""),
+        (", local int *t, local int *u", "", ", local(most, np.uint8), local(4, np.uint8)"),
+    ],
+)
+def test_local_memory_beyond_the_device_skips_the_case(project, parameters, body, arguments):
+    result = project.body(f"""
+        from kerncheck.backends.opencl import Kernel, backend, inout, local
+        backend.require_device()
+        most = backend.context.device.local_mem_size
+        source = "kernel void k(global int *y{parameters}) {{ {body} t[y[0]] = 1; *y = t[y[1]]; }}"
+        Kernel.from_source(source, "k")(inout(np.int32([0, 0])){arguments}, global_size=1)
+    """)
+    assert "bytes of local memory" in result.reason

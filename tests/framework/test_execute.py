@@ -1,5 +1,7 @@
 """Each check meets a planted fault."""
 
+import gc
+
 import pytest
 
 
@@ -150,3 +152,20 @@ def test_data_depends_on_seed_and_name_alone(project, capsys):
 def test_a_slip_is_reported_at_its_line(project, body, message):
     (failure,) = project.body(body).failures
     assert (failure.where, message in failure.text) == ("suite.py:4", True)
+
+
+def test_a_case_s_fixture_is_freed_without_the_collector(project):
+    gc.disable()
+    try:
+        results = project.execute("""
+            import weakref
+            earlier = weakref.WeakSet()
+
+            @test_case("T", dataset=make("N", [1, 2]), fixture=Fixture())
+            def _(n, fixture):
+                expect_equal(len(earlier), 0)
+                earlier.add(fixture)
+        """)
+    finally:
+        gc.enable()
+    assert [result.status for result in results] == ["SUCCESS", "SUCCESS"]

@@ -1,14 +1,18 @@
-import ast
+import dis
+import inspect
 import re
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-import kerncheck.backends
-import kerncheck.suites
+from kerncheck.backends import cpu, opencl
+from kerncheck.core import PriorBoxLayerInfo
 from kerncheck.framework.backend import load_backends
 from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.run.execute import execute
+from kerncheck.framework.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -38,29 +42,48 @@ def test_acl_s_tables_keep_their_rows_and_modes(cases, pattern, counts):
     assert Counter(case.test.mode.name for case in cases if re.match(pattern, case.name)) == counts
 
 
+def lines_run_by(work):
+    """As (code, line)."""
+    lines, outer = set(), sys.gettrace()
+
+    def trace(frame, event, argument):
+        lines.add((frame.f_code, frame.f_lineno))
+        return trace
+
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(outer)
+    return lines
+
+
 @pytest.mark.parametrize(
-    ("suite", "module"),
+    ("suite", "operator"),
     [
-        ("CL/Col2Im", "col2im"),
-        ("CL/PoolingLayer", "pooling_layer"),
-        ("CL/PriorBoxLayer", "prior_box_layer"),
-        ("CL/RoiPooling", "roi_pooling_layer"),
-        ("CL/Scale", "scale"),
+        ("CL/Col2Im", opencl.CLCol2Im),
+        ("CL/PoolingLayer", opencl.CLPoolingLayer),
+        ("CL/PriorBoxLayer", opencl.CLPriorBoxLayer),
+        ("CL/RoiPooling", opencl.CLROIPoolingLayer),
+        ("CL/Scale", opencl.CLScale),
+        ("NEON/Scale", cpu.NEScale),
     ],
 )
-def test_every_rule_has_a_row(cases, suite, module):
-    folder = Path(kerncheck.backends.__path__[0]) / "operators"
-    source = (folder / f"{module}.py").read_text() + (folder / "operator.py").read_text()
-    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call) and node.args]
-    rules = {call.args[0].value for call in calls if ast.unparse(call.func) == "Status"}
-    if module == "prior_box_layer":
-        rules.remove("output_layout")  # it takes either
-    assert {case.values[-1] for case in cases if case.test.name == f"{suite}/Validate"} == {None, *rules}
+def test_a_validate_table_reaches_every_rule_of_its_operator(cases, suite, operator):
+    rows = [case for case in cases if case.test.name.startswith(f"{suite}/Validate")]
+    reached = lines_run_by(lambda: [execute(case, Settings()) for case in rows])
+    code = inspect.unwrap(operator.validate).__code__
+    yields = {step.positions.lineno for step in dis.get_instructions(code) if step.opname == "YIELD_VALUE"}
+    assert len(yields) > 3
+    assert {line for line in yields if (code, line) not in reached} == set()
 
 
-def test_no_case_tolerates_a_share_of_mismatches():
-    for path in Path(kerncheck.suites.__path__[0]).rglob("*.py"):
-        assert "tolerance_number" not in path.read_text()
+def test_a_fault_in_the_aspect_ratios_is_caught(cases, monkeypatch):
+    ratios = PriorBoxLayerInfo.expanded_aspect_ratios.fget
+    faulty = property(lambda info: [7 * ratio if ratio < 1 else ratio for ratio in ratios(info)])
+    monkeypatch.setattr(PriorBoxLayerInfo, "expanded_aspect_ratios", faulty)
+    rows = [case for case in cases if re.match("CL/PriorBoxLayer/Float/.*/RunSmall", case.name)]
+    assert {execute(case, Settings()).status for case in rows} == {"FAILED"}
 
 
 def test_the_main_job_passes_from_another_folder(project):
@@ -71,6 +94,8 @@ def test_the_main_job_passes_from_another_folder(project):
     statuses = project.statuses().values()
     assert len(statuses) >= 3000
     assert set(statuses) == {"SUCCESS"}
+    tolerances = {use["tolerance"] for record in project.stored()[1] for use in record.get("tolerances", [])}
+    assert [name for name in tolerances if "but for" in name] == []  # no case lets a share of its elements differ
 
 
 @pytest.mark.parametrize(
