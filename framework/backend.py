@@ -101,7 +101,8 @@ def try_device(backend: Backend, device: Device) -> str | None:
     except Exception as error:
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         if isinstance(error, _SLIPS) and is_ours(traceback.extract_tb(error.__traceback__)[-1].filename):
-            raise MachineError(f"kerncheck itself failed to open {device.name}: {cause}. Report this.") from None
+            text = f"The {backend.name} backend has a bug, which keeps it from opening {device.name}: {cause}."
+            raise MachineError(f"{text} Mend it, or report it to its authors.") from None
         require_temporary_room()
         return cause
     return None

@@ -13,7 +13,7 @@ from kerncheck.framework.checks.elements import Array
 Box = tuple[slice, ...]  # with a start and a stop on every axis
 Index = tuple[Any, ...]
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 18
 
 
 class Piece(NamedTuple):

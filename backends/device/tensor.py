@@ -119,7 +119,7 @@ class Tensor(DeviceTensor, Argument):
 
     def send(self, parameter: Parameter, transfer: Transfer) -> View:
         if transfer.allocator is not self.backend:
-            raise TypeError("needs a tensor of its own backend, and got one of another")
+            raise TypeError("is a tensor of another backend. For `guarded`, name that backend first")
         parameter.check_elements(self.info.data_type.dtype)
         view, is_writable = self._allocated(), self._is_writable and not parameter.read_only
         allowed = _box_of(self.info, around=self.writable_padding)
@@ -133,7 +133,7 @@ class Tensor(DeviceTensor, Argument):
         return self._view
 
     def _poison(self, seed: int) -> None:
-        values = self._allocated().read()  # in the host's memory that takes no second array
+        values = np.require(self._allocated().read(), requirements="W")  # in the host's memory that is no copy
         fill_with_poison(values, seed)
         self._allocated().write(values)
         self.launch_history, self._home, self._snapshot = History(seed), None, None
@@ -158,8 +158,10 @@ class Tensor(DeviceTensor, Argument):
             return np.broadcast_to(array, shape)
         is_flat_list = is_plain and array.shape == (math.prod(shape),)
         has_shape = is_flat_list or TensorShape.from_array_shape(array.shape) == self.info.logical_shape
-        if array.dtype != dtype or not has_shape:
-            raise UsageError(f"The tensor holds {dtype}{list(shape)}; got {array.dtype}{list(array.shape)}.")
+        if array.dtype != dtype:
+            raise UsageError(f"The tensor holds {dtype}; got {array.dtype}. Make the array with that type.")
+        if not has_shape:
+            raise UsageError(f"The tensor holds {dtype}{list(shape)}, in NCHW order; got {list(array.shape)}.")
         return array.reshape(shape)
 
 

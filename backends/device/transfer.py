@@ -105,7 +105,7 @@ class Transfer:
             return value
         if parameter.kind == BUFFER:
             return self._checked_array(parameter, argument)
-        raise TypeError(f"needs {parameter.kind}(...), and got {type(argument).__name__}")
+        raise TypeError(f"needs an argument of the kind `{parameter.kind}`, and got {type(argument).__name__}")
 
     def _checked_array(self, parameter: Parameter, array: Any) -> HostArray:
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:
@@ -138,8 +138,11 @@ def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tupl
     allocator = backend or _HOST
     allocator.require_device()
     transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
-    yield tuple(transfer.send([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values())))
-    transfer.receive()
+    views = transfer.send([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values()))
+    try:
+        yield tuple(views)
+    finally:  # an error that the case expects must not hide a stray write
+        transfer.receive()
 
 
 def _note_changes(written: Sequence[Use]) -> None:

@@ -62,7 +62,8 @@ class Context:
         size = max(size, 1)  # OpenCL has no empty buffer
         if self._works_in_host_memory:  # several times faster than letting such a runtime allocate
             return _SharedWithHost(self, aligned_bytes(size))
-        return OpenCLMemory(self, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
+        kind = _WrittenWhole if self.sanitizer else OpenCLMemory
+        return kind(self, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
 
     def adopt(self, host: Array) -> "OpenCLMemory | None":
         self._check_size(host.size)
@@ -98,3 +99,27 @@ class _SharedWithHost(HostMemory, OpenCLMemory):
     def __init__(self, context: Context, host: Array) -> None:
         HostMemory.__init__(self, host)
         OpenCLMemory.__init__(self, context, cl.Buffer(context.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host))
+
+
+class _WrittenWhole(OpenCLMemory):
+    """After a write to a part of a buffer, Oclgrind takes the rest for uninitialised. So writes are gathered."""
+
+    _pending: Array | None = None
+
+    def write(self, start: int, data: Array) -> None:
+        if self._pending is None:
+            self._pending = super().read(0, self.size)
+        self._pending[start : start + data.size] = data
+
+    def read(self, start: int, size: int) -> Array:
+        self._flush()
+        return super().read(start, size)
+
+    def tail(self, start: int) -> cl.Buffer:
+        self._flush()
+        return super().tail(start)
+
+    def _flush(self) -> None:
+        if self._pending is not None:
+            super().write(0, self._pending)
+            self._pending = None

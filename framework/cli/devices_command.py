@@ -1,11 +1,16 @@
 """`kerncheck devices`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from ..enums import ExitCode
+from ..errors import MachineError
 from .command import Command
+
+if TYPE_CHECKING:
+    from ..backend import Backend, Device
 
 
 @click.command(cls=Command)
@@ -14,14 +19,14 @@ def devices() -> int:
 
     Exits with 2 if none does.
     """
-    from ..backend import by_preference, device_ids, load_backends, try_device
+    from ..backend import by_preference, device_ids, load_backends
     from ..reports.screen import Screen
 
     screen = Screen(sys.stdout, sys.stdout.isatty())
     any_works = False
     for backend in load_backends():
         found = device_ids(backend)
-        faults = {device_id: try_device(backend, device) for device_id, device in found.items()}
+        faults = {device_id: _fault_of(backend, device) for device_id, device in found.items()}
         working = by_preference([device for device_id, device in found.items() if not faults[device_id]])
         for device_id, device in found.items():
             state = "fails" if faults[device_id] else "works, default" if device is working[0] else "works"
@@ -32,3 +37,13 @@ def devices() -> int:
             screen.line(f"{backend.name:<9} {'no device':<15} {backend.advice}", "yellow")
         any_works |= bool(working)
     return ExitCode.PASSED if any_works else ExitCode.BAD_INPUT
+
+
+def _fault_of(backend: "Backend", device: "Device") -> str | None:
+    """Whoever is to blame, so that the list goes on."""
+    from ..backend import try_device
+
+    try:
+        return try_device(backend, device)
+    except MachineError as error:
+        return str(error)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import importlib
+import shutil
 import sys
 
 import numpy as np
@@ -233,3 +234,32 @@ def test_a_launch_needs_at_most_twice_the_size_of_its_arrays(project, run, argum
     source = f"{HEADS[run.backend]} {{ y[0] = x[0]; }}"
     project.write(PEAK.format(backend=run.backend, source=source, arguments=arguments, grid=grid), "peak.py")
     assert float(project.shell([sys.executable, "peak.py"]).stdout) <= 2
+
+
+def test_an_expected_error_hides_no_stray_write(project):
+    result = project.body("""
+        import ctypes
+        from kerncheck.backends import guarded, output
+        with expect_raises(ValueError), guarded(y=output(4, np.uint8)) as (y,):
+            ctypes.memset(y.address, 0, 64)
+            raise ValueError
+    """)
+    assert [failure.kind for failure in result.failures] == ["out_of_bounds"]
+
+
+def test_the_sanitizer_takes_all_that_was_sent_for_initialised(project, needs):
+    needs(shutil.which("oclgrind"), "Oclgrind")
+    project.write("""
+        from kerncheck.backends.opencl import Kernel, inout, output, padded
+        last = Kernel.from_source("kernel void k(global const int *x, global int *y, int n) { *y = x[n]; }", "k")
+
+        @test_case("T", dataset=make("Size", [512, 600_000]))
+        def _(size):
+            x, y = np.arange(size, dtype=np.int32), output(1, np.int32)
+            last(padded(x, 0, offset=3), y, size + 2, global_size=1)
+            expect_equal(y[0], size - 1)
+            last(shared := inout(x), shared[256:], size - 1, global_size=1)
+            expect_equal(shared[256], size - 1)
+    """)
+    run = project.cli("run", "suite.py", "--sanitize", "--strict")
+    assert run.returncode == 0, run.stdout

@@ -30,7 +30,7 @@ from kerncheck import backends
 class Remote(backends.Memory):
     def __init__(self, size): self.size, self.data = size, bytearray(size)
     def write(self, start, data): self.data[start : start + data.size] = data.tobytes()
-    def read(self, start, size): return np.frombuffer(self.data[start : start + size], np.uint8)
+    def read(self, start, size): return np.frombuffer(bytes(self.data[start : start + size]), np.uint8)
 
 class Increment(backends.Program):
     has_grid, parameters = False, [backends.Parameter("count", "counter", "counter")]
@@ -54,6 +54,7 @@ class Kernel(backends.Kernel):
     backend = Own()
 
 test_case("Sent")(lambda: Kernel.from_source("", "k")(Counter()))
+test_case("Tensor")(lambda: expect(Kernel.backend.tensor(TensorInfo(TensorShape(2))).allocate() is None))
 test_case("Wrong")(lambda: Kernel.from_source("", "k")(3))
 """
 
@@ -91,4 +92,14 @@ def test_it_can_have_its_own_memory_and_kinds_of_argument(project, cli):
     project.write(OWN_MEMORY_AND_ARGUMENT)
     printed = cli("run", "suite.py").stdout
     assert "The kernel k counted to 2." in printed
-    assert "needs counter(...), and got int" in printed
+    assert "needs an argument of the kind `counter`, and got int" in printed
+    assert project.statuses()["Tensor"] == "SUCCESS"
+
+
+def test_a_bug_in_it_is_named_and_hides_no_other_backend(cli):
+    module = Path("site/plain_c_backend.py")
+    module.write_text(module.read_text().replace("probe_source", "probe_text"))
+    printed = cli("devices").stdout
+    assert "The plain_c backend has a bug" in printed
+    assert "works, default" in printed
+    assert cli("run", "suite.py").returncode == 2
