@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import array_shapes
 
 from kerncheck.backends import guarded, inout, output, padded
 from kerncheck.backends.device import layout
+from kerncheck.backends.device.memory import Allocator
 from kerncheck.core import DataType, TensorShape
 from kerncheck.fixtures import uniform
 from kerncheck.framework import UsageError, validate
@@ -66,8 +67,8 @@ def test_a_kernel_sees_strides_and_offsets(run):
         (copy_rows(x_stride=3), "3 of 6 elements differ"),
         (copy_rows() + "y[0] = 0;", "padding of `y`: .* before its offset"),
         (copy_rows() + "y[9] = 0;", "past the end of `y`"),
-        (copy_rows() + "x[5] = 0;", "padding of `x`"),
-        (copy_rows() + "x[8] = 0;", r"changed its input `x`: 1 element\(s\), the first at \[1, 1\], from 5 to 0"),
+        ("x[5] = 0;", "padding of `x`"),
+        ("x[8] = 0;", r"changed its input `x`: 1 element\(s\), the first at \[1, 1\], from 5 to 0"),
     ],
 )
 def test_a_fault_with_padded_arrays_is_caught(run, body, message):
@@ -145,8 +146,9 @@ def test_the_part_of_shared_memory_that_is_only_an_input_is_checked():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (f"y[{LARGE}] = 0;", "past the end of `y`"),
-        (f"x[{LARGE - 2}] = 7;", rf"changed its input `x`: 1 element\(s\), the first at \[{LARGE - 2}\]"),
+        # x[0] is 0. NVIDIA's shader compiler hangs on so large a constant index.
+        (f"y[x[0] + {LARGE}] = 0;", "past the end of `y`"),
+        (f"x[x[0] + {LARGE - 2}] = 7;", rf"changed its input `x`: 1 element\(s\), the first at \[{LARGE - 2}\]"),
         ("y[0] = 0;", "of them were never written"),
     ],
 )
@@ -192,12 +194,13 @@ def test_values_arrive_and_each_gap_is_guarded_however_the_buffer_is_cut(data, s
 
 
 def test_memory_is_used_again_with_new_guards():
-    with pytest.raises(AssertionError, match="past the end"), guarded(x=X) as (view,):
+    allocator = Allocator()
+    with pytest.raises(AssertionError, match="past the end"), guarded(allocator, x=X) as (view,):
         first = view.memory
         ctypes.memset(view.address + view.size, 0, 64)
     del view
     gc.collect()
-    with guarded(x=X) as (view,):
+    with guarded(allocator, x=X) as (view,):
         assert view.memory is first
 
 

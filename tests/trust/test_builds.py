@@ -124,9 +124,10 @@ def test_a_lacking_extension_excuses_only_its_own_errors(project, kernel, pocl, 
     assert project.statuses() == {"T": status}, run.stdout
 
 
-def test_a_wrong_call_of_an_extension_s_function_is_no_skip(project, kernel):
+def test_a_wrong_call_of_an_extension_s_function_is_no_skip(project, kernel, needs):
     """Intel's runtime has these functions, and does not list the extension."""
-    assert kernel("opencl", SUBGROUPS, "sub_group_reduce_max(1, 2)")().returncode == 1
+    needs("Intel(R) OpenCL" in project.cli("devices").stdout, "Intel's runtime")
+    assert kernel("opencl", SUBGROUPS, "sub_group_reduce_max(1, 2)")("--device=Intel(R) OpenCL").returncode == 1
 
 
 def test_require_extension(project):
@@ -237,10 +238,11 @@ def test_a_define_of_none_is_undefined_and_false_is_0(kernel, backend):
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])
 def test_a_define_keeps_the_type_of_its_number(project, kernel, backend):
-    kernel(backend, value="sizeof(F) == 4 && F == 0.1f && I < -1e38f && N != N", defines="NUMBERS")
+    kernel(backend, value="sizeof(F) == 4 && F == 0.1f && I < -1e38f && !(N < 0 || N >= 0)", defines="NUMBERS")
     suite = Path("suite/suite.py")
     suite.write_text(suite.read_text().replace("'NUMBERS'", "dict(F=np.float32(0.1), I=-np.inf, N=np.float16('nan'))"))
-    assert project.cli("run", "suite").returncode == 0
+    run = project.cli("run", "suite")
+    assert run.returncode == 0, run.stdout
 
 
 @pytest.mark.parametrize("option", ["-DT=unsigned int", '-D T="unsigned int" -DU=1'])
