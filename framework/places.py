@@ -37,13 +37,13 @@ def _installed_folders() -> tuple[str, ...]:
 
 
 @contextlib.contextmanager
-def working_folder_kept() -> Iterator[None]:
-    """Around the user's code, which may change folder. Messages still name files from where the run started."""
+def working_folder_kept() -> Iterator[str]:
+    """Around the user's code, which may leave the folder that this gives. Messages still name files from there."""
     global _run_folder
     outer, here = _run_folder, os.getcwd()  # noqa: PTH109 - once for each case, and a Path costs ten times as much
     _run_folder = outer or here
     try:
-        yield
+        yield here
     finally:
         _run_folder = outer
         os.chdir(here)

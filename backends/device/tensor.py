@@ -94,8 +94,8 @@ class Tensor(DeviceTensor, Argument):
             self._poison(context.next_seed())
         else:
             self._write(array)
-            is_constant = not array.flags.writeable and self._is_writable
-            self._home = None if is_constant else array
+            has_no_room = self._is_writable and not array.flags.writeable  # inout(0) cannot take the results
+            self._home = None if has_no_room else array
 
     def fill(self, values: ArrayLike) -> None:
         """Set all values of an allocated tensor: to one number, or to an array or a list in logical NCHW order.

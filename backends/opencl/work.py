@@ -11,7 +11,6 @@ from .opencl_backend import Kernel, backend
 
 STRIP = 8  # outputs of one work item
 
-
 ELEMENT_DEFINES: dict[DataType, dict[str, object]] = {
     DataType.F32: {"T": "float"},
     DataType.F16: {"T": "half", "HALF": 1},

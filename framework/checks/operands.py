@@ -1,5 +1,9 @@
-"""Turn what `validate` is given into two arrays that can be compared element by element."""
+"""Turn what `validate` is given into two arrays that can be compared element by element.
 
+No other library's tensors need an import here: whoever has made one has done that.
+"""
+
+import sys
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,7 +11,6 @@ import numpy as np
 
 from ..errors import UsageError
 from .elements import Array, is_float, is_integer, limits_of
-from .foreign import to_numpy
 from .history import History, history_of, owner_of
 from .poison import is_marked, poison
 
@@ -20,6 +23,19 @@ class DeviceTensor(ABC):
     @abstractmethod
     def peek(self) -> Array:
         """The values in logical NCHW order, without padding. The next launch may change them."""
+
+
+def is_array(value: object) -> bool:
+    """Of any library."""
+    return hasattr(value, "__dlpack__") and not isinstance(value, type)
+
+
+def to_numpy(value: Any) -> Array:
+    """From any device. JAX arrays convert by themselves."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(value, torch.Tensor):
+        return _from_torch(torch, value)
+    return np.asarray(value.get() if cupy and isinstance(value, cupy.ndarray) else value)
 
 
 def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:
@@ -55,6 +71,16 @@ def _as_array(value: Any, role: str) -> Array:
             "For other values, use expect_equal."
         )
     return array
+
+
+def _from_torch(torch: Any, tensor: Any) -> Array:
+    name = str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor.numpy(force=True))
+    import ml_dtypes  # slow to import, and NumPy lacks only these types
+
+    same_width = torch.int16 if tensor.element_size() == 2 else torch.int8
+    return np.asarray(tensor.detach().resolve_neg().view(same_width).numpy(force=True).view(getattr(ml_dtypes, name)))
 
 
 def _typed_like(value: Any, array: Array, other: Array) -> Array:

@@ -15,9 +15,8 @@ from ..records import Failure
 from .call_site import CallSite, shown
 from .comparison import compare
 from .elements import Array
-from .foreign import to_numpy
 from .mismatch import Mismatch
-from .operands import as_arrays, poison_under
+from .operands import as_arrays, poison_under, to_numpy
 from .picture import picture
 from .place_patterns import place_patterns
 from .tolerance import Tolerance

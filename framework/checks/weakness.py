@@ -10,8 +10,8 @@ from ..enums import Weakness
 from .call_site import CallSite
 from .comparison import Comparison
 from .elements import Array, is_finite
-from .foreign import is_array, to_numpy
 from .history import history_of
+from .operands import is_array, to_numpy
 from .poison import is_marked
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..checks.elements import Array, is_float
-from ..checks.foreign import is_array, to_numpy
-from ..checks.operands import DeviceTensor
+from ..checks.operands import DeviceTensor, is_array, to_numpy
 from ..enums import FailureKind
 from ..records import Failure, Result
 

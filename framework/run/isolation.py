@@ -25,8 +25,8 @@ def run_isolated(test: Test, work: Callable[[], None]) -> None:
         neighbourhoods.enter(test.root)
     renew_shared_outputs()
     try:
-        with working_folder_kept(), standard_floating_point(), warnings.catch_warnings():
-            if test.folder:
+        with working_folder_kept() as here, standard_floating_point(), warnings.catch_warnings():
+            if test.folder and test.folder != here:
                 os.chdir(test.folder)
             copy_context().run(work)  # NumPy keeps its error state in the context
     finally:
