@@ -130,7 +130,7 @@ def test_a_lost_device_costs_one_case(project):
         @test_case("T", dataset=make("N", range(3)))
         def _(n):
             if n == 1:
-                backend.context = None
+                backend.context.queue = None
             backend.probe()
             expect(True)
     """)
