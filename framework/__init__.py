@@ -30,6 +30,7 @@ __all__ = [
     "table",
     "test_case",
     "test_suite",
+    "tracked",
     "validate",
     "zip",
 ]

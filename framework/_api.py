@@ -13,6 +13,7 @@ from .checks.expectations import (
     skip,
 )
 from .checks.tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, UlpTolerance
+from .checks.tracking import tracked
 from .checks.validation import validate
 from .declare.dataset import Dataset
 from .declare.fixture import Fixture

@@ -73,6 +73,7 @@ class Weakness(StrEnum):
     """The `kind` of a weak remark: why a check is probably empty."""
 
     NAN_REFERENCE = auto()
+    BOUNDLESS = auto()
     UNCHANGED_OUTPUT = auto()
     SELF_COMPARISON = auto()
     EMPTY_COMPARISON = auto()

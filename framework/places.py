@@ -51,7 +51,12 @@ def working_folder_kept() -> Iterator[str]:
 
 def shortened(file: str | Path) -> str:
     """A path as the user would type it here."""
-    path, folder = Path(file), _run_folder or Path.cwd()
+    return _seen_from(_run_folder or Path.cwd(), file)
+
+
+@functools.lru_cache(maxsize=256)
+def _seen_from(folder: str | Path, file: str | Path) -> str:
+    path = Path(file)
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 

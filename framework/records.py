@@ -42,6 +42,8 @@ class ToleranceUse:
     error: str = "0"  # the worst error in the tolerance's own units
     zeros_pass: bool = False
     exact: bool = False  # the comparison had no tolerance
+    derived: bool = False  # its reference was tracked
+    where: str = ""  # the `validate`; format 1 lacks it
 
 
 @dataclass

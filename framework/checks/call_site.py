@@ -28,9 +28,7 @@ class CallSite:
 
     @classmethod
     def of_caller(cls) -> Self:
-        frame = sys._getframe()
-        while is_ours(frame.f_code.co_filename) and frame.f_back:
-            frame = frame.f_back
+        frame = _users_frame()
         return cls(frame, frame.f_lasti)
 
     @classmethod
@@ -77,6 +75,19 @@ class CallSite:
                     values[expression] = shown(value)
         lines = [f"{expression} = {text}" for expression, text in values.items()]
         return "\n".join([template.format(ast.unparse(operands[0])), *lines])
+
+
+def callers_place() -> str:
+    """As `CallSite.of_caller().where`, and quick enough for checks that pass."""
+    frame = _users_frame()
+    return located(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _users_frame() -> FrameType:
+    frame = sys._getframe()
+    while is_ours(frame.f_code.co_filename) and frame.f_back:
+        frame = frame.f_back
+    return frame
 
 
 def shown(value: object) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .elements import Array, Floats, distance, in_any_part, is_float, is_number, limits_of, parts_of
 from .poison import can_equal_when_marked, is_marked
-from .tolerance import Tolerance
+from .tolerance import PerElement, Tolerance, alternatives, of_elements
 
 _CHUNK = 1 << 15
 
@@ -36,7 +36,7 @@ def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: 
             positions = np.flatnonzero(differs)
             targets, references = targets[positions], references[positions]
             comparison.nans += int(np.count_nonzero(_is_nan(references)))
-            usage = _usage(targets, references, tolerance)
+            usage = _usage(targets, references, at_flat_indices(tolerance, start + positions))
             worst = int(usage.argmax())
             if usage[worst] > comparison.usage:
                 comparison.worst, comparison.usage = start + int(positions[worst]), float(usage[worst])
@@ -50,7 +50,16 @@ def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: 
 
 def is_match(target: Array, reference: Array, tolerance: Tolerance | None) -> bool:
     """Quick when they do not match."""
-    return all(compare(left, right, tolerance).wrong is None for _, (left, right) in chunks(target, reference))
+    return all(
+        compare(left, right, at_flat_indices(tolerance, slice(start, start + len(left)))).wrong is None
+        for start, (left, right) in chunks(target, reference)
+    )
+
+
+def at_flat_indices(tolerance: Tolerance | None, indices: Array | slice) -> Tolerance | None:
+    return of_elements(
+        tolerance, lambda array: (array.reshape(-1) if array.flags.c_contiguous else array.flat)[indices]
+    )
 
 
 def chunks(*arrays: Array) -> Iterator[tuple[int, tuple[Array, ...]]]:
@@ -72,9 +81,10 @@ def _usage(target: Array, reference: Array, tolerance: Tolerance | None) -> Floa
         return np.where((target == reference) | ((target != target) & (reference != reference)), 0, np.inf)
     is_wrong = is_marked(target) | is_marked(reference)
     if target.dtype.kind == "c" or is_float(target.dtype):
-        target, reference = target.copy(), reference.copy()
+        found, target, reference = target, target.copy(), reference.copy()
         for ours, theirs in zip(parts_of(target) or [target], parts_of(reference) or [reference], strict=True):
-            is_wrong |= _settle_specials(ours, theirs)
+            if (disagree := _settle_specials(ours, theirs)).any():
+                is_wrong |= disagree & ~_is_admitted(found, tolerance)
     if tolerance:
         usage = tolerance.usage(target, reference)
     else:  # never 0, though extended precision can differ by less than a float64 shows
@@ -93,6 +103,11 @@ def _settle_specials(target: Array, reference: Array) -> Array:
     disagree: Array = is_special & (target != reference) & ~(np.isnan(target) & np.isnan(reference))
     target[is_special] = reference[is_special] = limits_of(target.dtype).tiny
     return disagree
+
+
+def _is_admitted(target: Array, tolerance: Tolerance | None) -> Array:
+    verdicts = [part.admits(target) for part in alternatives(tolerance) if isinstance(part, PerElement)]
+    return np.asarray(np.any(verdicts, axis=0))
 
 
 def _is_nan(values: Array) -> Array:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .comparison import chunks, compare
+from .comparison import at_flat_indices, chunks, compare, is_match
 from .elements import Array, any_in_element, bits, distance, is_float, is_number
 from .poison import is_marked
-from .tolerance import Tolerance
+from .tolerance import PerElement, Pick, Tolerance, alternatives, of_elements
 
 # One wrong byte in 256 equals its poison by chance, so noise proves something only if it is found this much oftener.
 _TIMES_CHANCE = 32
@@ -29,6 +29,11 @@ class Mismatch:
     def count(self) -> int:
         return int(np.count_nonzero(self.wrong))
 
+    def would_match(self, target: Array, pick: Pick) -> bool:
+        """Whether this matches `pick(reference)`."""
+        return is_match(target, pick(self.reference), of_elements(self.tolerance, pick))
+
+    @cached_property
     def never_written(self) -> int:
         """How many of the wrong elements still hold their poison."""
         pieces = chunks(self.wrong, self.target)
@@ -61,4 +66,7 @@ class Mismatch:
         with np.errstate(all="ignore"):
             if is_measurable and np.isfinite(difference := distance(target, reference)[0]):
                 text += f", difference {difference:.3g}"
+                for part in alternatives(at_flat_indices(self.tolerance, slice(flat_index, flat_index + 1))):
+                    if isinstance(part, PerElement):
+                        text += f", which is {part.error_at(float(part.usage(target, reference)[0]))}"
         return f"at [{coordinates}]: {text}" if index else text

@@ -39,7 +39,7 @@ def to_numpy(value: Any) -> Array:
 
 
 def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:
-    targets, references = _as_array(target, "target"), _as_array(reference, "reference")
+    targets, references = as_array(target, "target"), as_array(reference, "reference")
     targets, references = _typed_like(target, targets, references), _typed_like(reference, references, targets)
     has_tensor = isinstance(target, DeviceTensor) or isinstance(reference, DeviceTensor)
     if has_tensor and _without_leading_ones(targets.shape) == _without_leading_ones(references.shape):
@@ -59,7 +59,7 @@ def poison_under(given: Any, target: Array) -> Array | None:
     return np.ndarray(target.shape, target.dtype, whole.data, target.ctypes.data - owner.ctypes.data, target.strides)
 
 
-def _as_array(value: Any, role: str) -> Array:
+def as_array(value: Any, role: str) -> Array:
     if isinstance(value, DeviceTensor):
         return value.peek()
     if isinstance(value, np.ma.MaskedArray):

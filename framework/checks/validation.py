@@ -1,6 +1,7 @@
 """`validate`: compare what an operator computed with its reference."""
 
 import numbers
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,23 @@ from ..records import Failure
 from .call_site import CallSite, shown
 from .comparison import compare
 from .elements import Array
+from .explanation import explained_mismatch
 from .mismatch import Mismatch
-from .operands import as_arrays, poison_under, to_numpy
-from .picture import picture
-from .place_patterns import place_patterns
-from .tolerance import Tolerance
+from .operands import as_array, as_arrays, poison_under, to_numpy
+from .tolerance import Tolerance, fitted, of_elements
+from .tracking import Tracked, reference_and_bound
 from .usage import record_usage
-from .value_patterns import value_patterns
-from .weakness import is_same_memory, remark_if_stale, remark_on_nans, remark_on_self_comparison
+from .weakness import is_same_memory, remark_if_boundless, remark_if_stale, remark_on_nans, remark_on_self_comparison
+
+
+@dataclass(frozen=True)
+class _Rules:
+    """What `validate` was told besides its two operands."""
+
+    tolerance: Tolerance | None
+    fraction: float
+    region: ValidRegion | None
+    mask: Any
 
 
 def validate(
@@ -36,6 +46,7 @@ def validate(
 ) -> bool:
     """Fail softly unless `target` matches `reference`; with no tolerance, exactly.
 
+    A `tracked` reference brings its own bound, and an element passes if it meets that or `tolerance`.
     `tolerance_number` is the fraction of the elements that may mismatch. Only the elements inside `valid_region`,
     and where `mask` is true, are compared. Both follow the reference's order.
     """
@@ -46,22 +57,20 @@ def validate(
     if not isinstance(valid_region, ValidRegion | None):
         raise UsageError(f"valid_region should be a ValidRegion; got {valid_region!r}.")
     with standard_floating_point():  # or a processor that flushes subnormals would find 1e-40 equal to 0
-        failures = _judge(target, reference, tolerance, tolerance_number, valid_region, mask)
+        failures = _judge(target, reference, _Rules(tolerance, tolerance_number, valid_region, mask))
     for failure in failures:
         failure.where = CallSite.of_caller().where
         attempt.record(failure)
     return not failures
 
 
-def _judge(
-    target: Any, reference: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
-) -> list[Failure]:
+def _judge(target: Any, reference: Any, rules: _Rules) -> list[Failure]:
     if isinstance(target, PaddingSize | ValidRegion) and type(target) is type(reference):
         attempt.count_check()
         text = f"The {type(target).__name__} differs: target {target}, reference {reference}."
         return [] if target == reference else [Failure(FailureKind.MISMATCH, text)]
     if not (isinstance(target, list | tuple) and isinstance(reference, list | tuple)):
-        failure = _judge_tensor(target, reference, tolerance, fraction, region, mask)
+        failure = _judge_tensor(target, reference, rules)
         return [failure] if failure else []
     if len(target) != len(reference):
         return [
@@ -69,17 +78,22 @@ def _judge(
         ]
     failures = []
     for position, (one_target, one_reference) in enumerate(zip(target, reference, strict=True)):
-        for failure in _judge(one_target, one_reference, tolerance, fraction, region, mask):
+        for failure in _judge(one_target, one_reference, rules):
             failure.text = f"Item {position}: {failure.text}"
             failures.append(failure)
     return failures
 
 
-def _judge_tensor(
-    given: Any, expected: Any, tolerance: Tolerance | None, fraction: float, region: ValidRegion | None, mask: Any
-) -> Failure | None:
-    target, reference = as_arrays(given, expected)
-    if failure := _judge_arrays(given, expected, target, reference, tolerance, fraction, region, mask):
+def _judge_tensor(given: Any, expected: Any, rules: _Rules) -> Failure | None:
+    if isinstance(given, Tracked):
+        raise UsageError("The target is tracked. Write validate(what the kernel computed, the tracked reference).")
+    values = expected
+    if isinstance(expected, Tracked):
+        values, bound = reference_and_bound(expected, as_array(given, "target").dtype)
+        rules = replace(rules, tolerance=bound | rules.tolerance if rules.tolerance else bound)
+        remark_if_boundless(bound)
+    target, reference = as_arrays(given, values)
+    if failure := _judge_arrays(given, expected, target, reference, rules):
         _keep_for_dump(target, reference, given, expected)
     return failure
 
@@ -94,16 +108,7 @@ def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
         state.trail.arrays |= {"target": np.array(target), "reference": np.array(reference)}
 
 
-def _judge_arrays(
-    given: Any,
-    expected: Any,
-    target: Array,
-    reference: Array,
-    tolerance: Tolerance | None,
-    fraction: float,
-    region: ValidRegion | None,
-    mask: Any,
-) -> Failure | None:
+def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, rules: _Rules) -> Failure | None:
     if target.shape != reference.shape:
         return Failure(FailureKind.SHAPE, f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
@@ -111,16 +116,18 @@ def _judge_arrays(
         return Failure(
             FailureKind.TYPE, f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}"
         )
-    shape, spans = reference.shape, _spans(region, reference.shape)
+    shape, spans = reference.shape, _spans(rules.region, reference.shape)
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
-    mask = None if mask is None else _checked_mask(mask, shape)[inside]
-    comparison = compare(target[inside], reference[inside], tolerance, mask)
+    mask = None if rules.mask is None else _checked_mask(rules.mask, shape)[inside]
+    tolerance = of_elements(fitted(rules.tolerance, reference), lambda array: array[inside])
+    targets, references = target[inside], reference[inside]
+    comparison = compare(targets, references, tolerance, mask)
     if comparison.compared:
         if is_same_memory(given, expected, target, reference):
             remark_on_self_comparison()
         else:
             attempt.count_check()
-        record_usage(comparison, reference[inside], tolerance, fraction, mask)
+        record_usage(comparison, targets, references, tolerance, rules.fraction, mask)
         remark_if_stale(given)
     if comparison.nans:
         remark_on_nans(comparison, given, expected)
@@ -129,8 +136,8 @@ def _judge_arrays(
 
     poison = poison_under(given, target)
     mismatch = Mismatch(
-        target[inside],
-        reference[inside],
+        targets,
+        references,
         tolerance,
         mask,
         comparison.wrong,
@@ -138,31 +145,9 @@ def _judge_arrays(
         origin=tuple(span.start for span in spans),
         poison=None if poison is None else poison[inside],
     )
-    count, never_written = mismatch.count, mismatch.never_written()
-    share = count / comparison.compared
-    if share <= fraction and not never_written:
+    if mismatch.count / comparison.compared <= rules.fraction and not mismatch.never_written:
         return None
-    lines = [
-        f"{count:,} of {comparison.compared:,} elements differ ({100 * share:.3g}%) in {target.dtype}{list(shape)}."
-    ]
-    if never_written:
-        lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
-    if fields := mismatch.wrong_fields():
-        lines.append(f"Fields that differ: {', '.join(fields)}.")
-    patterns = place_patterns(mismatch)
-    if not never_written:  # poison follows no law
-        patterns += value_patterns(mismatch)
-    if patterns:
-        lines.append(f"Pattern: {'; '.join(patterns)}.")
-    lines += [
-        f"First {mismatch.element(int(mismatch.wrong.argmax()))}",
-        f"Worst {mismatch.element(comparison.worst)}",
-        f"Tolerance: {tolerance or 'none (exact)'}" + (f", and {100 * fraction:g}% may differ" if fraction else ""),
-    ]
-    failure = Failure(FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH, "\n".join(lines))
-    if not any(earlier.picture for earlier in attempt.active().failures):
-        failure.picture = picture(mismatch)
-    return failure
+    return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction)
 
 
 def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, ...]:
@@ -179,7 +164,7 @@ def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, .
 
 
 def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
-    array = to_numpy(mask)
+    array = mask.values if isinstance(mask, Tracked) else to_numpy(mask)
     if array.shape != shape:
         raise UsageError(f"The mask should have the reference's shape, {shape}; it has {array.shape}.")
     if array.dtype != bool and not (len(chosen := np.unique(array[array != 0])) <= 1 and np.isfinite(chosen).all()):

@@ -1,11 +1,12 @@
 """How a tensor's values are wrong. Each statement holds for every wrong element."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
 
-from .comparison import chunks, is_match
+from .comparison import chunks
 from .elements import Array, is_float, is_integer, steps_between, widened
 from .mismatch import Mismatch
 
@@ -17,10 +18,31 @@ def value_patterns(mismatch: Mismatch) -> list[str]:
     if not (is_integer(mismatch.target.dtype) or is_float(mismatch.target.dtype)):
         return []
     with np.errstate(all="ignore"):
-        for pattern in _transposed, _channels_last, _shifted, _not_finite, _one_step_off, _zero, _linear:
+        for pattern in (
+            _added_to_poison,
+            _transposed,
+            _channels_last,
+            _shifted,
+            _not_finite,
+            _one_step_off,
+            _zero,
+            _linear,
+        ):
             if text := pattern(mismatch):
                 return [text]
     return []
+
+
+def _added_to_poison(mismatch: Mismatch) -> str | None:
+    """Integers start as noise. A float's NaN hides what was added to it."""
+    if mismatch.poison is None or not is_integer(mismatch.target.dtype):
+        return None
+    if mismatch.count * mismatch.target.itemsize < _FEWEST_FOR_A_LAW:
+        return None
+    pieces = chunks(mismatch.wrong, mismatch.target, mismatch.reference, mismatch.poison)
+    if all((target - poison == reference)[wrong].all() for _, (wrong, target, reference, poison) in pieces):
+        return "every wrong element was computed from its unset output: it is the reference plus the output's poison"
+    return None
 
 
 def _transposed(mismatch: Mismatch) -> str | None:
@@ -28,8 +50,8 @@ def _transposed(mismatch: Mismatch) -> str | None:
     if target.ndim < 2 or mismatch.count < 2:
         return None
     swapped_shape = reference.swapaxes(-1, -2).shape
-    is_written_swapped = is_match(target.reshape(swapped_shape), reference.swapaxes(-1, -2), mismatch.tolerance)
-    if is_written_swapped or is_match(target.swapaxes(-1, -2), reference.reshape(swapped_shape), mismatch.tolerance):
+    is_written_swapped = mismatch.would_match(target.reshape(swapped_shape), lambda array: array.swapaxes(-1, -2))
+    if is_written_swapped or mismatch.would_match(target.swapaxes(-1, -2), lambda array: array.reshape(swapped_shape)):
         return "the target is the reference transposed"
     return None
 
@@ -37,8 +59,8 @@ def _transposed(mismatch: Mismatch) -> str | None:
 def _channels_last(mismatch: Mismatch) -> str | None:
     if mismatch.target.ndim < 3 or mismatch.count < _FEWEST_FOR_A_LAW:
         return None
-    moved = np.moveaxis(mismatch.reference, -3, -1)
-    if is_match(mismatch.target.reshape(moved.shape), moved, mismatch.tolerance):
+    shape = np.moveaxis(mismatch.reference, -3, -1).shape
+    if mismatch.would_match(mismatch.target.reshape(shape), lambda array: np.moveaxis(array, -3, -1)):
         return "the target is the reference transposed to channels last"
     return None
 
@@ -49,7 +71,7 @@ def _shifted(mismatch: Mismatch) -> str | None:
         but_last, but_first = (*outer_axes, slice(-1)), (*outer_axes, slice(1, None))
         for here, there, neighbour in (but_last, but_first, "next"), (but_first, but_last, "previous"):
             is_telling = np.count_nonzero(mismatch.wrong[here]) >= _FEWEST_FOR_A_LAW
-            if is_telling and is_match(mismatch.target[here], mismatch.reference[there], mismatch.tolerance):
+            if is_telling and mismatch.would_match(mismatch.target[here], operator.itemgetter(there)):
                 return f"the target is shifted by one along axis {axis}: each element has the {neighbour} one's value"
     return None
 

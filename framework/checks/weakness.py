@@ -13,6 +13,7 @@ from .elements import Array, is_finite
 from .history import history_of
 from .operands import is_array, to_numpy
 from .poison import is_marked
+from .tracking import DerivedBound
 
 
 def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
@@ -55,6 +56,12 @@ def remark_on_nans(comparison: Comparison, *operands: object) -> None:
     else:
         return
     attempt.remark(Weakness.NAN_REFERENCE, text, CallSite.of_caller().where)
+
+
+def remark_if_boundless(bound: DerivedBound) -> None:
+    if bound.is_boundless():
+        text = f"In {bound.precision} this formula could give any number, in every element. Try shorter rows."
+        attempt.remark(Weakness.BOUNDLESS, text, CallSite.of_caller().where)
 
 
 def remark_if_stale(output: object) -> None:

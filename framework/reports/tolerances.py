@@ -1,7 +1,7 @@
-"""The tolerance audit: for each test, the worst error beside what was allowed."""
+"""The tolerance audit: for each `validate` of each test, the worst error beside what was allowed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..records import Result, ToleranceUse
 from .screen import Screen
@@ -15,11 +15,14 @@ class _Audit:
     cases: int = 0
     blind_cases: int = 0
     first_blind_id: int = 0
+    tolerances: set[str] = field(default_factory=set)
 
     def flags(self) -> list[str]:
         usage, is_exact, flags = self.worst.usage, self.worst.exact, []
         if usage > (0 if is_exact else 1):
             flags.append("EXCEEDED")
+        elif self.worst.derived:
+            pass  # a worst-case bound is rarely approached, and nobody chose it
         elif not is_exact and usage < _TOO_LOOSE:
             flags.append(f"LOOSE: {f'{1 / usage:,.0f} times looser than needed' if usage else 'all were exact'}")
         elif usage > _NEARLY_USED_UP:
@@ -35,15 +38,19 @@ def print_tolerances(screen: Screen, results: Iterable[Result]) -> None:
     audits: dict[tuple[str, str], _Audit] = {}
     for result in results:
         for use in result.tolerances:
-            audit = audits.setdefault((result.test, use.tolerance), _Audit(use))
+            audit = audits.setdefault((result.test, use.where or use.tolerance), _Audit(use))
             audit.cases += 1
-            audit.worst = max(audit.worst, use, key=lambda use: use.usage)
+            audit.worst = max(audit.worst, use, key=lambda use: (use.usage, not use.exact))
+            audit.tolerances.add(use.tolerance)
             if use.zeros_pass:
                 audit.first_blind_id = audit.first_blind_id if audit.blind_cases else result.id
                 audit.blind_cases += 1
     screen.line("\nTolerances" if audits else "\nNo case compared tensors.", "bold")
-    for (test, tolerance), audit in audits.items():
-        share = "" if audit.worst.exact else f" ({100 * audit.worst.usage:.3g}% of it)"
-        screen.line(f"{test}: {tolerance} in {audit.cases} case(s), worst error {audit.worst.error}{share}")
+    for (test, _), audit in audits.items():
+        worst, others = audit.worst, len(audit.tolerances) - 1
+        tolerance = f"{worst.tolerance} and {others:,} other(s)" if others else worst.tolerance
+        share = "" if worst.exact else f" ({100 * worst.usage:.3g}% of it)"
+        place = f", at {worst.where}" if worst.where else ""
+        screen.line(f"{test}: {tolerance} in {audit.cases} case(s), worst error {worst.error}{share}{place}")
         for flag in audit.flags():
             screen.line(flag, "yellow", indent=2)

@@ -1,0 +1,34 @@
+"""The failure that a mismatch becomes."""
+
+from .. import attempt
+from ..enums import FailureKind
+from ..records import Failure
+from .mismatch import Mismatch
+from .picture import picture
+from .place_patterns import place_patterns
+from .value_patterns import value_patterns
+
+
+def explained_mismatch(mismatch: Mismatch, compared: int, shape: tuple[int, ...], fraction: float) -> Failure:
+    """`shape` is that of the whole reference, and `fraction` of the compared elements were allowed to differ."""
+    count, never_written, dtype = mismatch.count, mismatch.never_written, mismatch.target.dtype
+    lines = [f"{count:,} of {compared:,} elements differ ({100 * count / compared:.3g}%) in {dtype}{list(shape)}."]
+    if never_written:
+        lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
+    if fields := mismatch.wrong_fields():
+        lines.append(f"Fields that differ: {', '.join(fields)}.")
+    patterns = place_patterns(mismatch)
+    if not never_written:  # poison follows no law
+        patterns += value_patterns(mismatch)
+    if patterns:
+        lines.append(f"Pattern: {'; '.join(patterns)}.")
+    allowance = f", and {100 * fraction:g}% may differ" if fraction else ""
+    lines += [
+        f"First {mismatch.element(int(mismatch.wrong.argmax()))}",
+        f"Worst {mismatch.element(mismatch.worst)}",
+        f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
+    ]
+    failure = Failure(FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH, "\n".join(lines))
+    if not any(earlier.picture for earlier in attempt.active().failures):
+        failure.picture = picture(mismatch)
+    return failure

@@ -1,0 +1,143 @@
+"""Comparisons, and what picks by them. Nothing is rounded here, but a close call can go either way.
+
+A truth is a `Span` of 0 and 1.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..elements import Array
+from .elementwise import negative
+from .enclosures import Ball, Enclosure, Move, Span, balls_among, moved
+from .together import Together
+
+
+def _truth(value: Array, surely: Array, perhaps: Array) -> Span:
+    value, low, high = (np.asarray(flags, np.float64) for flags in (value, surely & value, perhaps | value))
+    return Span(value, low, high, np.zeros(value.shape, bool), is_whole=True)
+
+
+def ordered(compare: np.ufunc, left: Enclosure, right: Enclosure) -> Span:
+    """`np.less` or `np.less_equal`."""
+    a, b = left.span(), right.span()
+    surely = compare(a.high, b.low) & ~a.may_be_nan & ~b.may_be_nan
+    return _truth(compare(a.value, b.value), surely, compare(a.low, b.high))
+
+
+def equal(left: Enclosure, right: Enclosure) -> Span:
+    a, b = left.span(), right.span()
+    surely = (a.low == b.high) & (a.high == b.low) & ~a.may_be_nan & ~b.may_be_nan
+    return _truth(a.value == b.value, surely, (a.low <= b.high) & (b.low <= a.high))
+
+
+def is_true(x: Enclosure) -> Span:
+    span = x.span()
+    return _truth(span.value != 0, ~span.may_be_zero, (span.low != 0) | (span.high != 0) | span.may_be_nan)
+
+
+def is_false(x: Enclosure) -> Span:
+    truth = is_true(x)
+    return _truth(truth.value == 0, truth.high == 0, truth.low == 0)
+
+
+def is_nan(x: Enclosure) -> Span:
+    span = x.span()
+    return _truth(np.isnan(span.value), np.isnan(span.low), span.may_be_nan)
+
+
+def is_finite(x: Enclosure) -> Span:
+    span = x.span()
+    return _truth(np.isfinite(span.value), span.is_finite, np.isfinite(span.low) | (span.low < span.high))
+
+
+def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
+    truth = is_true(condition)
+
+    def pick(if_true: Array, if_false: Array) -> Array:
+        return np.where(truth.value, if_true, if_false)
+
+    chosen = moved(pick, yes, no)
+    if not (is_open := truth.low < truth.high).any():
+        return chosen
+    other = moved(pick, no, yes).span()
+    either = chosen.span().including(other.low, other.high, is_open).or_nan(is_open & other.may_be_nan)
+    return replace(either, is_whole=chosen.is_whole)
+
+
+def extreme(pick: np.ufunc, group: Together) -> Enclosure:
+    """`pick` is `np.maximum`, `np.minimum`, or one of their twins that drop a NaN."""
+    is_maximum = pick in (np.maximum, np.fmax)
+    value = group.fold(pick, [member.value for member in group.members])
+    is_whole = all(member.is_whole for member in group.members)
+    if balls := balls_among(group.members):
+        never_negative = (any if is_maximum else all)(ball.never_negative for ball in balls)
+        if all(ball.radius is None for ball in balls):
+            return Ball(value, None, never_negative, is_whole=is_whole)
+        outward = np.add if is_maximum else np.subtract
+        ends = [ball.value if ball.radius is None else outward(ball.value, ball.radius) for ball in balls]
+        return Ball(value, np.asarray(np.abs(group.fold(pick, ends) - value)), never_negative, is_whole=is_whole)
+
+    spans = [member.span() for member in group.members]
+    # A kernel's fmax drops an element that only rounding has made NaN, so such a one sets no limit.
+    is_droppable = [span.may_be_nan & ~np.isnan(span.low) for span in spans]
+    lows, highs = [span.low for span in spans], [span.high for span in spans]
+    if is_maximum:
+        lows = [np.where(dropped, -np.inf, low) for dropped, low in zip(is_droppable, lows, strict=True)]
+    else:
+        highs = [np.where(dropped, np.inf, high) for dropped, high in zip(is_droppable, highs, strict=True)]
+    nan_rule = np.logical_and if pick in (np.fmax, np.fmin) else np.logical_or
+    may_be_nan = group.fold(nan_rule, [span.may_be_nan for span in spans])
+    return Span(value, group.fold(pick, lows), group.fold(pick, highs), may_be_nan, is_whole=is_whole)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The origin of an `argmax`. Its span alone would also admit the indices between two that may win."""
+
+    rows: Array  # of the table, for each element; row 0 is for a zero that a move has added
+    table: Array  # true for each index that may win
+
+    def moved(self, move: Move) -> "Candidates":
+        return Candidates(np.asarray(move(self.rows)), self.table)
+
+    def admit(self, indices: Array) -> Array:
+        return np.asarray(self.table[self.rows, np.clip(indices, 0, self.table.shape[1] - 1).astype(np.intp)])
+
+
+def index_of_maximum(x: Enclosure) -> Enclosure:
+    """Along the last axis. Of equal elements the first wins, and so does the first NaN."""
+    value = np.asarray(x.value.argmax(-1))
+    if isinstance(x, Ball) and not _has_close_call(x, value):
+        return Ball(value.astype(np.float64), None, True, is_whole=True)
+    span, length = x.span(), x.value.shape[-1]
+    low = np.where(span.may_be_nan, -np.inf, span.low)
+    beats_earlier = span.high > _best_before(low)
+    beats_earlier[..., 0] = True
+    best_after = _best_before(low[..., ::-1])[..., ::-1]
+    is_after_nan = np.logical_or.accumulate(np.isnan(span.low), -1)
+    may_win = beats_earlier & (span.high >= best_after) & ~is_after_nan[..., -1:]
+    may_win |= span.may_be_nan & (np.cumsum(is_after_nan, -1) <= 1)
+    np.put_along_axis(may_win, value[..., None], True, -1)
+    first, last = may_win.argmax(-1), length - 1 - may_win[..., ::-1].argmax(-1)
+    table = np.concatenate([[np.arange(length) == 0], may_win.reshape(-1, length)])
+    origin = Candidates(1 + np.arange(value.size).reshape(value.shape), table)
+    value, first, last = (np.asarray(index, np.float64) for index in (value, first, last))
+    return Span(value, first, last, np.zeros(value.shape, bool), is_whole=True, origin=origin)
+
+
+def index_of_minimum(x: Enclosure) -> Enclosure:
+    return index_of_maximum(negative(x))
+
+
+def _has_close_call(x: Ball, winners: Array) -> bool:
+    if x.radius is None:
+        return False
+    value, radius = (np.take_along_axis(array, winners[..., None], -1) for array in (x.value, x.radius))
+    return bool(np.count_nonzero(x.value + x.radius >= value - radius) > winners.size)
+
+
+def _best_before(values: Array) -> Array:
+    best = np.full(values.shape, -np.inf)
+    best[..., 1:] = np.maximum.accumulate(values[..., :-1], -1)
+    return best

@@ -1,0 +1,183 @@
+"""Functions of single elements, with the errors that OpenCL's full profile allows them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..elements import Array, is_float, limits_of
+from . import ball_rules, span_rules
+from .ball_rules import BallRule, radius_of
+from .enclosures import Ball, Enclosure, Move, Span, balls_among, moved
+from .precision import NEAREST, Precision, precision_of
+from .span_rules import Function, SpanRule, corners, exponential, of_magnitudes, within
+
+
+def _always(signs: Iterable[bool]) -> bool:
+    return True
+
+
+def _never(signs: Iterable[bool]) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Rule:
+    ulps: float
+    on_spans: SpanRule = corners
+    on_balls: BallRule | None = ball_rules.both_ends
+    never_negative: Callable[[Iterable[bool]], bool] = all  # from whether each operand is
+    keeps_whole: bool = False
+
+    def apply(self, function: Function, precision: Precision, *operands: Enclosure) -> Enclosure:
+        is_whole = self.keeps_whole and all(operand.is_whole for operand in operands)
+        if is_whole and (exact := self._on_whole_numbers(function, precision, operands)):
+            return exact
+        if self.on_balls and (balls := balls_among(operands)):
+            value = np.asarray(function(*(ball.value for ball in balls)))
+            if (radius := radius_of(function, self.on_balls, value, balls, self.ulps, precision)) is not None:
+                return Ball(value, radius, self.never_negative(ball.never_negative for ball in balls))
+        return self.on_spans(function, *(operand.span() for operand in operands)).rounded(self.ulps, precision)
+
+    def _on_whole_numbers(
+        self, function: Function, precision: Precision, operands: tuple[Enclosure, ...]
+    ) -> Enclosure | None:
+        result: Enclosure
+        if (balls := balls_among(operands)) and all(ball.radius is None for ball in balls):
+            value = np.asarray(function(*(ball.value for ball in balls)))
+            result = Ball(value, None, self.never_negative(ball.never_negative for ball in balls))
+        else:
+            result = self.on_spans(function, *(operand.span() for operand in operands))
+        return replace(result, is_whole=True) if result.magnitude().max(initial=0) <= precision.largest_whole else None
+
+
+def _cosh(function: Function, x: Span) -> Span:
+    return exponential(function, of_magnitudes(np.positive, x))
+
+
+# By the names of NumPy's and SciPy's ufuncs.
+RULES = {
+    "add": Rule(NEAREST, corners, ball_rules.total, keeps_whole=True),
+    "subtract": Rule(NEAREST, corners, ball_rules.total, _never, keeps_whole=True),
+    "multiply": Rule(NEAREST, span_rules.product, ball_rules.product, keeps_whole=True),
+    "square": Rule(NEAREST, of_magnitudes, ball_rules.square, _always, keeps_whole=True),
+    "divide": Rule(2.5 + NEAREST, span_rules.quotient, ball_rules.quotient),  # it may be done as a * (1 / b)
+    "power": Rule(16, span_rules.power, None),
+    "sqrt": Rule(3, within(0), never_negative=_always),
+    "cbrt": Rule(2),
+    "hypot": Rule(4, of_magnitudes, None),
+    "exp": Rule(3, exponential, ball_rules.upper_end, _always),
+    "exp2": Rule(3, exponential, ball_rules.upper_end, _always),
+    "expm1": Rule(3, exponential, ball_rules.upper_end),
+    "log": Rule(3, within(0), never_negative=_never),
+    "log2": Rule(3, within(0), never_negative=_never),
+    "log10": Rule(3, within(0), never_negative=_never),
+    "log1p": Rule(2, within(-1)),
+    "sin": Rule(4, span_rules.wave, ball_rules.gentle, _never),
+    "cos": Rule(4, span_rules.wave, ball_rules.gentle, _never),
+    "tan": Rule(5, span_rules.tangent, None),
+    "arcsin": Rule(4, within(-1, 1)),
+    "arccos": Rule(4, within(-1, 1), never_negative=_always),
+    "arctan": Rule(5, corners, ball_rules.inner_end),
+    "arctan2": Rule(6, span_rules.angle, None),
+    "sinh": Rule(4, exponential),
+    "cosh": Rule(4, _cosh, never_negative=_always),
+    "tanh": Rule(5, corners, ball_rules.inner_end),
+    "arcsinh": Rule(4, corners, ball_rules.inner_end),
+    "arccosh": Rule(4, within(1), never_negative=_always),
+    "arctanh": Rule(5, within(-1, 1)),
+    "erf": Rule(16, corners, ball_rules.inner_end),
+    "erfc": Rule(16, corners, ball_rules.inner_end, _always),
+}
+
+
+def multiply(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    if a is b:  # whatever the error is, both factors have the same
+        return RULES["square"].apply(np.square, precision, a)
+    return RULES["multiply"].apply(np.multiply, precision, a, b)
+
+
+def divide(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    return RULES["divide"].apply(np.divide, precision, a, b)
+
+
+def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
+    """A kernel may call `pow`, or multiply as often as a whole exponent says."""
+    rule = RULES["power"]
+    if not (isinstance(exponent, Ball) and exponent.radius is None and exponent.value.ndim == 0):
+        return rule.apply(np.power, precision, base, exponent)
+    number = float(exponent.value)
+    has_pole = (
+        number <= 0 and not (np.abs(base.value) > 2 * base.radii() if isinstance(base, Ball) else np.False_).all()
+    )
+    with_one_operand = Rule(
+        max(rule.ulps, NEAREST * abs(number) + 3) if exponent.is_whole else rule.ulps,
+        lambda _, x: span_rules.power(np.power, x, exponent.span()),
+        None if has_pole else ball_rules.square if number == 2 else ball_rules.both_ends,
+        all if number % 2 == 1 else _always,
+    )
+    return with_one_operand.apply(lambda x: x**number, precision, base)
+
+
+def negative(x: Enclosure) -> Enclosure:
+    if isinstance(x, Ball):
+        return Ball(np.asarray(-x.value), x.radius, is_whole=x.is_whole, origin=x.origin)
+    return Span(-x.value, -x.high, -x.low, x.may_be_nan, is_whole=x.is_whole, origin=x.origin)
+
+
+def absolute(x: Enclosure) -> Enclosure:
+    if isinstance(x, Ball):
+        return Ball(np.asarray(np.abs(x.value)), x.radius, True, is_whole=x.is_whole)
+    return replace(of_magnitudes(np.positive, x), is_whole=x.is_whole)
+
+
+def stepped(function: Function, x: Enclosure) -> Span:
+    """`floor`, `rint`, `sign` and the like. Near a step, both sides of it are possible."""
+    return replace(corners(function, x.span()), is_whole=True)
+
+
+@dataclass(frozen=True)
+class Cast:
+    """The origin of a cast. `validate` looks behind one to the target's own type, or that would count twice."""
+
+    dtype: np.dtype[Any]
+    before: Enclosure
+
+    def moved(self, move: Move) -> "Cast":
+        return Cast(self.dtype, moved(move, self.before))
+
+
+def cast(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """To a float, the rounding is allowed and not demanded, so the values stay. To an integer, it is C's."""
+    if not is_float(dtype):
+        return _truncated(x, dtype)
+    if dtype.itemsize >= 8:
+        return x
+    if dtype.itemsize == 1:
+        return replace(_narrowed_to_a_byte(x.span(), dtype), origin=Cast(dtype, x))
+    rule = Rule(NEAREST, corners, ball_rules.gentle, keeps_whole=True)
+    return replace(rule.apply(np.positive, precision_of(dtype), x), origin=Cast(dtype, x))
+
+
+def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
+    """Subnormals are kept. Beyond the largest value, hardware saturates or gives what NumPy gives."""
+    limits = limits_of(dtype)
+    largest, eps = float(limits.max), float(limits.eps)
+    slack = NEAREST * np.maximum(eps * x.magnitude(), float(limits.smallest_subnormal) * (x.magnitude() > 0))
+    result = x.widened(slack)
+    for end in x.low, x.high:
+        for narrow in np.clip(end, -largest, largest), np.asarray(end).astype(dtype).astype(np.float64):
+            result = result.including(narrow, narrow).or_nan(np.isnan(narrow))
+    return result
+
+
+def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """What the integer cannot hold is undefined in C, so anything may come of it."""
+    limits, span = limits_of(dtype), stepped(np.trunc, x)
+    fits: Array = (span.low >= limits.min) & (span.high <= limits.max) & ~span.may_be_nan
+    if fits.all():
+        return x if x.is_whole else span
+    value = np.clip(np.nan_to_num(span.value), limits.min, limits.max)
+    low, high = np.where(fits, span.low, limits.min), np.where(fits, span.high, limits.max)
+    return Span(value, low, high, np.zeros(value.shape, bool), is_whole=True)

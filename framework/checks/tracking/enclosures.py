@@ -1,0 +1,165 @@
+"""Two ways to hold an array's values along with all that a kernel may have in their place.
+
+A `Ball` is quick, and serves while nothing can overflow or be NaN. A `Span` can say anything. Neither ever changes.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from ..elements import Array, Floats, is_float
+from .precision import NEAREST, Precision, precision_of
+
+Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
+
+
+class Origin(Protocol):
+    """What the step that has made an enclosure leaves for the next one."""
+
+    def moved(self, move: Move) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class _Values:
+    value: Floats  # the formula in float64
+    is_whole: bool = field(default=False, kw_only=True)  # so is what a kernel has; sums and products are then exact
+    origin: Origin | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Ball(_Values):
+    radius: Floats | None = None  # None if the values are exact
+    never_negative: bool = False  # though the radius may reach below 0
+
+    def magnitude(self) -> Floats:
+        """The largest that each element can have."""
+        absolute = self.value if self.never_negative else np.abs(self.value)
+        return absolute if self.radius is None else absolute + self.radius
+
+    def radii(self) -> Floats:
+        return np.zeros_like(self.value) if self.radius is None else self.radius
+
+    def span(self) -> "Span":
+        low = high = self.value
+        if self.radius is not None:
+            low, high = self.value - self.radius, self.value + self.radius
+            low = np.maximum(low, 0) if self.never_negative else low
+        return Span(self.value, low, high, np.zeros(self.value.shape, bool), is_whole=self.is_whole, origin=self.origin)
+
+
+@dataclass(frozen=True, eq=False)
+class Span(_Values):
+    """The ends may be infinite. Both are NaN for an element that can only be NaN."""
+
+    low: Floats
+    high: Floats
+    may_be_nan: Array
+
+    def magnitude(self) -> Floats:
+        """Of the finite ends."""
+        low, high = (np.where(np.isfinite(end), np.abs(end), 0) for end in (self.low, self.high))
+        return np.maximum(low, high)
+
+    def span(self) -> Self:
+        return self
+
+    @property
+    def may_be_zero(self) -> Array:
+        return (self.low <= 0) & (self.high >= 0)
+
+    @property
+    def may_be_infinite(self) -> Array:
+        return np.asarray(np.isinf(self.low) | np.isinf(self.high))
+
+    @property
+    def is_finite(self) -> Array:
+        """Where it surely is."""
+        return np.asarray(np.isfinite(self.low) & np.isfinite(self.high) & ~self.may_be_nan)
+
+    def including(self, low: Floats | float, high: Floats | float, where: Array | bool = True) -> "Span":
+        return Span(
+            self.value,
+            np.where(where, np.fmin(self.low, low), self.low),
+            np.where(where, np.fmax(self.high, high), self.high),
+            self.may_be_nan,
+        )
+
+    def or_nan(self, where: Array) -> "Span":
+        return replace(self, may_be_nan=self.may_be_nan | where)
+
+    def widened(self, slack: Floats) -> "Span":
+        """An infinite end stays where it is."""
+        slack = np.minimum(slack, np.finfo(np.float64).max)
+        return self.including(self.low - slack, self.high + slack)
+
+    def rounded(self, ulps: float, precision: Precision) -> "Span":
+        """With an error of so many ulps, which may end in an overflow, or in a subnormal that is flushed."""
+        error, tiny = ulps * precision.ulp, precision.smallest_normal
+        low = self.low * np.where(self.low > 0, 1 - error, 1 + error)
+        high = self.high * np.where(self.high < 0, 1 - error, 1 + error)
+        low = np.where(np.abs(low) < tiny, np.where(low < 0, -tiny * (1 + error), 0), low)
+        high = np.where(np.abs(high) < tiny, np.where(high > 0, tiny * (1 + error), 0), high)
+        low, high = np.where(low < -precision.largest, -np.inf, low), np.where(high > precision.largest, np.inf, high)
+        is_zero = (self.low == 0) & (self.high == 0)  # which keeps its sign
+        return Span(self.value, np.where(is_zero, self.low, low), np.where(is_zero, self.high, high), self.may_be_nan)
+
+
+Enclosure = Ball | Span
+
+
+def balls_among(enclosures: Sequence[Enclosure]) -> list[Ball]:
+    """All of them, or none."""
+    balls = [enclosure for enclosure in enclosures if isinstance(enclosure, Ball)]
+    return balls if len(balls) == len(enclosures) else []
+
+
+def moved(move: Move, *operands: Enclosure) -> Enclosure:
+    """`move` takes one array for each operand."""
+    value = np.asarray(move(*(operand.value for operand in operands)))
+    is_whole = all(operand.is_whole for operand in operands)
+    origin = operands[0].origin.moved(move) if len(operands) == 1 and operands[0].origin else None
+    if balls := balls_among(operands):
+        is_exact = all(ball.radius is None for ball in balls)
+        radius = None if is_exact else np.asarray(move(*(ball.radii() for ball in balls)))
+        return Ball(value, radius, all(ball.never_negative for ball in balls), is_whole=is_whole, origin=origin)
+    spans = [operand.span() for operand in operands]
+    low, high = move(*(span.low for span in spans)), move(*(span.high for span in spans))
+    may_be_nan = move(*(span.may_be_nan for span in spans))
+    return Span(value, np.asarray(low), np.asarray(high), np.asarray(may_be_nan), is_whole=is_whole, origin=origin)
+
+
+def enclosed(array: Array, precision: Precision) -> Enclosure:
+    """An input or a constant, as a kernel of that precision may read it."""
+    value = array.astype(np.float64)
+    quickest = array if array.dtype == np.float32 else value
+    lowest, highest = float(quickest.min(initial=0)), float(quickest.max(initial=0))
+    largest = max(-lowest, highest)
+    is_rounded = np.False_ if np.can_cast(array.dtype, precision.dtype) else value.astype(precision.dtype) != value
+    is_flushed = _may_be_flushed(array, precision)
+    error = 2 * NEAREST  # either neighbour, since a kernel's constants are often cut short
+    if not largest * (1 + precision.ulp) < precision.largest:
+        exact = Span(value, value, value, np.isnan(value))
+        inexact = exact.rounded(error, precision)
+        return exact.including(inexact.low, inexact.high, np.asarray(is_rounded)).including(0, 0, is_flushed)
+    if not (is_rounded.any() or is_flushed.any()):
+        return Ball(value, None, bool(lowest >= 0), is_whole=_are_whole(value))
+    radius = np.abs(value) * np.where(is_flushed, 1, error * precision.ulp * is_rounded)
+    return Ball(value, radius, bool(lowest >= 0))
+
+
+def _may_be_flushed(array: Array, precision: Precision) -> Array:
+    """No hardware flushes the float8 types, where a good part of all values is subnormal."""
+    if not is_float(array.dtype):
+        return np.zeros((), bool)
+    own = precision_of(array.dtype).smallest_normal if 2 <= array.itemsize <= 8 else 0
+    magnitude = np.abs(array if array.itemsize > 2 else array.astype(np.float32))
+    if magnitude.min(initial=np.inf) >= (smallest := max(own, precision.smallest_normal)):
+        return np.zeros((), bool)
+    return np.asarray((magnitude < smallest) & (magnitude > 0))
+
+
+def _are_whole(value: Floats) -> bool:
+    first = value.flat[:8]  # which nearly always decide it
+    return bool((first == np.rint(first)).all() and (value == np.rint(value)).all())

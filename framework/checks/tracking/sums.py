@@ -1,0 +1,164 @@
+"""Sums and sums of products, in any order.
+
+A kernel may start its accumulator at the bias, or add up a plane in one loop where NumPy took two. So a sum remembers
+its terms, and one that goes on from it is bounded as a single long sum.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..elements import Array, Floats
+from .elementwise import RULES, negative
+from .enclosures import Ball, Enclosure, Move, Span, balls_among
+from .precision import Precision
+from .span_rules import Function
+from .together import Together, pairs
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The origin of a sum."""
+
+    count: int
+    mass: Callable[[], Floats]  # the sum of their magnitudes, worked out only if the sum goes on
+    charged: float = 0.0  # the share of the mass that the bound has in it already
+
+    def moved(self, move: Move) -> "Terms":
+        return replace(self, mass=lambda: np.asarray(move(self.mass())))
+
+
+def add(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    if isinstance(a.origin, Terms) or isinstance(b.origin, Terms):
+        return summed(precision, pairs(a, b))
+    return _sum_of_two(np.add, precision, a, b)
+
+
+def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    if isinstance(a.origin, Terms) or isinstance(b.origin, Terms):
+        return summed(precision, pairs(a, negative(b)))
+    return _sum_of_two(np.subtract, precision, a, b)
+
+
+def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    """There is only one order, and the error follows the result. That keeps x - mean tight."""
+    terms = Terms(2, lambda: a.magnitude() + b.magnitude())
+    return replace(RULES[function.__name__].apply(function, precision, a, b), origin=terms)
+
+
+def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosure:
+    """Each term may be rounded so many more times."""
+    members, total = group.members, functools.partial(group.fold, np.add)
+    parts = [each.origin if isinstance(each.origin, Terms) else Terms(1, each.magnitude) for each in members]
+    count, masses = group.repeats * sum(part.count for part in parts), [part.mass() for part in parts]
+    value, mass = total([member.value for member in members]), total(masses)
+    largest = mass.max(initial=0)
+    is_whole = not roundings and all(each.is_whole for each in members) and bool(largest <= precision.largest_whole)
+    growth = 0.0 if is_whole else precision.growth(count - 1 + roundings)
+    slack = growth * mass
+    for part, own_mass in zip(parts, masses, strict=True):
+        if part.charged and not is_whole:
+            slack -= part.charged * (mass if len(parts) == 1 else own_mass)
+    if not is_whole:
+        slack += _flushes(count - 1, mass, precision)
+    # The counts of a running sum differ, and the least has been charged nothing.
+    origin = Terms(int(np.max(count, initial=0)), lambda: mass, 0.0 if np.ndim(growth) else float(growth))
+
+    if (balls := balls_among(members)) and largest * (1 + np.max(growth, initial=0)) < precision.largest:
+        is_exact = all(ball.radius is None for ball in balls)
+        radius = slack if is_exact else slack + total([ball.radii() for ball in balls])
+        never_negative = all(ball.never_negative for ball in balls)
+        return Ball(value, None if is_exact and is_whole else radius, never_negative, is_whole=is_whole, origin=origin)
+    may_overflow = mass * (1 + growth) > precision.largest
+    has_hidden_terms = any(part.count > 1 for part in parts)
+    result = _unknown_where(np.isinf(mass), _span_of_sum(group, value, slack, may_overflow, has_hidden_terms))
+    return replace(result, is_whole=is_whole, origin=origin)
+
+
+def _span_of_sum(group: Together, value: Floats, slack: Floats, may_overflow: Array, has_hidden_terms: bool) -> Span:
+    spans = [member.span() for member in group.members]
+
+    def in_any(holds: Callable[[Span], Array]) -> Array:
+        return group.fold(np.logical_or, [holds(span) for span in spans])
+
+    low, high = group.fold(np.add, [span.low for span in spans]), group.fold(np.add, [span.high for span in spans])
+    has_positive, has_negative = in_any(lambda span: span.high > 0), in_any(lambda span: span.low < 0)
+    result = Span(value, np.fmin(low, high), np.fmax(low, high), in_any(lambda span: span.may_be_nan)).widened(slack)
+    result = replace(result, low=np.where(has_negative | has_hidden_terms, result.low, np.maximum(result.low, 0)))
+    rises = in_any(lambda span: span.high == np.inf) | (may_overflow & (has_positive | has_hidden_terms))
+    falls = in_any(lambda span: span.low == -np.inf) | (may_overflow & (has_negative | has_hidden_terms))
+    result = result.including(np.inf, np.inf, rises & (result.high > -np.inf))
+    result = result.including(-np.inf, -np.inf, falls & (result.low < np.inf))
+    return result.or_nan(rises & falls).including(value, value)
+
+
+def contracted(precision: Precision, function: Function, count: int, factors: Sequence[Enclosure]) -> Enclosure:
+    """`function` sums `count` products for each result, each with one element of every factor."""
+    spans = [] if balls_among(factors) else [factor.span() for factor in factors]
+    balls = balls_among(factors) or list(map(_finite_part, spans))
+    value = np.asarray(function(*(ball.value for ball in balls)))
+    mass = np.asarray(function(*(ball.magnitude() for ball in balls)))
+    largest = mass.max(initial=0)
+    is_whole = all(factor.is_whole for factor in factors) and bool(largest <= precision.largest_whole)
+    growth = 0.0 if is_whole else float(precision.growth(count + len(factors) - 2))
+    radius = growth * mass
+    if any(ball.radius is not None for ball in balls):
+        radius += np.maximum(mass - function(*(np.abs(ball.value) for ball in balls)), 0)
+    reach = _reach_of_partial_products(balls)
+    if not is_whole:
+        radius += _flushes(2 * count * reach, mass, precision)
+    origin = Terms(count + len(factors) - 1, lambda: mass, growth)
+    result = Ball(value, radius, all(ball.never_negative for ball in balls), is_whole=is_whole, origin=origin)
+    is_safe = max(largest, count * reach if len(factors) > 2 else 0) * (1 + growth) < precision.largest
+    if is_safe and all(span.is_finite.all() for span in spans):
+        return result
+    may_overflow = mass * (1 + growth) > precision.largest
+    extremes = _with_extremes(result, may_overflow, function, [factor.span() for factor in factors])
+    return replace(_unknown_where(~np.isfinite(mass) | (len(factors) > 2 and not is_safe), extremes), origin=origin)
+
+
+def _unknown_where(where: Array, result: Span) -> Span:
+    """For where the reference's own float64 has overflowed, or the order of the factors may decide it."""
+    return result.including(-np.inf, np.inf, where).or_nan(where)
+
+
+def _reach_of_partial_products(factors: Sequence[Ball]) -> float:
+    """With three factors or more, a product of some of them may overflow, or be flushed and then scaled up."""
+    return math.prod(float(ball.magnitude().max(initial=1)) for ball in factors) if len(factors) > 2 else 1.0
+
+
+def _finite_part(x: Span) -> Ball:
+    is_finite = x.is_finite
+    value, radius = np.where(is_finite, x.value, 0), np.where(is_finite, np.fmax(x.high - x.value, x.value - x.low), 0)
+    return Ball(value, radius, not (x.low < 0).any())
+
+
+def _with_extremes(finite: Ball, may_overflow: Array, function: Function, factors: Sequence[Span]) -> Span:
+    """Add what the elements that `_finite_part` has left out make of the results that they reach."""
+
+    def reaches(holds: Callable[[Span], Array]) -> Array:
+        ones = [np.ones(factor.value.shape) for factor in factors]
+        counts = (function(*ones[:i], 1.0 * holds(factor), *ones[i + 1 :]) for i, factor in enumerate(factors))
+        return np.asarray(sum(counts) > 0)
+
+    value, rest = np.asarray(function(*(factor.value for factor in factors))), finite.span()
+    is_reached, must_be_nan = reaches(lambda x: ~x.is_finite), reaches(lambda x: np.isnan(x.low))
+    low, high = np.where(is_reached, value, rest.low), np.where(is_reached, value, rest.high)
+    result = Span(value, low, high, is_reached | (may_overflow & (not finite.never_negative)))
+    is_unknown = is_reached & reaches(_is_in_doubt) & ~must_be_nan
+    result = result.including(-np.inf, np.inf, is_unknown)
+    return result.including(np.inf if finite.never_negative else -np.inf, np.inf, may_overflow & ~is_reached)
+
+
+def _is_in_doubt(x: Span) -> Array:
+    """Whether a kernel's product with an infinity could be of another kind than the reference's."""
+    has_one_sign = x.is_finite & ((x.low >= 0) | (x.high <= 0))
+    return np.asarray(((x.low < x.high) & ~has_one_sign) | (x.may_be_nan & ~np.isnan(x.low)))
+
+
+def _flushes(steps: float | Array, mass: Floats, precision: Precision) -> Floats:
+    """Each step may flush a subnormal, unless all terms are 0."""
+    return np.asarray((steps * precision.smallest_normal) * (mass > 0))

@@ -1,0 +1,298 @@
+"""`tracked`: an array that NumPy's functions take, and that keeps a bound on a kernel's error."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+from ...errors import UsageError
+from ...floating_point import standard_floating_point
+from ..elements import Array, Floats, is_float, is_integer
+from ..operands import DeviceTensor, to_numpy
+from . import choices
+from .elementwise import cast
+from .enclosures import Ball, Enclosure, Move, enclosed, moved
+from .precision import NAMES, Precision, coarsest, precision_of
+
+FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
+
+# What is tracked. `numpy_functions` fills both: the first by the names of ufuncs, so that SciPy need not be imported.
+UFUNCS: dict[str, Callable[..., "Tracked"]] = {}
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *arguments, **keywords: function(self, *arguments, **keywords)
+
+
+class Tracked(NDArrayOperatorsMixin):
+    """Made by `tracked`. `dtype` only tells floats, integers and truths apart."""
+
+    def __init__(self, enclosure: Enclosure, precision: Precision, dtype: np.dtype[Any] = FLOAT) -> None:
+        self.dtype = dtype
+        self._enclosure, self._precision = enclosure, precision
+        self._view_of: tuple[Tracked, Move, Enclosure] | None = None  # with what that held when it was last read
+
+    @property
+    def enclosure(self) -> Enclosure:
+        if self._view_of and (current := self._view_of[0].enclosure) is not self._view_of[2]:
+            base, move, _ = self._view_of
+            self._enclosure, self._view_of = moved(move, current), (base, move, current)
+        return self._enclosure
+
+    @property
+    def precision(self) -> Precision:
+        return self._view_of[0].precision if self._view_of else self._precision
+
+    @property
+    def values(self) -> Floats:
+        """A copy of the formula's values, without their bound."""
+        return self.enclosure.value.copy()
+
+    @property
+    def bound(self) -> Floats:
+        """How far a kernel may be from `values`, on the side where that is more."""
+        span = self.enclosure.span()
+        with np.errstate(all="ignore"):
+            return np.fmax(np.fmax(span.high - span.value, span.value - span.low), 0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._enclosure.value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._enclosure.value.size
+
+    @property
+    def T(self) -> "Tracked":
+        return self.transpose()
+
+    @property
+    def mT(self) -> "Tracked":
+        return self.moved(np.matrix_transpose)
+
+    def __len__(self) -> int:
+        return len(self._enclosure.value)
+
+    def __iter__(self) -> Iterator["Tracked"]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"tracked({self.enclosure.value}, within {self.bound} in {self.precision.dtype})"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> "Tracked":
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        (out,) = keywords.pop("out", (None,))[:1]
+        result: Tracked = _tracking(name, UFUNCS.get(name), (ufunc, *inputs), keywords)
+        if out is None:
+            return result
+        if not isinstance(out, Tracked):
+            _refuse_to_drop_bound()
+        out[...] = result
+        return out
+
+    def __array_function__(self, function: Any, types: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return _tracking(f"{function.__module__}.{function.__name__}", FUNCTIONS.get(function), arguments, keywords)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """Only for indices and truths that are beyond doubt."""
+        if self.dtype == FLOAT:
+            _refuse_to_drop_bound()
+        if self.bound.any():
+            raise UsageError(
+                "A kernel could get another answer for this tracked comparison or index, so it cannot select elements "
+                "or steer an `if`. Write np.where(condition, a, b), which lets both answers pass."
+            )
+        return self.enclosure.value.astype(dtype or self.dtype)
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self != 0))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    __index__ = __int__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        advice = " Write the formula with those that are: see docs/tolerances.md." if hasattr(np.ndarray, name) else ""
+        raise AttributeError(f"`{name}` is not among the tracked methods and attributes.{advice}")
+
+    def __getitem__(self, index: Any) -> "Tracked":
+        index = _plain(index)
+        return self.moved(lambda array: array[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        with np.errstate(all="ignore"):
+            precision, (old, new) = in_common_precision(self, value)
+            new = cast(new, self.dtype) if self.dtype == INTEGER else new
+            if (
+                isinstance(index, Tracked)
+                and index.dtype == BOOLEAN
+                and index.shape == self.shape
+                and not np.ndim(value)
+            ):
+                self._become(choices.where(index.enclosure, new, old), precision)
+            elif index is ... and new.value.shape == self.shape:
+                self._become(new, precision)
+            else:
+                self._become(moved(functools.partial(_assigned, _plain(index)), old, new), precision)
+
+    def _become(self, enclosure: Enclosure, precision: Precision) -> None:
+        """A view passes that on to its base, and reads it back from there."""
+        if not self._view_of:
+            self._enclosure, self._precision = enclosure, precision
+            return
+        base, move, _ = self._view_of
+        places = np.unravel_index(move(np.arange(base.size).reshape(base.shape)), base.shape or (1,))
+        base[places if base.shape else ...] = Tracked(enclosure, precision, self.dtype)
+
+    def moved(self, move: Move) -> "Tracked":
+        """It is a view if NumPy's result is one."""
+        source = self.enclosure
+        result = Tracked(moved(move, source), self.precision, self.dtype)
+        if np.may_share_memory(result.enclosure.value, source.value):
+            result._view_of = self, move, source
+        return result
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tracked":
+        """Allow the kernel a rounding to this type. To an integer, it is towards zero."""
+        wanted = _real_type(np.dtype(dtype))
+        with np.errstate(all="ignore"):
+            result = choices.is_true(self.enclosure) if wanted == BOOLEAN else cast(self.enclosure, wanted)
+        return Tracked(result, self.precision, kind_of(wanted))
+
+    def copy(self, order: str = "C") -> "Tracked":
+        return Tracked(self.enclosure, self.precision, self.dtype)
+
+    def reshape(self, *shape: Any, **keywords: Any) -> "Tracked":
+        return self.moved(lambda array: array.reshape(*shape, **keywords))
+
+    def transpose(self, *axes: Any) -> "Tracked":
+        return self.moved(lambda array: array.transpose(*axes))
+
+    def flatten(self, order: Any = "C") -> "Tracked":
+        return self.moved(lambda array: array.flatten(order))
+
+    all, any, argmax, argmin = _method(np.all), _method(np.any), _method(np.argmax), _method(np.argmin)
+    clip, cumsum, diagonal, dot = _method(np.clip), _method(np.cumsum), _method(np.diagonal), _method(np.dot)
+    max, mean, min, ravel = _method(np.max), _method(np.mean), _method(np.min), _method(np.ravel)
+    repeat, round, squeeze, std = _method(np.repeat), _method(np.round), _method(np.squeeze), _method(np.std)
+    sum, swapaxes, take, var = _method(np.sum), _method(np.swapaxes), _method(np.take), _method(np.var)
+
+
+def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
+    """A copy of `array` for writing a reference with NumPy's functions, which `validate` takes with no tolerance.
+
+    It holds float64 values, and bounds the error of any kernel that evaluates the same formula in `precision`:
+    float64, float32, float16 or bfloat16. The default is float64 for float64 input, and otherwise float32.
+    A function that is not tracked raises UsageError, and so does any step that would drop the bound.
+    """
+    if isinstance(array, Tracked):
+        wanted = _precision_named(precision) if precision is not None else array.precision
+        with np.errstate(all="ignore"):
+            return Tracked(_enclosure_in(array, wanted), wanted, array.dtype)
+    values = _numbers(array)
+    is_wide = is_float(values.dtype) and values.itemsize >= 8
+    wanted = _precision_named(precision if precision is not None else np.float64 if is_wide else np.float32)
+    with standard_floating_point(), np.errstate(all="ignore"):
+        return Tracked(enclosed(values, wanted), wanted, kind_of(values.dtype))
+
+
+def in_common_precision(*operands: Any) -> tuple[Precision, list[Enclosure]]:
+    """The coarsest of those that are tracked. The others are inputs or constants of the kernel."""
+    precision = coarsest(*(operand.precision for operand in operands if isinstance(operand, Tracked)))
+    return precision, [_enclosure_in(operand, precision) for operand in operands]
+
+
+def kind_of(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """Of a result that keeps the kind of its operands."""
+    return FLOAT if any(map(is_float, dtypes)) else INTEGER if any(map(is_integer, dtypes)) else BOOLEAN
+
+
+def _enclosure_in(operand: Any, precision: Precision) -> Enclosure:
+    if isinstance(operand, int | float):
+        return _constant(repr(operand), operand, precision)
+    if not isinstance(operand, Tracked):
+        return enclosed(_numbers(operand), precision)
+    enclosure = operand.enclosure
+    if operand.precision.ulp >= precision.ulp:
+        return enclosure
+    is_exact = isinstance(enclosure, Ball) and enclosure.radius is None
+    return enclosed(enclosure.value, precision) if is_exact else cast(enclosure, precision.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _constant(spelling: str, number: float, precision: Precision) -> Enclosure:
+    """`spelling` keeps 0.0 and -0.0 apart."""
+    return enclosed(np.array(float(number)), precision)
+
+
+def _numbers(value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise UsageError("A masked array cannot be tracked. Pass its data, and choose with np.where.")
+    array = value.peek() if isinstance(value, DeviceTensor) else to_numpy(value)
+    _real_type(array.dtype)
+    return array
+
+
+def _real_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if not (is_float(dtype) or is_integer(dtype) or dtype == BOOLEAN):
+        raise UsageError(f"Only real numbers are tracked; got {dtype}. Track the parts or the fields one by one.")
+    return dtype
+
+
+def _precision_named(precision: Any) -> Precision:
+    if precision == "bfloat16":
+        import ml_dtypes  # noqa: F401 - slow to import, and it teaches NumPy the name
+    try:
+        dtype = np.dtype(precision)
+    except TypeError:
+        dtype = BOOLEAN
+    if dtype.name not in NAMES:
+        raise UsageError(f"precision is the type that the kernel computes in: {', '.join(NAMES)}. Got {precision!r}.")
+    return precision_of(dtype)
+
+
+def _tracking(name: str, rule: Callable[..., Any] | None, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if rule is None:
+        raise UsageError(
+            f"`{name}` is not tracked, so its result would have no bound. "
+            "Write it with the functions that are: see docs/tolerances.md."
+        )
+    try:
+        with np.errstate(all="ignore"):
+            return rule(*arguments, **keywords)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        raise UsageError(f"`{name}` is not tracked with these arguments: {str(error).partition('() ')[2]}.") from None
+
+
+def _plain(index: Any) -> Any:
+    if isinstance(index, tuple):
+        return tuple(map(_plain, index))
+    return np.array(index) if isinstance(index, Tracked | np.ndarray) else index  # a copy, for it may be used later
+
+
+def _assigned(index: Any, old: Array, new: Array) -> Array:
+    result = np.array(old)
+    result[index] = new
+    return result
+
+
+def _refuse_to_drop_bound() -> NoReturn:
+    raise UsageError(
+        "A tracked array cannot become a plain array or number, which would drop its bound. Keep to NumPy's functions, "
+        "start an accumulator as tracked(np.zeros(shape)), and give it to validate second, as the reference."
+    )
