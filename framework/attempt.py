@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 from . import relay
+from .conditions import Stress
 from .enums import Weakness
 from .instruments import Meter
 from .launch_context import LaunchContext, Trail
@@ -23,9 +24,10 @@ MAX_TEXT = 16_384
 class Attempt:
     """One execution of one case."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, stress: Stress | None = None) -> None:
         self.name = name
         self.settings = settings
+        self.stress = Stress() if stress is None else stress
         self.started = time.time()
         self.checks = 0
         self.failures: list[Failure] = []
@@ -83,7 +85,9 @@ def active() -> Attempt:
 def launch_context() -> LaunchContext:
     """All of the running case that a backend gets to see."""
     attempt = active()
-    return LaunchContext(attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed)
+    return LaunchContext(
+        attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed, attempt.stress
+    )
 
 
 def is_in_case() -> bool:

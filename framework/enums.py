@@ -55,6 +55,8 @@ class FailureKind(StrEnum):
     TYPE = auto()
     OUT_OF_BOUNDS = auto()
     INPUT_CHANGED = auto()
+    STRAY_ACCESS = auto()
+    UNREPEATABLE = auto()
     SANITIZER = auto()
     EXPECTATION = auto()
     ASSERTION = auto()
@@ -82,6 +84,7 @@ class Weakness(StrEnum):
     LEFT_RUNNING = auto()
     BROAD_EXCUSE = auto()
     NOT_SANITIZED = auto()
+    NOT_STRESSED = auto()
 
 
 class ExitCode(IntEnum):

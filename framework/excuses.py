@@ -8,6 +8,7 @@ _ASIDES = {FailureKind.MORE, FailureKind.DUMP}
 # Whoever expects a wrong answer has hardly meant these too.
 TO_BE_NAMED = {
     FailureKind.OUT_OF_BOUNDS: "a stray write",
+    FailureKind.STRAY_ACCESS: "a stray read",
     FailureKind.INPUT_CHANGED: "a changed input",
     FailureKind.SANITIZER: "a fault that the sanitizer found",
     FailureKind.BUILD: "a kernel that does not build",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from .conditions import Stress
 from .instruments import Meter
 from .records import Failure
 from .settings import Settings
@@ -15,6 +16,7 @@ class Trail:
 
     inputs_are_finite: bool | None = None  # None until a kernel has had an input
     was_sanitized: bool = False
+    traces_poison: bool = False  # the case is run again, to tell why an output still holds its poison
     builds: set[str] = field(default_factory=set)  # for `mutate`
     keeps_arrays: bool = False  # under --dump-dir, until the first failure
     arrays: dict[str, object] = field(default_factory=dict)
@@ -33,3 +35,4 @@ class LaunchContext:
     trail: Trail = field(default_factory=Trail)
     fail: Callable[[Failure], None] = _raise
     next_seed: Callable[[], int] = lambda: 0  # for poison and guards
+    stress: Stress = field(default_factory=Stress)

@@ -14,13 +14,15 @@ from .cli.choice import completed
 from .cli.command import from_options
 from .cli.defaults import project_defaults
 from .cli.run_command import run
+from .conditions import asked_for
 from .declare.catalog import Case
 from .declare.collect import collect, left_out_notice, suite_files
 from .declare.selection import Selection
-from .enums import FAILING, NOT_RUN, Outcome, Weakness
+from .enums import FAILING, NOT_RUN, Outcome
 from .errors import UsageError
 from .places import shortened
-from .records import Result, run_command
+from .records import Result
+from .reports.condition_counts import ConditionCounts
 from .reports.console import error_messages
 from .reports.gates import WeakChecks, unmet_gates
 from .reports.screen import printable
@@ -28,9 +30,10 @@ from .run.execute import execute, skipped_result
 from .run.isolation import refuse_quiet_exit
 from .settings import Settings
 from .stored.baseline import Baseline
-from .stored.results import was_sanitized
+from .stored.idle_options import IdleOptions
 
-_PROJECT_KEYS = ("pythonpath", "seed", "devices", "required_backends", "sanitize")  # those that are settings
+# Those that are settings:
+_PROJECT_KEYS = ("pythonpath", "seed", "devices", "required_backends", "sanitize", "stress", "under")
 
 
 class Collector:
@@ -51,10 +54,13 @@ class Collector:
 
     def _project_options(self) -> dict[str, Any]:
         """As `kerncheck run` would have them, with the plugin's flags."""
-        flags = {name: self._config.getoption(f"kerncheck_{name}") for name in ("mode", "seed", "device")}
+        flags = {
+            name: self._config.getoption(f"kerncheck_{name}") for name in ("mode", "seed", "device", "stress", "under")
+        }
         given = {"mode": flags["mode"], "seed": self._worker_input.get("kerncheck_seed", flags["seed"])}
         defaults = project_defaults(run, []) | {name: value for name, value in given.items() if value is not None}
         arguments = [f"--device={text}" for text in flags["device"] or []]
+        arguments += [f"--under={name}" for name in flags["under"] or []] + (["--stress"] if flags["stress"] else [])
         return run.make_context("run", arguments, default_map=defaults).params
 
     @property
@@ -121,16 +127,18 @@ class Collector:
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        sanitized = {result.test for result in self._results if was_sanitized(result)}
-        weak = WeakChecks()
+        idle_options, weak = IdleOptions(), WeakChecks()
+        conditions = ConditionCounts(asked_for(self.settings.stress, self.settings.under))
         for result in self._results:
-            is_dropped = Weakness.NOT_SANITIZED if result.test in sanitized else None
-            if remarks := [remark for remark in result.weak if remark.kind != is_dropped]:
+            idle_options.note(result, self.settings.sanitize)
+            conditions.add(result)
+        for result in self._results:
+            if remarks := idle_options.standing(result):
                 weak.add(result.name, remarks)
         skipped = sum(result.status is Outcome.SKIPPED for result in self._results)
         unmet = unmet_gates(weak, bool(self._options["strict"]), skipped, self._options["max_skipped"])
         notices = [left_out_notice(*entry) for entry in self.left_out.items() if entry[0] not in self._suite_files]
-        self._summary = [*weak.lines(), *notices, *unmet]
+        self._summary = [*weak.lines(), *conditions.lines(), *notices, *unmet]
         if unmet and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -177,7 +185,7 @@ class CaseItem(pytest.Item):
         if result.status in (Outcome.EXPECTED_FAILURE, Outcome.FLAKY):
             pytest.xfail(result.reason)
         if result.status in FAILING:
-            rerun = run_command([shortened(self.path), *settings.rerun_arguments()], result.name)
+            rerun = result.command_from([shortened(self.path), *settings.rerun_arguments()])
             pytest.fail(printable("\n".join([*error_messages(result), f"Rerun: {rerun}"])), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -1,6 +1,8 @@
-"""`pytest --kerncheck`. Every pytest run loads this module, so it imports nothing until the flag is given."""
+"""`pytest --kerncheck`. Every pytest run loads this module, so it imports next to nothing until the flag is given."""
 
 import pytest
+
+from .conditions import Condition
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -11,6 +13,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--kerncheck-seed", type=int, metavar="N", help="As --seed.")
     group.addoption("--kerncheck-device", action="append", metavar="TEXT", help="As --device.")
+    group.addoption("--kerncheck-stress", action="store_true", help="As --stress.")
+    group.addoption("--kerncheck-under", action="append", choices=list(map(str, Condition)), help="As --under.")
 
 
 def pytest_configure(config: pytest.Config) -> None:

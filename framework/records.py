@@ -18,6 +18,7 @@ class Failure:
     where: str = ""
     level: int = LogLevel.ERRORS
     picture: dict[str, Any] = field(default_factory=dict)
+    condition: str = ""  # under which it came about, in a case that passes plainly
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text
@@ -70,13 +71,29 @@ class Result:
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
     only_configured: bool = False  # it passed without being run or compared
     weak: list[Remark] = field(default_factory=list)
+    conditions: list[str] = field(default_factory=list)  # those that it ran under
+    obstacles: dict[str, str] = field(default_factory=dict)  # why a condition could not apply
     sources: dict[str, str] = field(default_factory=dict)  # news for the header's, which gets them when the run ends
     header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
 
     @property
     def rerun_command(self) -> str:
         assert self.header
-        return run_command(self.header.rerun, self.name)
+        return self.command_from(self.header.rerun)
+
+    def command_from(self, arguments: Sequence[str]) -> str:
+        """What repeats it, given the arguments of its run. Of the conditions, only those that it fails under stay."""
+        if failing := self.failing_conditions:
+            arguments = [
+                argument for argument in arguments if argument.partition("=")[0] not in ("--stress", "--under")
+            ]
+            arguments += [f"--under={name}" for name in failing]
+        return run_command(arguments, self.name)
+
+    @property
+    def failing_conditions(self) -> list[str]:
+        """Empty if it passes, or fails plainly."""
+        return list(dict.fromkeys(failure.condition for failure in self.failures if failure.condition))
 
     @property
     def test(self) -> str:

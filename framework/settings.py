@@ -20,6 +20,8 @@ class Settings:
     devices: tuple[str, ...] = ()
     required_backends: tuple[str, ...] = ()
     sanitize: bool = False
+    stress: bool = False
+    under: tuple[str, ...] = ()
     iterations: int = 1
     instruments: str = "none"
     configure_only: bool = False
@@ -47,6 +49,9 @@ class Settings:
         arguments += [f"--set={override}" for override in self.overrides]
         if self.sanitize:
             arguments.append("--sanitize")
+        if self.stress:
+            arguments.append("--stress")
+        arguments += [f"--under={name}" for name in self.under]
         if self.iterations > 1:
             arguments.append(f"--iterations={self.iterations}")
         if self.is_measuring:
@@ -65,6 +70,8 @@ class Settings:
             "iterations": self.iterations,
             "threads": self.threads,
             "sanitize": self.sanitize,
+            "stress": self.stress,
+            "under": sorted(set(self.under)),
             "overrides": list(self.overrides),
             "instruments": self.instruments,
             "configure_only": self.configure_only,

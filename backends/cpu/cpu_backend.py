@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from kerncheck.framework.backend import Device
-from kerncheck.framework.checks.elements import Array
 
 from ..device import kernel
 from ..device.kernel_backend import KernelBackend
 from ..device.launch import Program
-from ..device.memory import HostMemory, Memory
 from ..device.source import Source
 from ..device.starter import starter_files
 from .compiler import Compiler
 from .functions import Function
 from .library import VARIABLES, load_function
 
+_FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -41,12 +40,11 @@ class CPUBackend(KernelBackend):
     def open(self, device: Device) -> None:
         self._compiler: Compiler = device.handle
 
-    def adopt(self, host: Array) -> Memory:
-        return HostMemory(host)
-
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         function, code = load_function(self._compiler, source, name, options)
-        return Function(function, name, code)
+        program = Function(function, name, code)
+        program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
+        return program
 
 
 backend = CPUBackend()

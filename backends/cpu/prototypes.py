@@ -45,9 +45,9 @@ def _parameter(declaration: str) -> Parameter:
     known = type_name in _ELEMENTS and not (is_pointer and type_name in _ANY_ARRAY)
     element = np.dtype(_ELEMENTS[type_name]).name if known else None
     if is_pointer:
-        return Parameter(
-            name, f"{type_name}*", BUFFER, element, read_only="const" in declaration.partition("*")[0].split()
-        )
+        read_only = "const" in declaration.partition("*")[0].split()
+        may_be_vector = type_name not in (*_ELEMENTS, "void")
+        return Parameter(name, f"{type_name}*", BUFFER, element, read_only=read_only, over_aligned=may_be_vector)
     if element == "float16" or "struct" in words:
         raise BuildError(f"`{declaration.strip()}` cannot be passed by value. Take a pointer to it.")
     return Parameter(name, type_name, VALUE, element)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, bits
+from kerncheck.framework.checks.elements import Array, bits, is_float
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import LaunchContext
 
-from .filler import Filler
+from .filler import Filler, dirt_under
 from .layout import Box, Layout, Piece
-from .memory import Allocator, HostMemory, Memory
+from .memory import Allocator, HostMemory, Memory, Placement
+from .placing import Place, harsh_place
 
 
 class Touched(NamedTuple):
@@ -36,10 +37,14 @@ class Buffer:
         dtype: np.dtype[Any],
         context: LaunchContext,
         memory: Memory | None = None,
+        over_aligned: bool = False,
     ) -> None:
         self.size = size
-        self.placement = allocator.placement
-        self.filler = Filler(dtype, context.next_seed())
+        seed, stress = context.next_seed(), context.stress
+        place = harsh_place(allocator, size, dtype, stress, seed, over_aligned) if stress else None
+        self.placement, memory, self.fence = place or Place(allocator.placement, memory)
+        has_floats_to_dirty = stress and is_float(dtype) and self.placement != Placement(0, 0)
+        self.filler = Filler(dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
         total = self.placement.before + size + self.placement.after
         self.memory = memory or allocator.pool.take(total) or allocator.allocate(total)
         if not memory:
@@ -141,6 +146,14 @@ class View:
                 touched = _touched(piece, differs).joined(touched)
                 self._write_piece(piece, expected)
         return touched
+
+    def snapshot(self) -> Array:
+        """A copy of all its bytes, with the gaps."""
+        return np.array(self.memory.read(self.start, self.size))
+
+    def restore(self, snapshot: Array) -> None:
+        """Set all its bytes."""
+        self.memory.write(self.start, snapshot)
 
     def element(self, index: int) -> Any:
         """The one at this flat index."""

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kerncheck.framework import attempt
+from kerncheck.framework.conditions import Condition
 from kerncheck.framework.errors import UsageError
 
 from .builder import Builder
@@ -72,7 +73,8 @@ class Kernel:
     ) -> None:
         """Run the kernel to its end. Outputs are updated, and inputs, gaps and guard bands are checked.
 
-        These `defines` add to the kernel's. Raises BuildError, or UsageError if an argument does not fit.
+        These `defines` add to the kernel's. With a 0 in `global_size`, no work item runs.
+        Raises BuildError, or UsageError if an argument does not fit.
         """
         started, context = time.perf_counter(), attempt.launch_context()
         self.backend.require_device()
@@ -81,7 +83,10 @@ class Kernel:
         self._check_count(program, len(arguments))
         transfer = Transfer(self.backend, context, self.name)
         launch = Launch(transfer.send(program.parameters, arguments), *grid, context)
-        run_measured(program, launch, self.name, transfer.bytes_moved)
+        if program.flushes_subnormals:
+            context.stress.cannot_meet(Condition.TINY, "the device or the build may flush subnormals")
+        if all(launch.global_size):  # not every API takes an empty grid
+            transfer.run(lambda: run_measured(program, launch, self.name, transfer.bytes_moved))
         transfer.receive()
         context.meter.overhead += time.perf_counter() - started
 
@@ -96,10 +101,10 @@ class Kernel:
             raise UsageError(
                 f"{self.name} takes no global_size. To have its work split, end its parameters with `begin, end`."
             )
-        items = _extents("global_size", global_size)
+        items = _extents("global_size", global_size, least=0)
         if local_size is None:
             return items, None
-        group = _extents("local_size", local_size)
+        group = _extents("local_size", local_size, least=1)
         if len(group) != len(items) or any(map(operator.mod, items, group)):
             raise UsageError(
                 f"global_size {items} should be a multiple of local_size {group} in each dimension. "
@@ -122,8 +127,10 @@ def _calling_file() -> str:
     return str(Path(frame.f_code.co_filename).absolute())
 
 
-def _extents(keyword: str, size: Any) -> Extents:
+def _extents(keyword: str, size: Any, least: int) -> Extents:
     extents = tuple(size) if isinstance(size, Iterable) else (size,)
-    if not (1 <= len(extents) <= 3 and all(isinstance(extent, int | np.integer) and extent > 0 for extent in extents)):
-        raise UsageError(f"{keyword} is one to three integers above 0; got {size!r}.")
+    if not (
+        1 <= len(extents) <= 3 and all(isinstance(extent, int | np.integer) and extent >= least for extent in extents)
+    ):
+        raise UsageError(f"{keyword} is one to three integers, each {least} or more; got {size!r}.")
     return tuple(map(int, extents))

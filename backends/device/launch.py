@@ -37,10 +37,14 @@ class Launch:
 
 
 class Program(ABC):
-    """One kernel, built. A subclass sets `parameters`, and `has_grid` to false if it takes no `global_size`."""
+    """One kernel, built. A subclass sets `parameters`, and `has_grid` to false if it takes no `global_size`.
+
+    One that may flush subnormals says so, and is then spared the condition `tiny`.
+    """
 
     parameters: Sequence[Parameter]
     has_grid = True
+    flushes_subnormals = False
 
     @abstractmethod
     def run(self, launch: Launch) -> float | None:

@@ -97,5 +97,8 @@ class Allocator:
         return HostMemory(aligned_bytes(size))
 
     def adopt(self, host: Array) -> Memory | None:
-        """Memory that is these very bytes, if the device can work in them. That saves a copy of a large output."""
-        return None
+        """Memory that is these very bytes, if the device can work in them.
+
+        That saves a copy of a large output, and the conditions `fenced` and `unaligned` need it.
+        """
+        return HostMemory(host) if type(self).allocate is Allocator.allocate else None

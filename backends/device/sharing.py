@@ -1,12 +1,14 @@
 """Put a launch's arrays into buffers. Views of one output that overlap get the same memory."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.checks.history import history_of, owner_of
+from kerncheck.framework.conditions import Condition, Stress
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import LaunchContext
 
@@ -22,6 +24,7 @@ class HostArray:
     values: Array
     layout: Layout
     is_writable: bool
+    over_aligned: bool = False
 
     @property
     def address(self) -> int:
@@ -54,6 +57,20 @@ def uploaded(arrays: Sequence[HostArray], allocator: Allocator, context: LaunchC
     return [views[array] for array in arrays]
 
 
+def in_place(arrays: Sequence[HostArray], kernel: str, stress: Stress) -> Sequence[HostArray]:
+    """Under that condition, one new output takes an input's values, and is also passed in its place."""
+    for target, source in itertools.permutations(arrays, 2):
+        history = history_of(target.values)
+        is_new_output = target.is_writable and history and history.poison_seed is not None and not history.was_launched
+        if not is_new_output or source.is_writable or source.layout != target.layout or source.overlaps(target):
+            continue
+        words = f"`{target.name}` is the same memory as `{source.name}`"
+        if target.values.size and stress.meets(Condition.IN_PLACE, words, (kernel, target.name, source.name)):
+            target.values[...] = source.values
+            return [replace(array, values=target.values) if array.is_same_as(source) else array for array in arrays]
+    return arrays
+
+
 def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
     """Arrays that overlap, directly or through others. The rest stay apart, so that each has guards of its own."""
     groups: list[list[HostArray]] = []
@@ -66,8 +83,9 @@ def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
 
 def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> View:
     array, layout = twins[0], twins[0].layout
-    memory = _adopted(array, allocator) if any(twin.is_writable for twin in twins) else None
-    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory).view(layout)
+    may_adopt = any(twin.is_writable for twin in twins) and not context.stress.trial
+    memory, over_aligned = _adopted(array, allocator) if may_adopt else None, any(twin.over_aligned for twin in twins)
+    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned).view(layout)
     if not memory:
         view.write(array.values)
     return view
@@ -90,7 +108,9 @@ def _in_shared_buffer(
         if array.layout.has_gaps or not array.values.flags.c_contiguous:
             raise _cannot_share(group, f"`{array.name}` is padded or not contiguous")
     size = max(array.address + array.values.nbytes for array in group) - first.address
-    buffer = Buffer(allocator, size, first.layout.dtype, context)
+    buffer = Buffer(
+        allocator, size, first.layout.dtype, context, over_aligned=any(array.over_aligned for array in group)
+    )
     views = {}
     for array in group:
         distance, alignment = array.address - first.address, buffer.memory.alignment

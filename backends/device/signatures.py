@@ -17,6 +17,7 @@ class Parameter:
 
     `type_name` is as the kernel's language spells it. `kind` is "buffer", "value" or that of an `Argument`.
     `element` names a NumPy type, or is None for a typedef, a struct or plain bytes. `lanes` is the width of a vector.
+    `over_aligned` says that a pointer's type may demand more alignment than the array's elements do.
     """
 
     name: str
@@ -25,6 +26,8 @@ class Parameter:
     element: str | None = None
     lanes: int = 1
     read_only: bool = False
+    over_aligned: bool = False
+    qualifiers: str = ""  # what its declaration has before `type_name`, if the backend needs that
 
     def __str__(self) -> str:
         return f"{self.type_name} {self.name}"

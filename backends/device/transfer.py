@@ -1,8 +1,8 @@
 """Bring the arguments of one call to the device, and afterwards check them and bring the outputs back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from kerncheck.framework import attempt
 from kerncheck.framework.checks.call_site import CallSite
 from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.checks.history import history_of
+from kerncheck.framework.conditions import Condition
 from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import LaunchContext
@@ -18,9 +19,11 @@ from kerncheck.framework.records import Failure
 
 from .arrays import Output, note_input, values_and_layout
 from .buffer import Buffer, View
+from .fences import watched
 from .memory import Allocator
-from .sharing import HostArray, uploaded
+from .sharing import HostArray, in_place, uploaded
 from .signatures import BUFFER, VALUE, Parameter
+from .unset_outputs import UnsetOutput
 from .uses import Use
 
 _HOST = Allocator()
@@ -47,6 +50,7 @@ class Transfer:
         self._name, self._noun = name, noun
         self._uses: dict[View, Use] = {}
         self._others: list[tuple[Parameter, Argument]] = []
+        self._unset: list[UnsetOutput] = []
 
     def upload(self, parameter: Parameter, array: Array) -> View:
         """Treat `array` like an array that is given for `parameter`: guarded, and checked or read back."""
@@ -72,12 +76,40 @@ class Transfer:
         views = iter(self._upload([item for item in passed if isinstance(item, HostArray)]))
         for use in self._uses.values():
             use.remember_values()
+        self._unset = UnsetOutput.among(list(self._uses.values()), self.context)
+        for output in self._unset:
+            output.before_launch()
         if self.context.trail.keeps_arrays:
             self._keep_inputs()
         return [next(views) if isinstance(item, HostArray) else item for item in passed]
 
+    def fenced(self) -> AbstractContextManager[None]:
+        """For the block in which the kernel runs."""
+        if self.context.stress.condition is not Condition.FENCED:
+            return nullcontext()
+        return watched(list({view.buffer.fence for view in self._uses if view.buffer.fence}))
+
+    def run(self, launch: Callable[[], None]) -> None:
+        """Call `launch`. Under the condition `again`, put the outputs back, call it once more, and compare."""
+        written = [use for use in self._uses.values() if use.is_writable and use.view.size]
+        if not (written and self.context.stress.meets(Condition.AGAIN, "each launch is repeated on the same inputs")):
+            with self.fenced():
+                launch()
+            return
+        snapshots = [use.view.snapshot() for use in written]
+        launch()
+        first_results = [np.array(use.view.read()) for use in written]
+        for use, snapshot in zip(written, snapshots, strict=True):
+            use.view.restore(snapshot)
+        launch()
+        for use, values in zip(written, first_results, strict=True):
+            for failure in use.changed_result(values):
+                self.fail(failure.text, failure.kind)
+
     def receive(self) -> None:
         """After the call: bring the outputs back, and fail the case for all that it should not have written."""
+        for output in self._unset:
+            output.after_launch()
         uses = list(self._uses.values())
         written = [use for use in uses if use.is_writable]
         _note_changes(written)
@@ -113,9 +145,12 @@ class Transfer:
         parameter.check_elements(array.dtype)
         values, layout = values_and_layout(array)
         note_input(values, self.context.trail)
-        return HostArray(parameter.name, values, layout, isinstance(values, Output) and not parameter.read_only)
+        is_writable = isinstance(values, Output) and not parameter.read_only
+        return HostArray(parameter.name, values, layout, is_writable, parameter.over_aligned)
 
     def _upload(self, arrays: Sequence[HostArray]) -> list[View]:
+        if self.context.stress:
+            arrays = in_place(arrays, self._name, self.context.stress)
         views = uploaded(arrays, self.allocator, self.context)
         for array, view in zip(arrays, views, strict=True):
             self.add(Use(array.name, view, array.is_writable, history_of(array.values), array.values))
@@ -140,7 +175,8 @@ def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tupl
     transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
     views = transfer.send([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values()))
     try:
-        yield tuple(views)
+        with transfer.fenced():
+            yield tuple(views)
     finally:  # an error that the case expects must not hide a stray write
         transfer.receive()
 
@@ -159,6 +195,12 @@ def _faults(uses: Sequence[Use]) -> Iterator[Failure]:
     for buffer, sharers in by_buffer.items():
         first = min(sharers, key=lambda use: use.view.start)
         last = max(sharers, key=lambda use: use.view.start + use.view.size)
+        if buffer.fence and (place := buffer.fence.touched) is not None:
+            yield (
+                first.touched_fence("before the start", place)
+                if place < 0
+                else last.touched_fence("past the end", place)
+            )
         yield from first.written_guard("before the start", buffer.written_before())
         yield from last.written_guard("past the end", buffer.written_after())
         for use in sharers:

@@ -47,6 +47,16 @@ class Use:
             f"from {self._before[tuple(first)]!s} to {self.view.element(touched.first)!s}. If that is meant, {advice}.",
         )
 
+    def changed_result(self, earlier: Array) -> Iterator[Failure]:
+        """`earlier` is what the same launch has left before."""
+        if touched := self.view.differences(earlier):
+            first = self.view.layout.coordinates(touched.first)
+            yield Failure(
+                FailureKind.UNREPEATABLE,
+                f"gave other bits in `{self.name}` the second time: {touched.elements:,} element(s), the first at "
+                f"{first}, {earlier[tuple(first)]!s} and then {self.view.element(touched.first)!s}.",
+            )
+
     def written_gaps(self) -> Iterator[Failure]:
         layout = self.view.layout
         if not (touched := self.view.written_gaps(self.allowed_gaps or layout.box)):
@@ -57,6 +67,16 @@ class Use:
         if self.is_resident:
             text += " Only padding that `configure` has asked for may be written."
         yield Failure(FailureKind.OUT_OF_BOUNDS, text)
+
+    def touched_fence(self, side: str, place: int) -> Failure:
+        """`place` is that of the byte, in its memory."""
+        layout = self.view.layout
+        element = (place - self.view.start) // layout.dtype.itemsize
+        return Failure(
+            FailureKind.STRAY_ACCESS,
+            f"read {side} of `{self.name}`, or wrote there: at flat index {element}, in a buffer of {layout.elements}. "
+            'If it may, give its test not_under={"fenced": "the reason"}.',
+        )
 
     def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:
         """`places` are those of the changed bytes in its memory."""

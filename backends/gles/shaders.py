@@ -50,6 +50,8 @@ _DECLARATION = re.compile(
 
 
 class ShaderProgram(Program):
+    flushes_subnormals = True  # GLSL ES allows that anywhere
+
     def __init__(self, context: Context, source: Source) -> None:
         self._context = context
         lines = sorted(pasted_lines(source), key=lambda line: not re.match(r"\s*#\s*version\b", line.text))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import json
 import os
 import re
@@ -19,6 +20,7 @@ from ..device.cache import CacheEntry
 from ..device.signatures import BUFFER, VALUE, Parameter
 from ..device.source import Defines, Source
 from ..device.staging import staged, with_origins
+from .dirty_locals import DirtyLocals
 from .enqueueing import OpenCLProgram
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
@@ -38,6 +40,7 @@ _ELEMENTS = {
     "float": "float32",
     "double": "float64",
 }
+_FLUSHING_OPTIONS = {"-cl-denorms-are-zero", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"}
 # Runtimes split options at spaces, and Oclgrind hangs on the rest of such a value.
 _SPACED_DEFINE = re.compile(
     r"""(?<!\S)-D\s*(\w+(?:\([^)]*\))?)=(?:"([^"]*\s[^"]*)"|([^\s"]+(?:\s+(?!-[A-Za-z])\S+)+))"""
@@ -45,28 +48,48 @@ _SPACED_DEFINE = re.compile(
 
 
 def build(context: Context, source: Source, name: str, options: Sequence[str]) -> OpenCLProgram:
+    kernel, parameters = _kernel(context, source, name, options)
+
+    @functools.cache
+    def with_dirty_locals(dirt: int) -> OpenCLProgram | None:
+        edit = DirtyLocals(name, tuple(parameters), dirt)
+        try:
+            return OpenCLProgram(context, *_kernel(context, source, edit.entry, options, edit))
+        except BuildError:
+            return None
+
+    flags = " ".join([*options, *(os.environ.get(variable, "") for variable in OPTION_VARIABLES)]).split()
+    program = OpenCLProgram(context, kernel, parameters, with_dirty_locals)
+    program.flushes_subnormals = not context.has_subnormals or bool(_FLUSHING_OPTIONS.intersection(flags))
+    return program
+
+
+def _kernel(
+    context: Context, source: Source, name: str, options: Sequence[str], edit: DirtyLocals | None = None
+) -> tuple[cl.Kernel, list[Parameter]]:
     device, flags = context.device, " ".join(options)
     source = _with_defines(
         source, tuple((macro, quoted or plain) for macro, quoted, plain in _SPACED_DEFINE.findall(flags))
     )
     flags = _SPACED_DEFINE.sub("", flags)
     tools = device.name, device.driver_version, device.platform.version, cl.VERSION_TEXT
-    entry = CacheEntry("opencl", source.identity, name, flags, tools, list(map(os.environ.get, OPTION_VARIABLES)))
+    variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), edit.applied_to("") if edit else ""
+    entry = CacheEntry("opencl", source.identity, name, flags, tools, variables, additions)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's runtime chatters about every build
         if cached := entry.read():
             signature, binary = cached.split(b"\n", 1)
             with contextlib.suppress(cl.Error):  # the driver no longer takes it
                 kernel = cl.Kernel(cl.Program(context.context, [device], [binary]).build([flags]), name)
-                return OpenCLProgram(context, kernel, [Parameter(*row) for row in json.loads(signature)])
-        program = _compile_or_skip(context, source, flags)
+                return kernel, [Parameter(*row) for row in json.loads(signature)]
+        program = _compile(context, source, flags, edit) if edit else _compile_or_skip(context, source, flags)
     if name not in (names := program.kernel_names.split(";")):
         raise BuildError(f"The source has no kernel of that name. It has: {', '.join(names) or 'none'}.")
     kernel = cl.Kernel(program, name)
     parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
     # The signature is kept too, because Intel's runtime has none for a program that is loaded from a binary.
     entry.write(json.dumps([astuple(parameter) for parameter in parameters]).encode() + b"\n" + program.binaries[0])
-    return OpenCLProgram(context, kernel, parameters)
+    return kernel, parameters
 
 
 def _compile_or_skip(context: Context, source: Source, flags: str) -> cl.Program:
@@ -85,9 +108,9 @@ def _compile_or_skip(context: Context, source: Source, flags: str) -> cl.Program
         raise
 
 
-def _compile(context: Context, source: Source, flags: str) -> cl.Program:
+def _compile(context: Context, source: Source, flags: str, edit: DirtyLocals | None = None) -> cl.Program:
     with staged(source) as (text, _):
-        program = cl.Program(context.context, text)
+        program = cl.Program(context.context, edit.applied_to(text) if edit else text)
         try:
             program.build([flags, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
         except cl.Error as error:
@@ -118,4 +141,6 @@ def _parameter(kernel: Any, index: int) -> Parameter:
     built_in = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?\s*\*?", type_name.replace("unsigned ", "u"))
     element = _ELEMENTS.get(built_in[1]) if built_in and type_name != "uchar*" else None
     lanes = int(built_in[2] or 1) if built_in and element else 1
-    return Parameter(name, type_name, kind, element, lanes, read_only=is_const or space == spaces.CONSTANT)
+    space_name = {spaces.GLOBAL: "__global", spaces.LOCAL: "__local", spaces.CONSTANT: "__constant"}.get(space, "")
+    read_only = is_const or space == spaces.CONSTANT
+    return Parameter(name, type_name, kind, element, lanes, read_only, qualifiers=space_name)

@@ -1,17 +1,20 @@
 """Launch OpenCL kernels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from kerncheck.framework import skip
+from kerncheck.framework.conditions import Stress
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.instruments import DEVICE_MEMORY, Meter
 
 from ..device.buffer import View
+from ..device.filler import dirt_under
 from ..device.launch import Launch, Program
 from ..device.signatures import Parameter
 from .local_memory import Local
@@ -19,8 +22,15 @@ from .platforms import Context, OpenCLMemory
 
 
 class OpenCLProgram(Program):
-    def __init__(self, context: Context, kernel: cl.Kernel, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        kernel: cl.Kernel,
+        parameters: Sequence[Parameter],
+        with_dirty_locals: Callable[[int], "OpenCLProgram | None"] | None = None,
+    ) -> None:
         self.parameters = parameters
+        self._with_dirty_locals = with_dirty_locals
         self._context = context
         self._kernel = kernel
         self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
@@ -30,9 +40,12 @@ class OpenCLProgram(Program):
         self._most_local_bytes = context.device.local_mem_size
 
     def run(self, launch: Launch) -> float | None:
-        local_bytes = sum(argument.nbytes for argument in launch.arguments if isinstance(argument, Local))
-        if max(local_bytes, self._own_local_bytes) > self._most_local_bytes:
+        local_sizes = [argument.nbytes for argument in launch.arguments if isinstance(argument, Local)]
+        if max(sum(local_sizes), self._own_local_bytes) > self._most_local_bytes:
             skip(f"The OpenCL device has {self._most_local_bytes:,} bytes of local memory.")
+        if (local_sizes or self._own_local_bytes) and (dirty := self._dirty_twin(launch.context.stress)):
+            sizes = [np.array([size], np.uint32) for size in local_sizes]
+            return dirty.run(replace(launch, arguments=[*launch.arguments, *sizes]))
         for index, argument in enumerate(launch.arguments):
             self._set_argument(index, _passed(argument))
         event = self._enqueue(launch)
@@ -41,6 +54,14 @@ class OpenCLProgram(Program):
             self._context.sanitizer.report(launch.context)
         _note_memory(launch.context.meter)
         return (event.profile.end - event.profile.start) * 1e-9 if launch.wants_device_time else None
+
+    def _dirty_twin(self, stress: Stress) -> "OpenCLProgram | None":
+        """The program to run in place of this one, under `dirty`. The sanitizer finds such reads by itself."""
+        if not self._with_dirty_locals or self._context.sanitizer or not (dirt := dirt_under(stress)):
+            return None
+        if not (twin := self._with_dirty_locals(dirt)):
+            stress.fell_short("kerncheck cannot fill this kernel's local memory")
+        return twin
 
     def _set_argument(self, index: int, passed: Any) -> None:
         if isinstance(passed, bytes) and self._values.get(index) == passed:

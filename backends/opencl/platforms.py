@@ -49,6 +49,7 @@ class Context:
         self.rounds_division_on_request = bool(
             device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         )
+        self.has_subnormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
         self.alignment = device.mem_base_addr_align // 8  # of a sub-buffer
         self._works_in_host_memory = _works_in_host_memory(device)
         self._largest_buffer = device.max_mem_alloc_size

@@ -3,18 +3,28 @@
 from .. import attempt
 from ..enums import FailureKind
 from ..records import Failure
+from .history import History
 from .mismatch import Mismatch
 from .picture import picture
 from .place_patterns import place_patterns
-from .value_patterns import value_patterns
+from .value_patterns import lost_finiteness, value_patterns
 
 
-def explained_mismatch(mismatch: Mismatch, compared: int, shape: tuple[int, ...], fraction: float) -> Failure:
+def explained_mismatch(
+    mismatch: Mismatch, compared: int, shape: tuple[int, ...], fraction: float, history: History | None
+) -> Failure:
     """`shape` is that of the whole reference, and `fraction` of the compared elements were allowed to differ."""
     count, never_written, dtype = mismatch.count, mismatch.never_written, mismatch.target.dtype
     lines = [f"{count:,} of {compared:,} elements differ ({100 * count / compared:.3g}%) in {dtype}{list(shape)}."]
-    if never_written:
-        lines.append(f"{never_written:,} of them were never written: they still hold the output's poison.")
+    if attempt.active().stress.trial and (news := lost_finiteness(mismatch)):
+        lines.insert(0, f"{news} where the reference is finite.")
+    if computed := min(history.computed_from_poison, never_written) if history else 0:
+        lines.append(
+            f"In {computed:,} of them the kernel has computed from its unset output: it reads an element before it "
+            "sets it. If that is meant, pass inout(array)."
+        )
+    if never_written > computed:
+        lines.append(f"{never_written - computed:,} of them were never written: they still hold the output's poison.")
     if fields := mismatch.wrong_fields():
         lines.append(f"Fields that differ: {', '.join(fields)}.")
     patterns = place_patterns(mismatch)

@@ -14,6 +14,7 @@ class History:
     was_launched: bool = False
     was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
+    computed_from_poison: int = 0  # elements, if that is traced
     first_values: Array | None = None  # only of one that cases share
 
     def note_launch(self, has_changed: bool) -> None:
@@ -50,6 +51,7 @@ def renew_shared_outputs() -> None:
         history = history_of(output)
         assert history
         history.was_launched = history.was_validated = history.is_stale = False
+        history.computed_from_poison = 0
         if history.first_values is None:
             history.first_values = np.array(output)
         elif output.flags.writeable:

@@ -17,12 +17,14 @@ from .call_site import CallSite, shown
 from .comparison import compare
 from .elements import Array
 from .explanation import explained_mismatch
+from .history import history_of
 from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
 from .tolerance import Tolerance, fitted, of_elements
 from .tracking import Tracked, reference_and_bound
 from .usage import record_usage
 from .weakness import is_same_memory, remark_if_boundless, remark_if_stale, remark_on_nans, remark_on_self_comparison
+from .widening import widened_under
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,10 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     mask = None if rules.mask is None else _checked_mask(rules.mask, shape)[inside]
     tolerance = of_elements(fitted(rules.tolerance, reference), lambda array: array[inside])
     targets, references = target[inside], reference[inside]
+    tolerance, mask = widened_under(attempt.active().stress.condition, tolerance, references, mask)
+    history = history_of(given)
+    if history and history.was_launched and not target.size:
+        attempt.count_check()  # a kernel was given an empty output, and its guards have held
     comparison = compare(targets, references, tolerance, mask)
     if comparison.compared:
         if is_same_memory(given, expected, target, reference):
@@ -147,7 +153,7 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     )
     if mismatch.count / comparison.compared <= rules.fraction and not mismatch.never_written:
         return None
-    return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction)
+    return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history)
 
 
 def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, ...]:

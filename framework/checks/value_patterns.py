@@ -33,6 +33,16 @@ def value_patterns(mismatch: Mismatch) -> list[str]:
     return []
 
 
+def lost_finiteness(mismatch: Mismatch) -> str | None:
+    """What some wrong elements have in place of a finite number, if that is NaN or infinity."""
+    if is_float(mismatch.target.dtype) and not mismatch.never_written:
+        for name, is_special in ("NaN", np.isnan), ("Infinity", np.isinf):
+            pieces = chunks(mismatch.wrong, mismatch.target, mismatch.reference)
+            if any((wrong & is_special(found) & np.isfinite(wanted)).any() for _, (wrong, found, wanted) in pieces):
+                return name
+    return None
+
+
 def _added_to_poison(mismatch: Mismatch) -> str | None:
     """Integers start as noise. A float's NaN hides what was added to it."""
     if mismatch.poison is None or not is_integer(mismatch.target.dtype):

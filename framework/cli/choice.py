@@ -17,7 +17,19 @@ if TYPE_CHECKING:
     from ..records import Header
     from ..stored.results import Results
 
-_CONDITIONS = ("paths", "pythonpath", "seed", "devices", "sanitize", "overrides", "iterations", "threads", "timeout")
+_RESTORED = (
+    "paths",
+    "pythonpath",
+    "seed",
+    "devices",
+    "sanitize",
+    "stress",
+    "under",
+    "overrides",
+    "iterations",
+    "threads",
+    "timeout",
+)
 
 
 def choose_cases(options: dict[str, Any]) -> tuple[Settings, "Selection"]:
@@ -75,7 +87,7 @@ def _as_before(options: dict[str, Any], header: "Header") -> dict[str, Any]:
     restored = {
         name: value
         for name, value in earlier.params.items()
-        if name in _CONDITIONS and context.get_parameter_source(name) is not ParameterSource.COMMANDLINE
+        if name in _RESTORED and context.get_parameter_source(name) is not ParameterSource.COMMANDLINE
     }
     if not options.get("baseline") and earlier.params["baseline"] and earlier.params["baseline"].exists():
         restored["baseline"] = earlier.params["baseline"]

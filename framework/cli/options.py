@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ..conditions import Condition
 from ..enums import DatasetMode, LogLevel
 from ..settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT
 
@@ -84,6 +85,14 @@ execution_options = _together(
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
     toggle("sanitize", "Run OpenCL kernels under Oclgrind, which finds stray reads and races."),
+    toggle("stress", "Run each case that passes again, under the default conditions: harsher memory and data."),
+    click.option(
+        "--under",
+        type=click.Choice([condition.value for condition in Condition]),
+        metavar="CONDITION",
+        multiple=True,
+        help=f"Also run it under this condition: {', '.join(Condition)}.",
+    ),
     click.option(
         "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."
     ),

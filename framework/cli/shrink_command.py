@@ -28,7 +28,6 @@ def shrink(max_time: float, **options: Any) -> int:
     It searches the test's table, and then lowers integers and shapes further. It exits with 1 if a case fails.
     """
     from ..declare.overrides import check_overrides
-    from ..records import run_command
     from ..reports.console import print_failure
     from ..reports.screen import Screen
     from ..run.pool import Pool
@@ -51,7 +50,7 @@ def shrink(max_time: float, **options: Any) -> int:
             print_failure(screen, result, rerun=False)
             if shrunk.settings.overrides != settings.overrides:
                 screen.line(f"Smallest declared row that fails: {result.name}")
-            screen.line(f"Rerun: {run_command(shrunk.settings.rerun_arguments(), result.name)}", "cyan")
+            screen.line(f"Rerun: {result.command_from(shrunk.settings.rerun_arguments())}", "cyan")
             screen.flush()
         if shrinker.is_out_of_time:
             screen.line(f"Stopped after {max_time:g} s. Narrow the selection, or raise --max-time.", "yellow")

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from .. import attempt
+from ..conditions import Condition, conditions_named
 from ..enums import DatasetMode, Weakness
 from ..errors import UsageError
 from ..places import is_users, located
@@ -38,6 +39,8 @@ class Test:
     expected_failure: str | None = None
     disabled: str | None = None
     timeout: float | None = None
+    under: frozenset[Condition] = frozenset()
+    not_under: dict[Condition, str] = field(default_factory=dict)
     body_parameters: dict[str, int] = field(default_factory=dict)  # positions in [*columns, *RESERVED]
     setup_parameters: dict[str, int] = field(default_factory=dict)
     has_uncounted_asserts: bool = False
@@ -89,15 +92,19 @@ def test_case(
     expected_failure: str | None = None,
     disabled: str | None = None,
     timeout: float | None = None,
+    under: Collection[str] = (),
+    not_under: Mapping[str, str] | None = None,
 ) -> Callable[[Body], Body]:
     """Decorate a body, to declare a case for each row of `dataset`, or one case if there is none.
 
     `mode` says which runs take it. Columns bind by name to the parameters of the body and of `fixture.setup`.
-    `expected_failure` and `disabled` take the reason, and `timeout` the seconds for each case. Raises UsageError if a
-    parameter has no column, or a column no parameter.
+    `expected_failure` and `disabled` take the reason, and `timeout` the seconds for each case. `under` lists conditions
+    that its cases always run under, and `not_under` gives the reason for each that they never do. Raises UsageError if
+    a parameter has no column, or a column no parameter.
     """
     _check_name("test_case", name)
     _check_options(mode, dataset, fixture, timeout, expected_failure=expected_failure, disabled=disabled)
+    always, never = _checked_conditions(under, {} if not_under is None else not_under)
     rows = _ONE_ROW if dataset is None else dataset
     caller = sys._getframe(1)
     file, line = caller.f_code.co_filename, caller.f_lineno
@@ -130,6 +137,8 @@ def test_case(
                 expected_failure=expected_failure,
                 disabled=disabled,
                 timeout=timeout,
+                under=always,
+                not_under=never,
                 file=file,
                 line=line,
                 body_parameters=body_parameters,
@@ -194,3 +203,15 @@ def _check_options(mode: object, dataset: object, fixture: object, timeout: obje
     for option, reason in reasons.items():
         if reason is not None and not (isinstance(reason, str) and reason):
             raise UsageError(f'{option} takes the reason, as in {option}="overflows in F16"; got {reason!r}.')
+
+
+def _checked_conditions(under: object, not_under: object) -> tuple[frozenset[Condition], dict[Condition, str]]:
+    if not isinstance(under, list | tuple | set | frozenset):
+        raise UsageError(f'under takes a list of conditions, as in under=["in_place"]; got {under!r}.')
+    if not (isinstance(not_under, Mapping) and all(isinstance(why, str) and why.strip() for why in not_under.values())):
+        example = 'not_under={"fenced": "it reads whole vectors"}'
+        raise UsageError(f"not_under takes a reason for each condition, as in {example}; got {not_under!r}.")
+    always = conditions_named(under, "under")
+    for both in sorted(always & conditions_named(not_under, "not_under")):
+        raise UsageError(f"{both} is both in under and in not_under. Take it out of one.")
+    return always, {Condition(name): reason for name, reason in not_under.items()}

@@ -4,14 +4,16 @@ import itertools
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..enums import FAILING, Outcome
 from ..records import Result
-from .column_conditions import conditions
+from .column_conditions import Flags, conditions
 from .separation import Separator
+
+_PASSED = -1
 
 
 @dataclass(frozen=True)
@@ -36,33 +38,38 @@ class _Table:
     def __init__(self, numbered: Iterable[tuple[int, Result]]) -> None:
         self._labels: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-        failed, positions = bytearray(), array("q")
+        self._conditions: dict[str, int] = {}  # the first that each failure names, or "" for a plain one
+        causes, positions = array("b"), array("q")
         for position, result in numbered:
             if (is_failure := result.status in FAILING) or result.status is Outcome.SUCCESS:
-                failed.append(is_failure)
                 if is_failure:
-                    positions.append(position)
+                    condition = result.failures[0].condition if result.failures else ""
+                    causes.append(self._conditions.setdefault(condition, len(self._conditions)))
+                else:
+                    causes.append(_PASSED)
+                positions.append(position)
                 for column, label in result.row.items():
                     labels = self._labels[column]
                     self._codes[column].append(labels.setdefault(label, len(labels)))
-        self._failed, self._positions = np.frombuffer(failed, bool), np.array(positions)
+        self._causes, self._positions = np.array(causes), np.array(positions)
 
     def groups(self, test: str) -> Iterator[Group]:
-        total = len(self._failed)
-        if self._failed.all():
-            yield Group(test, f"all {total:,} failed" if total > 1 else "1 of 1 failed", self._positions.tolist())
+        """The failures under each condition are set against the passes by themselves."""
+        for condition, cause in sorted(self._conditions.items()):
+            rows = np.isin(self._causes, (cause, _PASSED))
+            for group in self._groups_among(test, rows):
+                yield replace(group, summary=f"under `{condition}`, {group.summary}") if condition else group
+
+    def _groups_among(self, test: str, rows: Flags) -> Iterator[Group]:
+        failed = self._causes[rows] != _PASSED
+        total, positions = len(failed), self._positions[rows][failed]
+        if failed.all():
+            yield Group(test, f"all {total:,} failed" if total > 1 else "1 of 1 failed", positions.tolist())
             return
-        separator = Separator(
-            (
-                condition
-                for column, labels in self._labels.items()
-                for condition in conditions(column, list(labels), np.array(self._codes[column], np.intc), self._failed)
-            ),
-            self._failed,
-        )
-        left = np.ones(len(self._positions), bool)
+        separator = Separator(self._statements(rows, failed), failed)
+        left = np.ones(len(positions), bool)
         for rule in separator.rules():
-            members = self._positions[rule.covered & left].tolist()
+            members = positions[rule.covered & left].tolist()
             count = f"{len(members):,}{'' if left.all() else ' more'} of {total:,} failed"
             yield Group(test, f"{count}: all with {' and '.join(rule.terms)}", members, rule.terms)
             left &= ~rule.covered
@@ -72,4 +79,10 @@ class _Table:
                 summary += ": nothing simple in the columns separates them from the passes"
             if shared := separator.shared(left):
                 summary += f". All have {shared[0]}, but so have {shared[1]:,} passes"
-            yield Group(test, summary, self._positions[left].tolist())
+            yield Group(test, summary, positions[left].tolist())
+
+    def _statements(self, rows: Flags, failed: Flags) -> Iterator[tuple[int, str, Flags]]:
+        for column, labels in self._labels.items():
+            used, codes = np.unique(np.array(self._codes[column])[rows], return_inverse=True)
+            names = list(labels)
+            yield from conditions(column, [names[code] for code in used], codes.astype(np.intc), failed)

@@ -79,6 +79,7 @@ def _details(result: Result) -> dict[str, Any]:
         "text": printable(clipped("\n".join(filter(None, lines)))),
         "measurements": [[key, summarised(m), m.raw] for key, m in sorted(result.measurements.items())],
         "picture": next((failure.picture for failure in result.failures if failure.picture), None),
+        "rerun": result.rerun_command if result.failing_conditions else None,
     }
 
 

@@ -1,11 +1,14 @@
 """Counts of outcomes, the summary and the exit code."""
 
+import itertools
 from collections import Counter, defaultdict
 from functools import cached_property
 
+from ..conditions import asked_for
 from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
 from ..records import Result
 from ..stored.results import Results
+from .condition_counts import ConditionCounts
 from .gates import WeakChecks, unmet_gates
 from .groups import Group, group_failures
 
@@ -31,7 +34,11 @@ class Tally:
         self.seconds = 0.0
         unsettled = set(results.header.unsettled)
         self.weak = WeakChecks()
+        asked = (asked_for(header.settings["stress"], header.settings["under"]) for header in results.headers)
+        conditions = ConditionCounts(itertools.chain.from_iterable(asked))
         for result in results:
+            if result.conditions or result.obstacles:
+                conditions.add(result)
             self.by_test[result.test][result.status] += 1
             self.seconds += result.seconds
             if unsettled and result.has_verdict:
@@ -45,7 +52,7 @@ class Tally:
             elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
-        self.gaps, self._remarks = results.gaps, results.remarks()
+        self.gaps, self._remarks = results.gaps, [*conditions.lines(), *results.remarks()]
         if any(header.settings["configure_only"] for header in results.headers):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:

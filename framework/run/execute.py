@@ -1,46 +1,22 @@
 """Run one case and make its record."""
 
-import copy
-import functools
-import os
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextlib import ContextDecorator, suppress
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from .. import attempt, relay
-from ..attempt import Attempt
-from ..checks.call_site import CallSite
-from ..checks.expectations import check_blocks_were_entered
+from ..conditions import Stress, asked_for
 from ..declare.catalog import Case
-from ..declare.fixture import Fixture
 from ..declare.overrides import overridden
-from ..enums import BROKEN, FailureKind, Outcome, Weakness
-from ..errors import CaseEnded, Skipped, UsageError
-from ..excuses import can_be_excused, remark_if_broad
-from ..places import located
-from ..records import Failure, Result
+from ..enums import BROKEN, FailureKind, Outcome
+from ..excuses import can_be_excused, kinds_of, remark_if_broad
+from ..records import Result
 from ..settings import Settings
-from ..tracebacks import format_error, user_frames
-from .background import Background
 from .dump import dump
-from .isolation import run_isolated
-
-_CHECKED_NOTHING = (
-    "The case checked nothing. Call validate, expect or require in its body, or assert. "
-    "A check counts when it runs. A fixture's own checks do not count, nor does an empty tensor, region or mask, "
-    "nor an array against itself."
-)
-_ONLY_CONFIGURED = "Only configured: nothing was run or compared."
-_NOT_SANITIZED = "--sanitize did nothing for this test: it launches no kernel on a device that reports faults."
-_RETURNED_FALSE = "The body returned False, which fails nothing. Write expect(...) in place of return."
-_NEVER_RUN = (Generator, Coroutine, AsyncGenerator, ContextDecorator, map, filter)
+from .execution import Execution
+from .trials import Announce, run_trials
 
 
-def execute(case: Case, settings: Settings) -> Result:
+def execute(case: Case, settings: Settings, announce: Announce = lambda trial: None) -> Result:
+    """`announce` hears of each trial before it starts, since the process may not survive it."""
     case, test = overridden(case, settings.overrides), case.test
     result = blank_result(case)
     if test.disabled:
@@ -50,14 +26,22 @@ def execute(case: Case, settings: Settings) -> Result:
         return skipped_result(case, test.skipped)
     started = time.perf_counter()
     warm_ups = 1 if settings.is_measuring else 0
+    wanted = asked_for(settings.stress, settings.under) | test.under
+    stress = Stress(wanted - test.not_under.keys(), test.not_under)
     for iteration in range(warm_ups + settings.iterations):
-        execution = _Execution(case, settings, result)
-        run_isolated(test, execution.run)
+        stress.draws = 0
+        execution = Execution(case, settings, result, stress)
+        execution.run()
         if result.status is not Outcome.SUCCESS:
             result.measurements.clear()  # the time of a wrong answer means nothing
             break
         if iteration >= warm_ups:
             execution.meter.append_to(result.measurements)
+    if wanted and result.status is Outcome.SUCCESS and not result.only_configured:
+        execution = run_trials(case, settings, result, stress, announce) or execution
+        result.obstacles |= {name: reason for name, reason in test.not_under.items() if name in wanted}
+    elif result.failures and FailureKind.NEVER_WRITTEN in kinds_of(result) and not settings.mutation:
+        _tell_why_unwritten(case, settings, result)
     result.seconds = time.perf_counter() - started
     if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)
@@ -86,153 +70,11 @@ def _expect_failure(result: Result, reason: str) -> None:
         result.weak += remark_if_broad(result, "expected_failure")
 
 
-class _Execution:
-    """Takes a case through its steps once, from fresh data, and writes the outcome into `result`."""
-
-    def __init__(self, case: Case, settings: Settings, result: Result) -> None:
-        self._case = case
-        self._test = case.test
-        self._result = result
-        self._attempt = Attempt(case.name, settings)
-        self.meter = self._attempt.meter
-        self._fixture: Fixture | None = copy.copy(case.test.fixture)
-
-    def run(self) -> None:
-        result, state = self._result, self._attempt
-        result.status = Outcome.SUCCESS
-        outer, attempt.current = attempt.current, state
-        try:
-            with Background(self._note_ending) as background:
-                try:
-                    self._guarded(functools.partial(self._steps, background))
-                finally:
-                    self.meter.is_on = False
-                    if self._fixture:
-                        self._guarded(functools.partial(_call, "teardown", self._fixture.teardown))
-                background.finish()
-            if state.settings.sanitize and result.status is Outcome.SUCCESS and not state.trail.was_sanitized:
-                attempt.remark(Weakness.NOT_SANITIZED, _NOT_SANITIZED)
-        finally:
-            attempt.current = outer
-        result.failures, result.weak, result.builds = state.failures, state.weak, sorted(state.trail.builds)
-        result.tolerances = list(state.tolerances.values())
-        if state.failures_left_out:
-            result.failures.append(
-                Failure(FailureKind.MORE, f"{state.failures_left_out:,} more failures are not shown.")
-            )
-        if result.failures and result.status is not Outcome.CRASHED:
-            result.status, result.reason, result.only_configured = Outcome.FAILED, "", False
-
-    def arrays(self) -> dict[str, object]:
-        """All that may be worth saving. An attribute or a column that is no array is passed over later."""
-        values = dict(zip(self._test.dataset.columns, self._case.values, strict=True))
-        values |= vars(self._fixture) if self._fixture else {}
-        return {
-            name if name in ("input", "target", "reference") else f"input_{name}": value
-            for name, value in values.items()
-            if not name.startswith("_")
-        } | self._attempt.trail.arrays
-
-    def _steps(self, background: Background) -> None:
-        test, fixture, state = self._test, self._fixture, self._attempt
-        wants_rng = "rng" in test.body_parameters or "rng" in test.setup_parameters
-        values = (*self._case.values, np.random.default_rng(state.seed) if wants_rng else None, fixture)
-        if fixture:
-            _call("setup", fixture.setup, **_arguments(test.setup_parameters, values))
-            _call("configure", fixture.configure)
-            if state.settings.configure_only:
-                self._result.reason, self._result.only_configured = _ONLY_CONFIGURED, True
-                return
-            fixture.target = self._run_timed(fixture)
-            fixture.reference = fixture.compute_reference()
-            background.hear_children()
-        state.checks, self.meter.is_on = 0, True
-        answer = _call("The body", test.body, **_arguments(test.body_parameters, values))
-        if relay.is_child():
-            return
-        if (answer is False or answer is np.False_) and not state.failures:
-            attempt.remark(Weakness.UNUSED_EXPECTATION, _RETURNED_FALSE, located(test.file, test.line))
-        check_blocks_were_entered()
-        if not state.checks:
-            background.wait()
-            background.hear_children()
-        is_skipped = self._result.status is Outcome.SKIPPED  # by one of its threads
-        if not (state.checks or test.has_uncounted_asserts or state.failures or is_skipped):
-            attempt.record(Failure(FailureKind.CHECKED_NOTHING, _CHECKED_NOTHING, located(test.file, test.line)))
-
-    def _run_timed(self, fixture: Fixture) -> Any:
-        """Kernel calls time their own launches, so only what lies between them is added here."""
-        self.meter.overhead = 0
-        self.meter.is_on, started = type(fixture).run is not Fixture.run, time.perf_counter()
-        target = fixture.run()
-        self.meter.add_wall_time(time.perf_counter() - started - self.meter.overhead)
-        self.meter.is_on = False
-        return target
-
-    def _guarded(self, step: Callable[[], object]) -> None:
-        try:
-            step()
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # also SystemExit: sys.exit(0) is no pass
-            if relay.is_child():
-                _end_forked_child(error)
-            if self._attempt.settings.throw_errors and not isinstance(error, Skipped):
-                if isinstance(error, CaseEnded):
-                    raise AssertionError(str(self._attempt.failures[-1]))  # noqa: B904 - the context shows the way there
-                raise
-            self._note_ending(error)
-        if relay.is_child():
-            os._exit(0)
-
-    def _note_ending(self, error: BaseException) -> None:
-        """Of a step, or of one of the case's threads or tasks."""
-        if isinstance(error, Skipped):
-            if self._result.status is Outcome.SUCCESS:
-                self._result.status, self._result.reason = Outcome.SKIPPED, str(error)
-        elif not isinstance(error, CaseEnded):
-            if not isinstance(error, AssertionError):
-                self._result.status = Outcome.CRASHED
-            attempt.record(_failure_from(error), is_last=True)
-
-
-def _end_forked_child(error: BaseException) -> None:
-    """A child that the case has forked must not go on to run cases."""
-    if isinstance(error, SystemExit):
-        os._exit(error.code if isinstance(error.code, int) else int(error.code is not None))
-    with suppress(AssertionError):
-        attempt.record(_failure_from(error))
-    os._exit(1)
-
-
-def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> object:
-    """A decorator can hide that a function is async or a generator, so look at what it has returned."""
-    if isinstance(returned := function(**arguments), _NEVER_RUN):
-        if isinstance(returned, Coroutine):
-            returned.close()  # or Python would warn of it in some later case
-        raise UsageError(
-            f"{step} returned a {type(returned).__name__}, whose code never ran. "
-            "Make it a plain function, without async or yield."
-        )
-    return returned
-
-
-def _arguments(parameters: dict[str, int], values: tuple[Any, ...]) -> dict[str, Any]:
-    return {name: values[position] for name, position in parameters.items()}
-
-
-def _failure_from(error: BaseException) -> Failure:
-    frames = user_frames(error)
-    where = located(frames[-1].filename, frames[-1].lineno) if frames else ""
-    if isinstance(error, UsageError):
-        return Failure(error.kind, str(error), where)
-    if not isinstance(error, AssertionError):
-        return Failure(FailureKind.EXCEPTION, f"Raised {type(error).__name__}.\n{format_error(error)}", where)
-    if not error.__traceback__:  # it was raised in another process
-        return Failure(FailureKind.ASSERTION, f"An assertion failed.\n{format_error(error)}", where)
-    site = CallSite.of_traceback(error.__traceback__)
-    if site.statement().startswith("assert ") or not error.args:
-        return Failure(
-            FailureKind.ASSERTION, "\n".join([site.condition("Assertion '{}' failed."), *map(str, error.args)]), where
-        )
-    return Failure(FailureKind.ASSERTION, f"An assertion failed.\n{format_error(error)}", where)
+def _tell_why_unwritten(case: Case, settings: Settings, result: Result) -> None:
+    """Arithmetic passes a NaN on, so poison in an output may also have been read. One more run can tell."""
+    traced = blank_result(case)
+    execution = Execution(case, replace(settings, instruments="none"), traced)
+    execution.trail.traces_poison = True
+    execution.run()
+    if [failure.kind for failure in traced.failures] == [failure.kind for failure in result.failures]:
+        result.failures = traced.failures

@@ -16,6 +16,7 @@ from typing import IO
 
 from .. import provenance, relay
 from ..backend import Backend, connect_backends, device_names
+from ..conditions import Trial
 from ..declare.catalog import Catalog
 from ..declare.collect import collect
 from ..enums import BROKEN, FAILING, Weakness
@@ -34,6 +35,7 @@ class Reply(bytes, Enum):
     IMPORTED = b">"  # all of them, or as many as could be
     GREETING = b"="  # what it has found, or an error
     SOURCES = b"#"  # files that it has read
+    TRIAL = b"?"  # the running case goes on under a condition
     # The record of a case, and what comes next:
     MORE = b"+"
     IDLE = b"."
@@ -85,8 +87,12 @@ def _run_batch(
     output: int,
 ) -> None:
     deadline = time.monotonic() + _BATCH_SECONDS
+
+    def announce(trial: Trial) -> None:
+        _reply(replies, Reply.TRIAL, f"{json.dumps([trial.condition, trial.words])}\n".encode())
+
     for case_id in ids:
-        result = execute(catalog.case(case_id), settings)
+        result = execute(catalog.case(case_id), settings, announce)
         signal.alarm(0)  # one that the case has set would end the next
         for standard in 1, 2:  # the case may have closed or redirected them
             os.dup2(output, standard)

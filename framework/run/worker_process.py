@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..conditions import Condition, Trial
 from ..declare.catalog import Case
 from ..declare.overrides import overridden
 from ..enums import FailureKind, Outcome
@@ -25,6 +26,7 @@ from ..records import Failure, Result
 from ..settings import Settings
 from . import capture, worker
 from .execute import blank_result
+from .trials import attribute
 from .worker import Reply
 
 _SECONDS_TO_START = 120
@@ -55,6 +57,7 @@ class WorkerProcess:
         self._only_imports = only_imports
         self._importing: str | None = None
         self._has_imported = False
+        self._trial: Trial | None = None  # of the running case
         self.greeting: dict[str, Any] | None = None
         self.pending: deque[int] = deque()  # the first of them is running
         self.is_busy = True
@@ -188,7 +191,11 @@ class WorkerProcess:
                 self._importing, self._has_imported = json.loads(content), kind is Reply.IMPORTED
             elif kind is Reply.GREETING:
                 self.greeting, self.is_busy = json.loads(content), False
+            elif kind is Reply.TRIAL:
+                condition, words = json.loads(content)
+                self._trial = Trial(Condition(condition), None, words)
             else:
+                self._trial = None
                 self.pending.popleft()
                 self.is_busy = kind is Reply.MORE
                 results.append(Result.from_line(content))
@@ -231,4 +238,8 @@ class WorkerProcess:
             [Failure(kind, "\n".join([text, *self._stack()]), where)],
             capture.take(self._output.fileno()),
         )
-        return replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
+        result = replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
+        if self._trial:
+            attribute(failures, self._trial)
+            result.conditions = [self._trial.condition]
+        return result

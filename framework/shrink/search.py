@@ -58,6 +58,8 @@ class Shrinker:
         # A smaller case that hangs where this one did not is of no use, so it need not be waited for.
         patience = math.inf if failure.status is Outcome.TIMEOUT else 10 + 10 * failure.seconds
         settings = replace(self._settings, timeout_cap=patience)
+        if conditions := failure.failing_conditions:  # one at a time, and the others need not be waited for
+            settings = replace(settings, stress=False, under=(conditions[0],))
         best = failure
         sample = sorted({*table[: _MOST_ROWS // 2], *table[:: 2 * len(table) // _MOST_ROWS + 1], failure.id})
         lowering = Lowering([numbers_of(self._catalog.case(case_id)) for case_id in sample])
@@ -113,4 +115,4 @@ def _way_of(result: Result) -> tuple[object, ...]:
         return (result.status,)
     first = result.failures[0]
     cause = first.text.partition("\n")[0] if first.kind in _TOLD_APART_BY_TEXT else ""
-    return result.status, first.kind, first.where, cause
+    return result.status, first.kind, first.where, first.condition, cause

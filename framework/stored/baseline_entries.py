@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from ..conditions import conditions_named
 from ..enums import FAILING, Outcome
 from ..errors import UsageError
 from ..excuses import NAMEABLE_KINDS, TO_BE_NAMED, can_be_excused, kinds_of
@@ -13,6 +14,7 @@ from ..records import Result
 _LINE = re.compile(
     r"""
     (?P<kind> \w+ ) (?: : (?P<causes> [\w,]* ) )? \s+
+    (?: \[ \s* (?i: under ) \s* = (?P<under> [^\]]* ) \] \s* )?
     (?:
         (?P<quoted> "(?: \\. | [^"\\] )*" ) \s*
       | (?P<plain> [^\s#] .*? )
@@ -21,7 +23,7 @@ _LINE = re.compile(
     """,
     re.VERBOSE,
 )
-_NEEDS_QUOTES = re.compile(r'\*|\s#|\s\s|^["#\s]|\s$')  # or it would read as a pattern, a comment or another name
+_NEEDS_QUOTES = re.compile(r'\*|\s#|\s\s|^["#\s\[]|\s$')  # or it would read as a pattern, a comment or another name
 
 
 class EntryKind(StrEnum):
@@ -46,6 +48,7 @@ class Entry:
     name: str
     is_pattern: bool
     causes: frozenset[str]  # the kinds of failure that it names; none means any
+    conditions: frozenset[str]  # if any, it speaks only of failures under these
     comment: str
     place: str
 
@@ -55,8 +58,16 @@ class Entry:
         return f"{self.place}: {explanation}"
 
     def covers(self, result: Result) -> bool:
-        """Whether it names all kinds of failure that the result has."""
+        """Whether it names all kinds of failure that the result has, and all conditions that it fails under."""
+        if self.conditions and not self._covers_conditions(result):
+            return False
         return can_be_excused(result) and (not self.causes or kinds_of(result) <= self.causes)
+
+    def _covers_conditions(self, result: Result) -> bool:
+        """A pass is news only if the conditions were tried."""
+        if not result.failures:
+            return self.conditions <= set(result.conditions)
+        return bool(result.failing_conditions) and self.conditions >= set(result.failing_conditions)
 
     def status_for(self, result: Result) -> Outcome | None:
         """None leaves the result as it is."""
@@ -79,8 +90,13 @@ def parse_entry(line: str, place: str) -> Entry:
             "as in `fail CL/Scale/*NHWC*  # why`."
         )
     name = _unquoted(found["quoted"], place) if found["quoted"] else found["plain"].rstrip()
+    kind = EntryKind(found["kind"].lower())
+    named = [] if found["under"] is None else [word.strip() for word in found["under"].lower().split(",")]
+    if named and kind is EntryKind.SKIP:
+        raise UsageError(f"{place}: a skip takes no condition. Give the test not_under= instead.")
     return Entry(
-        kind=EntryKind(found["kind"].lower()),
+        kind=kind,
+        conditions=conditions_named(named, place),
         name=name,
         is_pattern=not found["quoted"] and "*" in name,
         causes=_causes(found["causes"] or "", place),
@@ -93,6 +109,8 @@ def line_for(kind: EntryKind, result: Result) -> str:
     """It names the kinds of failure if it would otherwise be a weak excuse."""
     causes = kinds_of(result)
     head = f"{kind}:{','.join(sorted(causes))}" if causes & TO_BE_NAMED.keys() else kind
+    if conditions := result.failing_conditions:
+        head = f"{head} [under={','.join(conditions)}]"
     name = json.dumps(result.name) if _NEEDS_QUOTES.search(result.name) else result.name
     return f"{head} {name}\n"
 

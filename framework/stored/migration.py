@@ -2,6 +2,8 @@
 
 from ..records import Result
 
+WITHOUT_CONDITIONS = {"stress": False, "under": []}  # the settings of a header that lacks these
+
 _ONLY_CONFIGURED_IN_FORMAT_1 = "Only configured: nothing was run or compared."
 
 

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..declare.ranges import parse_shard
-from ..enums import FAILING, NOT_RUN, Outcome, Weakness
+from ..enums import FAILING, NOT_RUN
 from ..errors import UsageError
 from ..files import explained
 from ..provenance import CHANGED, Ledger
 from ..records import FORMAT_VERSION, Header, Result
 from .baseline import Baseline
-from .migration import migrated
+from .idle_options import IdleOptions
+from .migration import WITHOUT_CONDITIONS, migrated
 from .shapes import check_for
 
 _SHOWN_SHARDS = 10
@@ -37,6 +38,8 @@ _SETTINGS: dict[str, Any] = {
     "sanitize": bool,
     "instruments": str,
     "configure_only": bool,
+    "stress": bool,
+    "under": list[str],
 }
 
 
@@ -53,7 +56,7 @@ class Results:
         self._files: list[IO[bytes]] = []  # one for each header
         self._suites_of_test: dict[str, str] = {}
         self._damaged = 0
-        self._sanitized_tests: set[str] = set()
+        self._idle_options = IdleOptions()
         self.sources = Ledger()
         self._index = array("q")  # for each record: its header, id, offset and weight
         with ExitStack() as stack:
@@ -83,8 +86,8 @@ class Results:
     def _parsed(self, header: Header, line: bytes) -> Result:
         result = migrated(Result.from_line(line), header.format_version)
         result.header = header
-        if result.weak and result.test in self._sanitized_tests:  # then it is no weakness that some cases were not
-            result.weak = [remark for remark in result.weak if remark.kind != Weakness.NOT_SANITIZED]
+        if result.weak:
+            result.weak = self._idle_options.standing(result)
         return self._baseline.apply(result) if self._baseline else result
 
     def lines(self, positions: slice = slice(None)) -> Iterator[tuple[Header, bytes]]:
@@ -135,8 +138,7 @@ class Results:
             raise UsageError(f"The files hold {result.test} from different suite files. Report on them one at a time.")
         if result.sources:
             self.sources.add(result.sources)
-        if self.headers[-1].settings["sanitize"] and was_sanitized(result):
-            self._sanitized_tests.add(result.test)
+        self._idle_options.note(result, self.headers[-1].settings["sanitize"])
         if self._baseline:  # first, or a known failure could stand in for news about the same case
             self._baseline.apply(result)
         weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
@@ -172,15 +174,10 @@ def seed_in(path: Path) -> int | None:
     return None
 
 
-def was_sanitized(result: Result) -> bool:
-    """Of a result from a run with `--sanitize`."""
-    has_ended = result.status not in NOT_RUN and result.status not in (Outcome.CRASHED, Outcome.TIMEOUT)
-    return has_ended and all(remark.kind != Weakness.NOT_SANITIZED for remark in result.weak)
-
-
 def _header(path: Path, record: dict[str, Any]) -> Header:
     if (version := record["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
+    record["settings"] = WITHOUT_CONDITIONS | record["settings"]
     is_whole = check_for(Header)(record) and all(
         check_for(kind)(record[part][key])
         for part, kinds in [("selection", _SELECTION), ("settings", _SETTINGS)]

@@ -143,7 +143,7 @@ class Kernel(Formula):
         return self.total(self.product(self.stored(a[:, k, None] * c), b[k]) for k in range(len(a)))
 
     def narrowed(self, x, dtype):
-        return self.stored(x.astype(dtype).astype(np.float64)) if self.rng.random() < 0.8 else x
+        return x.astype(dtype).astype(np.float64) if self.rng.random() < 0.8 else x
 
 
 def steps(inner):

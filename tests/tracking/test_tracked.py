@@ -134,6 +134,10 @@ def test_astype_allows_a_rounding_on_the_way():
     assert [is_accepted(target, reference) for reference in references] == [True, False]
 
 
+def test_a_step_after_a_cast_is_not_forgotten():
+    assert is_accepted(-X.astype(np.float16), -tracked(X).astype(np.float16))
+
+
 def test_an_overflow_passes_only_where_the_formula_has_one():
     x, nan = tracked(np.float32([100, 0])), np.float32([np.nan, 0.5])
     assert [is_accepted(nan, e / (1 + e)) for e in (np.exp(x), np.exp(np.minimum(x, 20)))] == [True, False]

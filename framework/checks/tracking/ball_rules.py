@@ -22,7 +22,8 @@ def radius_of(
     function: Function, rule: BallRule, value: Floats, operands: Sequence[Ball], ulps: float, precision: Precision
 ) -> Floats | None:
     """Of the rounded result. None if that may overflow or be NaN."""
-    error, tiny = ulps * precision.ulp, precision.smallest_normal
+    error = ulps * precision.ulp
+    tiny = precision.smallest_normal * (1 + 2 * error)  # below this, the error may lead to a subnormal
     is_exact = all(operand.radius is None for operand in operands)
     radius = np.empty(value.shape)
     for values, radii, balls in _blocks(value, radius, operands):

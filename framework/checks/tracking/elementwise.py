@@ -122,8 +122,8 @@ def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosu
 
 def negative(x: Enclosure) -> Enclosure:
     if isinstance(x, Ball):
-        return Ball(np.asarray(-x.value), x.radius, is_whole=x.is_whole, origin=x.origin)
-    return Span(-x.value, -x.high, -x.low, x.may_be_nan, is_whole=x.is_whole, origin=x.origin)
+        return Ball(np.asarray(-x.value), x.radius, is_whole=x.is_whole)
+    return Span(-x.value, -x.high, -x.low, x.may_be_nan, is_whole=x.is_whole)
 
 
 def absolute(x: Enclosure) -> Enclosure:

@@ -103,7 +103,7 @@ UFUNCS.update(
     subtract=_arithmetic(sums.subtract),
     multiply=_ufunc(elementwise.multiply),
     divide=_ufunc(elementwise.divide, FLOAT),
-    negative=_arithmetic(_exact(elementwise.negative)),
+    negative=_arithmetic(_exact(sums.negated)),
     positive=lambda _, x: x.copy(),
     reciprocal=lambda _, x: 1 / x,
     floor_divide=_floor_of_quotient,

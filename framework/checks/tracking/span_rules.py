@@ -68,7 +68,7 @@ def tangent(function: Function, x: Span) -> Span:
 
 def angle(function: Function, y: Span, x: Span) -> Span:
     """`arctan2`, which jumps at the origin and to the left of it."""
-    is_exact = (x.low == x.high) & (y.low == y.high)
+    is_exact = (x.low == x.high) & (y.low == y.high) & (x.value == x.low) & (y.value == y.low) & (y.origin is None)
     return corners(function, y, x).including(-np.pi, np.pi, y.may_be_zero & (x.low <= 0) & ~is_exact)
 
 
@@ -111,9 +111,9 @@ def power(function: Function, base: Span, exponent: Span) -> Span:
 
 
 def _either_zero(x: Span, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """These ends for `x`. But a zero that the formula itself does not give may have either sign."""
-    is_unsigned = (x.low == 0) & (x.high == 0) & (x.value != 0)
-    return np.where(is_unsigned, -0.0, low), np.where(is_unsigned, 0.0, high)
+    """These ends for `x`. But a zero may have either sign if it is a sum, or the formula itself does not give it."""
+    is_unsigned = x.may_be_nan | ((x.low == x.high) & ((x.value != 0) | (x.origin is not None)))
+    return np.where(is_unsigned & (low == 0), -0.0, low), np.where(is_unsigned & (high == 0), 0.0, high)
 
 
 def _may_be_one(x: Span, where: Array) -> Array:

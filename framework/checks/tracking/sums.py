@@ -39,8 +39,13 @@ def add(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
 
 def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     if isinstance(a.origin, Terms) or isinstance(b.origin, Terms):
-        return summed(precision, pairs(a, negative(b)))
+        return summed(precision, pairs(a, negated(b)))
     return _sum_of_two(np.subtract, precision, a, b)
+
+
+def negated(x: Enclosure) -> Enclosure:
+    """A sum stays one."""
+    return replace(negative(x), origin=x.origin) if isinstance(x.origin, Terms) else negative(x)
 
 
 def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:

@@ -80,7 +80,8 @@ function plot([key, summary, samples]) {
 }
 
 function command(item) {
-  const text = element("pre", "", `${data.runs[item.run].rerun} ${quoted(`--case=${item.test}${item.row}`)}`);
+  const plain = `${data.runs[item.run].rerun} ${quoted(`--case=${item.test}${item.row}`)}`;
+  const text = element("pre", "", item.details?.rerun ?? plain);
   const button = element("button", "", "Copy");
   button.onclick = async () => {
     getSelection().selectAllChildren(text); // for a page that may not use the clipboard

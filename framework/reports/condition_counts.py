@@ -1,0 +1,28 @@
+"""For the summary: how many cases ran under each condition, and where one could not apply."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..conditions import Condition
+from ..records import Result
+
+_SHOWN_OBSTACLES = 12
+
+
+class ConditionCounts:
+    def __init__(self, asked_for: Iterable[str]) -> None:
+        self._cases = Counter(dict.fromkeys(asked_for, 0))
+        self._obstacles: Counter[tuple[str, str]] = Counter()
+
+    def add(self, result: Result) -> None:
+        self._cases.update(result.conditions)
+        self._obstacles.update(result.obstacles.items())
+
+    def lines(self) -> list[str]:
+        counts = [f"{condition} {self._cases[condition]:,}" for condition in Condition if condition in self._cases]
+        lines = [f"Cases under each condition: {', '.join(counts)}."] if counts else []
+        for (name, reason), count in self._obstacles.most_common(_SHOWN_OBSTACLES):
+            lines.append(f"`{name}` could not apply to {count:,} case(s): {reason.rstrip('.')}.")
+        if (more := len(self._obstacles) - _SHOWN_OBSTACLES) > 0:
+            lines.append(f"... and {more:,} more such reasons, in the results file.")
+        return lines
