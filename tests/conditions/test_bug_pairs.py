@@ -1,0 +1,45 @@
+"""The power to find faults that people have shipped, with suites that were written without them in mind."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+PAIRS = Path(__file__).parent / "bug_pairs"
+
+
+def failures(project, *flags):
+    """Each as its pair, its twin and its first condition."""
+    project.cli("run", PAIRS, "--seed=1", *flags)
+    return {
+        (record["name"].partition("/")[0], record["row"]["Twin"], record["failures"][0].get("condition"))
+        for record in project.stored()[1]
+        if record["status"] != "SUCCESS"
+    }
+
+
+def test_stress_finds_six_faults_and_spares_the_good_twins(project):
+    found = failures(project, "--stress", "--exclude=masked_softmax")
+    assert found - {("half_sum", "bad", "ties"), ("half_sum", "bad", "offset")} == {
+        ("argmax_ties", "bad", "ties"),
+        ("gelu", "bad", "offset"),
+        ("half_sum", "bad", ""),
+        ("misaligned_base", "bad", "unaligned"),
+        ("race", "bad", ""),
+        ("stray_read_cl", "bad", "fenced"),
+    }
+
+
+def test_the_sanitizer_finds_a_read_that_ends_within_the_alignment(project, needs):
+    needs(shutil.which("oclgrind"), "Oclgrind")
+    found = failures(project, "--stress", "--sanitize", "--filter=stray_read_cl.*Size=9:Cols=1$")
+    assert found == {("stray_read_cl", "bad", "")}
+
+
+@pytest.mark.parametrize(("pair", "condition"), [("aliasing", "in_place"), ("beta_zero", "special")])
+def test_a_further_condition_finds_one_more(project, pair, condition):
+    assert failures(project, f"--under={condition}", f"--filter={pair}") == {(pair, "bad", condition)}
+
+
+def test_a_reference_that_is_undefined_is_weak(project):
+    assert "WEAK masked_softmax/Ordinary" in project.cli("run", PAIRS / "masked_softmax.py", "--seed=1").stdout

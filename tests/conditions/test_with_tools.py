@@ -1,0 +1,156 @@
+"""Conditions, through the commands and reports."""
+
+import json
+import re
+
+import pytest
+
+SUITE = """
+from kerncheck.fixtures import uniform
+
+@test_case("Sum", DatasetMode.ALL, make("Size", [3, 40, 900]), {options})
+def _(size, rng):
+    x = uniform(rng, size, np.float32)
+    wrong = (size > 10 and x[0] > 500) or (size == 3 and np.abs(x).max() < 1e-30)
+    validate(x + np.float32(wrong), x)
+"""
+
+
+@pytest.fixture
+def suite(project):
+    project.write(SUITE.format(options=""))
+    return project
+
+
+def test_without_a_flag_nothing_runs_again(suite):
+    output = suite.cli("run", "suite.py")
+    assert (output.returncode, "condition" in output.stdout) == (0, False)
+
+
+def test_groups_and_the_summary_name_the_conditions(suite):
+    output = suite.cli("run", "suite.py", "--stress").stdout
+    assert re.findall(r"^Sum: (.*)", output, re.M) == ["under `offset`, all 2 failed", "under `tiny`, 1 of 1 failed"]
+    assert "Cases under each condition: unaligned 0, fenced 0, dirty 0, ties 3, offset 3, tiny 3." in output
+
+
+def test_a_rerun_line_has_its_condition_and_fails_alike(suite):
+    command = re.search(r"Rerun: (.*)", suite.cli("run", "suite.py", "--stress", "--html-file=a.html").stdout)[1]
+    assert ("--under=offset" in command, "--stress" in command) == (True, False)
+    assert "fails under `offset`" in suite.shell(command).stdout
+    assert json.dumps(command) in (suite.folder / "a.html").read_text()
+
+
+def test_last_failed_keeps_the_conditions(suite):
+    suite.cli("run", "suite.py", "--under=tiny")
+    assert "fails under `tiny`" in suite.cli("run", "--last-failed").stdout
+
+
+def test_resume_refuses_other_conditions(suite):
+    suite.cli("run", "suite.py")
+    assert "it has stress False, not True" in suite.cli("run", "suite.py", "--resume", "--stress").stdout
+
+
+def test_stress_is_a_project_key(suite):
+    suite.write('[tool.kerncheck]\npaths = ["suite.py"]\nstress = true', "pyproject.toml")
+    commands = "kerncheck run", "kerncheck run --no-stress", "pytest --kerncheck"
+    assert [suite.shell(command).returncode for command in commands] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("flag", ["--kerncheck-stress", "--kerncheck-under=offset"])
+def test_pytest_takes_the_flags(suite, flag):
+    output = suite.shell(f"pytest --kerncheck {flag} suite.py").stdout
+    assert re.search(r"Rerun: .* --under=offset", output)
+    assert "Cases under each condition" in output
+
+
+@pytest.mark.parametrize(
+    ("options", "flags", "failing"),
+    [
+        ('under=["tiny"]', {}, [["tiny"], [], []]),
+        ('not_under={"offset": "why"}', {"stress": True, "under": ("offset",)}, [["tiny"], [], []]),
+    ],
+)
+def test_a_test_settles_its_own_conditions(project, options, flags, failing):
+    assert [result.failing_conditions for result in project.execute(SUITE.format(options=options), **flags)] == failing
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ('under="tiny"', "under takes a list of conditions"),
+        ('under=["tinny"]', "there is no condition 'tinny'. Choose from"),
+        ('not_under=["tiny"]', "not_under takes a reason for each condition"),
+        ('not_under={"tiny": ""}', "not_under takes a reason for each condition"),
+        ('under=["tiny"], not_under={"tiny": "why"}', "tiny is both in under and in not_under"),
+    ],
+)
+def test_a_slip_in_a_tests_conditions_is_refused(project, options, words):
+    project.write(SUITE.format(options=options))
+    output = project.cli("run", "suite.py")
+    assert (output.returncode, words in output.stdout) == (2, True)
+
+
+def test_stress_that_does_nothing_for_a_test_is_weak(project):
+    project.write("""
+        from kerncheck.fixtures import uniform
+        @test_case("Idle")
+        def _(rng): expect(rng.random() < 2)
+        @test_case("Partly", DatasetMode.ALL, make("Size", [0, 1]))
+        def _(size, rng): expect(uniform(rng, size, np.float32).size == size)
+    """)
+    output = project.cli("run", "suite.py", "--stress", "--strict")
+    assert (output.returncode, re.findall(r"WEAK (\w+)", output.stdout)) == (1, ["Idle"])
+
+
+def test_shrink_keeps_to_the_condition(suite):
+    output = suite.cli("shrink", "suite.py", "--stress", "--case=Sum@Size=900").stdout
+    assert "Smallest failure of Sum: Size=11" in output
+    assert re.search(r"Rerun: .* --under=offset", output)
+
+
+def test_a_baseline_entry_speaks_only_of_its_condition(suite):
+    suite.cli("run", "suite.py", "--under=offset")
+    suite.cli("report", "--write-baseline=known.txt")
+    assert "fail [under=offset] Sum@Size=40\n" in (suite.folder / "known.txt").read_text()
+    runs = [
+        suite.cli("run", "suite.py", "--baseline=known.txt", *flags) for flags in ([], ["--under=offset"], ["--stress"])
+    ]
+    assert [run.returncode for run in runs] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("entry", "statuses"),
+    [
+        ("fail [under=ties] Sum@Size=3", ["FAILED", "FAILED", "FAILED"]),
+        ("fail:mismatch [under=tiny, offset] Sum", ["EXPECTED_FAILURE"] * 3),
+    ],
+)
+def test_a_baseline_entry_covers_the_conditions_that_it_names(suite, entry, statuses):
+    suite.write(entry, "known.txt")
+    suite.cli("run", "suite.py", "--stress", "--baseline=known.txt")
+    assert list(suite.statuses().values()) == statuses
+
+
+def test_a_mended_failure_under_a_condition_is_news(suite):
+    suite.write("fail [under=ties] Sum@Size=3", "known.txt")
+    suite.cli("run", "suite.py", "--under=ties", "--baseline=known.txt")
+    assert suite.statuses()["Sum@Size=3"] == "UNEXPECTED_PASS"
+
+
+def test_conditions_catch_mutants(project):
+    project.write(
+        "void top(const float *x, int *y, int n)\n{\n    int best = 0;\n    for (int i = 1; i < n; i++)\n"
+        "        if (x[i] > x[best])\n            best = i;\n    *y = best;\n}\n",
+        "top.c",
+    )
+    project.write("""
+        from kerncheck.backends.cpu import Kernel, output
+        from kerncheck.fixtures import uniform
+        @test_case("Top", DatasetMode.ALL, make("Size", [2, 3, 60, 61]))
+        def _(size, rng):
+            x, y = uniform(rng, size, np.float32), output(1, np.int32)
+            Kernel("top.c", "top")(x, y, size)
+            validate(y, tracked(x).argmax(keepdims=True))
+    """)
+    plain, stressed = (project.cli("mutate", "suite.py", "--seed=1", *flags).stdout for flags in ([], ["--stress"]))
+    assert ("top.c:5" in plain, "top.c:5" in stressed) == (True, False)
