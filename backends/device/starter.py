@@ -7,7 +7,7 @@ _SUITE = Template("""import numpy as np
 from kerncheck.backends.$backend import Kernel, output
 from kerncheck.datasets import work_group_sizes
 from kerncheck.fixtures import uniform
-from kerncheck.framework import AbsoluteTolerance, DatasetMode, make, test_case, validate
+from kerncheck.framework import DatasetMode, make, test_case, tracked, validate
 
 kernel = Kernel("$file", "$function")
 
@@ -16,7 +16,7 @@ kernel = Kernel("$file", "$function")
 def _(size, factor, rng):
     x, y = uniform(rng, size, np.float32), output(size, np.float32)
     kernel(x, y, factor, size$grid)
-    validate(y, factor * x + 1, AbsoluteTolerance(3e-7))  # a fused multiply-add rounds once, and NumPy twice
+    validate(y, factor * tracked(x) + 1)  # tracked works out how far a correct kernel may be from this
 """)
 
 

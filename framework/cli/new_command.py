@@ -31,6 +31,8 @@ def new(folder: Path, backend: str) -> int:
         for path, text in files.items():
             path.write_text(text, encoding="utf-8")
     click.echo(
-        printable(f"Wrote {' and '.join(map(str, files))}. Next:\n\n    kerncheck run {shlex.quote(str(folder))}")
+        printable(
+            f"Wrote {' and '.join(map(str, files))}. Next:\n\n    kerncheck run {shlex.quote(str(folder))} --stress"
+        )
     )
     return 0

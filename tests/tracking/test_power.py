@@ -1,5 +1,7 @@
 """The bound is tight enough to catch the faults that people ship, and real kernels stay inside it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.special
@@ -82,3 +84,11 @@ def test_a_correct_kernel_uses_a_fair_share_of_its_bound(kernel, formula):
 )
 def test_a_faulty_kernel_is_far_outside_the_bound(kernel, formula, least):
     assert largest_share(kernel, formula) > least
+
+
+@pytest.mark.parametrize("device", ["Intel", "PoCL"])
+def test_real_kernels_stay_inside_their_bounds(project, needs, device):
+    needs(device in project.cli("devices").stdout, device)
+    suite, conditions = Path(__file__).with_name("real_kernels.py"), ["--stress", "--under=wide", "--under=special"]
+    run = project.cli("run", suite, f"--device={device}", "--seed=1", "--max-skipped=0", *conditions)
+    assert run.returncode == 0, run.stdout
