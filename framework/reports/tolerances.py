@@ -1,5 +1,6 @@
 """The tolerance audit: for each `validate` of each test, the worst error beside what was allowed."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -46,11 +47,12 @@ def print_tolerances(screen: Screen, results: Iterable[Result]) -> None:
                 audit.first_blind_id = audit.first_blind_id if audit.blind_cases else result.id
                 audit.blind_cases += 1
     screen.line("\nTolerances" if audits else "\nNo case compared tensors.", "bold")
+    checks_in = Counter(test for test, _ in audits)
     for (test, _), audit in audits.items():
         worst, others = audit.worst, len(audit.tolerances) - 1
         tolerance = f"{worst.tolerance} and {others:,} other(s)" if others else worst.tolerance
         share = "" if worst.exact else f" ({100 * worst.usage:.3g}% of it)"
-        place = f", at {worst.where}" if worst.where else ""
+        place = f", at {worst.where}" if worst.where and checks_in[test] > 1 else ""
         screen.line(f"{test}: {tolerance} in {audit.cases} case(s), worst error {worst.error}{share}{place}")
         for flag in audit.flags():
             screen.line(flag, "yellow", indent=2)

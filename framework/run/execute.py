@@ -41,7 +41,9 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial: N
         execution = run_trials(case, settings, result, stress, announce) or execution
         result.obstacles |= {name: reason for name, reason in test.not_under.items() if name in wanted}
     elif result.failures and FailureKind.NEVER_WRITTEN in kinds_of(result) and not settings.mutation:
-        _tell_why_unwritten(case, settings, result)
+        has_time_to_spare = 4 * (time.perf_counter() - started) < (test.timeout or settings.timeout)
+        if has_time_to_spare:
+            _tell_why_unwritten(case, settings, result)
     result.seconds = time.perf_counter() - started
     if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)

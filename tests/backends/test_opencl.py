@@ -60,7 +60,8 @@ def test_what_a_pointer_accepts(element):
         ((X, 1.5), {}, "`int n`, needs one integer"),
         ((X, X), {}, "got an array"),
         ((X, 2**31), {}, "cannot hold"),
-        ((X, 1), {"global_size": 0}, "above 0"),
+        ((X, 1), {"global_size": -1}, "each 0 or more"),
+        ((X, 1), {"local_size": 0}, "each 1 or more"),
         ((X, 1), {"local_size": 3}, "a multiple of local_size"),
     ],
 )
