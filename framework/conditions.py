@@ -6,7 +6,7 @@ noted. So the plain run finds out which trials would change anything, and only t
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from enum import Enum, StrEnum, auto
 
 from .errors import UsageError
 
@@ -44,6 +44,14 @@ def asked_for(stress: bool, under: Collection[str]) -> frozenset[Condition]:
     return conditions_named(under, "--under") | (DEFAULTS if stress else frozenset())
 
 
+class When(Enum):
+    """A trial is made."""
+
+    ALWAYS = auto()
+    AS_FALLBACK = auto()  # if those before it could judge nothing
+    IF_DERIVED = auto()  # if all references of the case are tracked, since no written tolerance would bear it
+
+
 @dataclass(frozen=True)
 class Trial:
     """One more run of a case. A condition may take several, such as one for each end of the buffers."""
@@ -51,7 +59,7 @@ class Trial:
     condition: Condition
     variant: Hashable
     words: str = field(compare=False)  # what it changes
-    is_fallback: bool = field(default=False, compare=False)  # made only if the one before it could judge nothing
+    when: When = field(default=When.ALWAYS, compare=False)
 
     @property
     def preamble(self) -> str:
@@ -82,10 +90,10 @@ class Stress:
         """Whether this is a plain run that may be followed by that condition."""
         return condition in self._wanted
 
-    def meets(self, condition: Condition, words: str, variant: Hashable = None, *, is_fallback: bool = False) -> bool:
+    def meets(self, condition: Condition, words: str, variant: Hashable = None, when: When = When.ALWAYS) -> bool:
         """Whether to make now the change that `words` describe."""
         if self.wants(condition):
-            self._possible.setdefault(Trial(condition, variant, words, is_fallback))
+            self._possible.setdefault(Trial(condition, variant, words, when))
         return self.trial is not None and (self.trial.condition, self.trial.variant) == (condition, variant)
 
     def cannot_meet(self, condition: Condition, reason: str) -> None:

@@ -11,14 +11,18 @@ from .elements import Array
 @dataclass
 class History:
     poison_seed: int | None = None  # set if it started as poison
-    was_launched: bool = False
+    launches: int = 0
     was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
     computed_from_poison: int = 0  # elements, if that is traced
     first_values: Array | None = None  # only of one that cases share
 
+    @property
+    def was_launched(self) -> bool:
+        return self.launches > 0
+
     def note_launch(self, has_changed: bool) -> None:
-        self.was_launched = True
+        self.launches += 1
         self.is_stale = self.was_validated and not has_changed
         self.was_validated &= not has_changed
 
@@ -50,8 +54,8 @@ def renew_shared_outputs() -> None:
     for output in list(_shared.values()):
         history = history_of(output)
         assert history
-        history.was_launched = history.was_validated = history.is_stale = False
-        history.computed_from_poison = 0
+        history.was_validated = history.is_stale = False
+        history.launches = history.computed_from_poison = 0
         if history.first_values is None:
             history.first_values = np.array(output)
         elif output.flags.writeable:

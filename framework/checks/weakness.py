@@ -13,13 +13,16 @@ from .elements import Array, is_finite
 from .history import history_of
 from .operands import is_array, to_numpy
 from .poison import is_marked
-from .tracking import DerivedBound
+from .tracking import DerivedBound, Tracked
 
 
 def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
     """Whether each element meets itself. An array against its transpose, or shifted, is a real comparison."""
     if given is expected and (is_array(given) or history_of(given)):
         return True
+    if isinstance(expected, Tracked) and expected.copied_from:
+        output, launches = expected.copied_from
+        return output is given and (history := history_of(given)) is not None and history.launches == launches
     if not (np.may_share_memory(target, reference) and target.ctypes.data == reference.ctypes.data):
         return False
     return target.squeeze().strides == reference.squeeze().strides

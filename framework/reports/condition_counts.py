@@ -1,6 +1,7 @@
 """For the summary: how many cases ran under each condition, and where one could not apply."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from ..conditions import Condition
@@ -21,8 +22,11 @@ class ConditionCounts:
     def lines(self) -> list[str]:
         counts = [f"{condition} {self._cases[condition]:,}" for condition in Condition if condition in self._cases]
         lines = [f"Cases under each condition: {', '.join(counts)}."] if counts else []
-        for (name, reason), count in self._obstacles.most_common(_SHOWN_OBSTACLES):
-            lines.append(f"`{name}` could not apply to {count:,} case(s): {reason.rstrip('.')}.")
-        if (more := len(self._obstacles) - _SHOWN_OBSTACLES) > 0:
+        alike: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for (name, reason), count in self._obstacles.most_common():
+            alike[count, reason].append(f"`{name}`")
+        for (count, reason), names in itertools.islice(alike.items(), _SHOWN_OBSTACLES):
+            lines.append(f"{', '.join(names)} could not apply to {count:,} case(s): {reason.rstrip('.')}.")
+        if (more := len(alike) - _SHOWN_OBSTACLES) > 0:
             lines.append(f"... and {more:,} more such reasons, in the results file.")
         return lines

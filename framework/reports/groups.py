@@ -38,12 +38,12 @@ class _Table:
     def __init__(self, numbered: Iterable[tuple[int, Result]]) -> None:
         self._labels: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-        self._conditions: dict[str, int] = {}  # the first that each failure names, or "" for a plain one
-        causes, positions = array("b"), array("q")
+        self._conditions: dict[str, int] = {}  # those that a case fails under, in words, or "" if it fails plainly
+        causes, positions = array("h"), array("q")
         for position, result in numbered:
             if (is_failure := result.status in FAILING) or result.status is Outcome.SUCCESS:
                 if is_failure:
-                    condition = result.failures[0].condition if result.failures else ""
+                    condition = " and ".join(f"`{name}`" for name in result.failing_conditions)
                     causes.append(self._conditions.setdefault(condition, len(self._conditions)))
                 else:
                     causes.append(_PASSED)
@@ -58,7 +58,7 @@ class _Table:
         for condition, cause in sorted(self._conditions.items()):
             rows = np.isin(self._causes, (cause, _PASSED))
             for group in self._groups_among(test, rows):
-                yield replace(group, summary=f"under `{condition}`, {group.summary}") if condition else group
+                yield replace(group, summary=f"under {condition}, {group.summary}") if condition else group
 
     def _groups_among(self, test: str, rows: Flags) -> Iterator[Group]:
         failed = self._causes[rows] != _PASSED

@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+import textwrap
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import ContextDecorator, suppress
@@ -149,7 +150,7 @@ class Execution:
     def _note_ending(self, error: BaseException) -> None:
         """Of a step, or of one of the case's threads or tasks."""
         if self._is_refusal_of_data(error):
-            error = Skipped(f"the case raises {type(error).__name__} on such data")
+            error = Skipped(f"on such data the case raises {type(error).__name__}: {textwrap.shorten(str(error), 100)}")
         if isinstance(error, Skipped):
             if self._result.status is Outcome.SUCCESS:
                 self._result.status, self._result.reason = Outcome.SKIPPED, str(error)

@@ -107,10 +107,25 @@ validate(np.exp(x) / np.exp(x).sum(), (e / e.sum()).astype(np.float32), Relative
     assert "(data near 100): NaN where" in under(project, "offset", check).failures[0].text
 
 
+def test_a_tracked_reference_also_meets_a_negative_offset(project):
+    result = under(project, "offset", "e = np.exp(-2 * x)\nvalidate((1 - e) / (1 + e) + 2, np.tanh(tracked(x)) + 2)")
+    assert "(data near -200): NaN where" in result.failures[0].text
+
+
+def test_a_bound_that_goes_blind_under_offset_is_told(project):
+    check = "v = tracked(np.tile(x, 1000))\nvalidate(np.float32((v - v.mean()).values), v - v.mean())"
+    assert "zeros would pass" in under(project, "offset", check).obstacles["offset"]
+
+
+def test_data_that_are_not_from_uniform_are_told(project):
+    result = project.body("expect(rng.standard_normal() < 9)", under=("ties",))
+    assert result.obstacles == {"ties": "the case draws nothing from uniform"}
+
+
 def test_a_reference_that_raises_on_the_data_is_an_obstacle(project):
     result = under(project, "offset", "import math\nexpect(math.exp(100 * x[0]) >= 0)")
     assert (result.status, result.conditions) == ("SUCCESS", [])
-    assert result.obstacles == {"offset": "the case raises OverflowError on such data"}
+    assert result.obstacles == {"offset": "on such data the case raises OverflowError: math range error"}
 
 
 def test_tiny_spares_a_build_that_flushes(project):

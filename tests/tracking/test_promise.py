@@ -96,6 +96,8 @@ class Kernel(Formula):
         exact = function(*operands)
         ulp = float(self.limits.eps) * np.ldexp(0.5, np.frexp(exact)[1])
         error = self.rng.choice([-1, 0, 1], exact.shape) * ((ULPS | ULPS_OF_TWO)[function] - 1) * ulp
+        if function is np.divide:  # a power of two only changes the exponent
+            error = np.where(np.abs(np.frexp(operands[1])[0]) == 0.5, 0, error)
         return self.stored(np.where(np.isfinite(exact) & (exact != 0), exact + error, exact))
 
     def product(self, a, b):

@@ -40,6 +40,7 @@ FORMULAS = [
     lambda x: sliding_window_view(np.pad(x, 1, constant_values=-np.inf), (3, 3)).max((2, 3)),
     lambda x: np.take_along_axis(x, x.argmax(1, keepdims=True), 1) + np.tril(x) + np.roll(x, 1, 0),
     lambda x: np.where(np.arange(6) < 2, -np.inf, x).max(1),
+    lambda x: x / np.linalg.norm(x, axis=1, keepdims=True),
     accumulated,
     written_through_a_view,
 ]
@@ -64,6 +65,7 @@ def test_it_accepts_float32_and_refuses_a_small_error(formula):
         (np.fft.fft, "`numpy.fft.fft` is not tracked"),
         (np.sort, "`numpy.sort` is not tracked"),
         (scipy.special.gamma, "`gamma` is not tracked"),
+        (scipy.special.softmax, "`softmax` is not tracked"),
         (np.add.reduce, "`add.reduce` is not tracked"),
         (lambda x: x.sum(where=X > 0), "`numpy.sum` is not tracked with these arguments"),
         (np.asarray, "would drop its bound"),
@@ -100,6 +102,41 @@ def test_whole_numbers_add_up_exactly():
 def test_a_close_rounding_may_go_either_way_but_no_further():
     reference = np.rint(tracked(np.float32([0.25])) * 10.0000001)
     assert [is_accepted(np.int8([answer]), reference) for answer in range(1, 5)] == [False, True, True, False]
+
+
+@pytest.mark.parametrize("scaled", [lambda x: x * 4, lambda x: x / 0.25, lambda x: x * 12 - 5])
+def test_a_step_with_an_exact_result_keeps_an_exact_half(scaled):
+    reference = np.rint(scaled(tracked(np.float32([0.625]))))
+    assert [is_accepted(np.int8([answer]), reference) for answer in (2, 3)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [lambda x: x, lambda x: x @ x // 7, lambda x: (x * 3).astype(np.int16) + x.max(), lambda x: np.cumsum(x) % 1001],
+)
+def test_a_formula_of_integers_is_exact_and_wraps(formula):
+    x = np.array([2**24 + 1, 2**25 - 3, -5])
+    target = np.asarray(formula(x)).astype(np.int32)
+    assert [is_accepted(found, formula(tracked(x))) for found in (target, target + 1)] == [True, False]
+
+
+def test_integers_may_be_added_as_floats_if_the_formula_says_so():
+    x = np.int32([2**24 + 1, 2])
+    references = tracked(x, np.float32).sum(), (tracked(x) * 1.0).sum().astype(np.int32), tracked(x).sum()
+    assert [is_accepted(np.int32(2**24 + 2), reference) for reference in references] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("order", "status"), [("launch(); v = tracked(y)", "FAILED"), ("v = tracked(y); launch()", "SUCCESS")]
+)
+def test_an_output_against_its_tracked_self_checks_nothing(project, order, status):
+    result = project.body(f"""
+        from kerncheck.backends.cpu import Kernel, inout
+        y, launch = inout(np.float32([1])), lambda: Kernel.from_source("void f(float *y) {{}}", "f")(y)
+        {order}
+        validate(y, v)
+    """)
+    assert result.status == status
 
 
 def test_an_exact_half_is_rounded_to_even():

@@ -15,6 +15,7 @@ from .precision import NEAREST
 from .tracked_array import Tracked
 
 _JUST_OVER = 1 + 1e-9
+_LARGEST_WHOLE = 2.0**53
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +75,9 @@ def reference_and_bound(reference: Tracked, dtype: np.dtype[Any]) -> tuple[Array
     if isinstance(enclosure.origin, Cast) and enclosure.origin.dtype == dtype:
         enclosure = enclosure.origin.before
     with np.errstate(all="ignore"):
+        if reference.precision.only_integers and is_integer(dtype) and (np.abs(enclosure.value) < _LARGEST_WHOLE).all():
+            values = enclosure.value.astype(np.int64).astype(dtype)  # which wraps, as C does
+            return values, DerivedBound(Ball(values.astype(np.float64), is_whole=True), "integers")
         return rounded_to(enclosure.value, dtype), DerivedBound(enclosure, reference.precision.dtype.name)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..elements import Array, is_float, limits_of
+from ..elements import Array, Floats, is_float, limits_of
 from . import ball_rules, span_rules
 from .ball_rules import BallRule, radius_of
-from .enclosures import Ball, Enclosure, Move, Span, balls_among, moved
+from .enclosures import Ball, Enclosure, Move, Span, balls_among, enclosed, moved
 from .precision import NEAREST, Precision, precision_of
 from .span_rules import Function, SpanRule, corners, exponential, of_magnitudes, within
 
@@ -36,6 +36,8 @@ class Rule:
             return exact
         if self.on_balls and (balls := balls_among(operands)):
             value = np.asarray(function(*(ball.value for ball in balls)))
+            if self.ulps == NEAREST and (unrounded := _if_representable(value, balls, precision)):
+                return unrounded
             if (radius := radius_of(function, self.on_balls, value, balls, self.ulps, precision)) is not None:
                 return Ball(value, radius, self.never_negative(ball.never_negative for ball in balls))
         return self.on_spans(function, *(operand.span() for operand in operands)).rounded(self.ulps, precision)
@@ -50,6 +52,20 @@ class Rule:
         else:
             result = self.on_spans(function, *(operand.span() for operand in operands))
         return replace(result, is_whole=True) if result.magnitude().max(initial=0) <= precision.largest_whole else None
+
+
+def _if_representable(value: Floats, operands: list[Ball], precision: Precision) -> Ball | None:
+    """Correct rounding leaves such results alone, which keeps an exact half exact when it is scaled.
+
+    A float64 result may have been rounded already, so nothing can be told from it.
+    """
+    first = value.flat[:8]  # which nearly always decide it
+    if any(operand.radius is not None for operand in operands) or precision.dtype.itemsize == value.itemsize:
+        return None
+    if not (first.astype(precision.dtype) == first).all():
+        return None
+    result = enclosed(value, precision)
+    return result if isinstance(result, Ball) and result.radius is None else None
 
 
 def _cosh(function: Function, x: Span) -> Span:
@@ -99,7 +115,17 @@ def multiply(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
 
 
 def divide(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+    if (
+        isinstance(b, Ball)
+        and b.radius is None
+        and all(_are_powers_of_two(part) for part in (b.value.flat[:8], b.value))
+    ):
+        return multiply(precision, a, enclosed(np.asarray(1 / b.value), precision))  # that only changes the exponent
     return RULES["divide"].apply(np.divide, precision, a, b)
+
+
+def _are_powers_of_two(values: Floats) -> bool:
+    return bool((np.abs(np.frexp(values)[0]) == 0.5).all())
 
 
 def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
@@ -170,6 +196,16 @@ def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
         for narrow in np.clip(end, -largest, largest), np.asarray(end).astype(dtype).astype(np.float64):
             result = result.including(narrow, narrow).or_nan(np.isnan(narrow))
     return result
+
+
+def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """From one integer type to another."""
+    result = _truncated(x, dtype)
+    if result is x:
+        return x
+    value = x.value.astype(np.int64).astype(dtype).astype(np.float64)
+    is_exact = isinstance(x, Ball) and x.radius is None
+    return Ball(value, None, is_whole=True) if is_exact else replace(result, value=value)
 
 
 def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:

@@ -16,7 +16,7 @@ from . import choices, elementwise, sums
 from .enclosures import Enclosure, moved
 from .precision import Precision, coarsest, precision_of
 from .together import Together, along, pairs, running
-from .tracked_array import BOOLEAN, FLOAT, FUNCTIONS, INTEGER, UFUNCS, Tracked, in_common_precision, kind_of
+from .tracked_array import BOOLEAN, FLOAT, FUNCTIONS, INTEGER, UFUNCS, Tracked, dtype_of, in_common_precision, kind_of
 
 Step = Callable[..., Enclosure]  # takes the precision, and an enclosure for each operand
 
@@ -27,11 +27,7 @@ _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
 def _applied(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> Tracked:
     """Without `dtype`, the result has the kind of its operands."""
     precision, enclosures = in_common_precision(*operands)
-    return Tracked(step(precision, *enclosures), precision, dtype or kind_of(*map(_dtype_of, operands)))
-
-
-def _dtype_of(operand: Any) -> np.dtype[Any]:
-    return operand.dtype if isinstance(operand, Tracked) else np.asarray(operand).dtype
+    return Tracked(step(precision, *enclosures), precision, dtype or kind_of(*map(dtype_of, operands)))
 
 
 def _exact(step: Callable[..., Enclosure]) -> Step:
@@ -47,7 +43,7 @@ def _ufunc(step: Step, dtype: np.dtype[Any] | None = None) -> Callable[..., Trac
 
 def _arithmetic(step: Step) -> Callable[..., Tracked]:
     """A sum of truths is a count."""
-    return lambda ufunc, *operands: _applied(step, *operands, dtype=kind_of(INTEGER, *map(_dtype_of, operands)))
+    return lambda ufunc, *operands: _applied(step, *operands, dtype=kind_of(INTEGER, *map(dtype_of, operands)))
 
 
 def _by_its_rule(ufunc: np.ufunc, *operands: Any) -> Tracked:
@@ -72,7 +68,7 @@ def _logical(pick: np.ufunc) -> Callable[..., Tracked]:
 
 def _of_truths(logical: np.ufunc) -> Callable[..., Tracked]:
     def rule(ufunc: np.ufunc, *operands: Any) -> Any:
-        if any(_dtype_of(operand) != BOOLEAN for operand in operands):
+        if any(dtype_of(operand) != BOOLEAN for operand in operands):
             raise UsageError(f"`{ufunc.__name__}` is tracked only for comparisons. Unpack bits before tracked(...).")
         return logical(*operands)
 
@@ -85,10 +81,11 @@ def _log_of_sum_of_exps(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 
 
 def _floor_of_quotient(ufunc: np.ufunc, a: Any, b: Any) -> Any:
-    if kind_of(_dtype_of(a), _dtype_of(b)) == FLOAT:
+    if kind_of(dtype_of(a), dtype_of(b)) == FLOAT:
         return np.floor(np.divide(a, b))
     # Half a step keeps the division's error away from the whole numbers.
-    return np.floor(np.divide(np.add(a, 0.5 * np.sign(b)), b)).astype(INTEGER)
+    quotient = np.floor(np.divide(np.add(a, 0.5 * np.sign(b)), b)).astype(INTEGER)
+    return Tracked(quotient.enclosure, in_common_precision(a, b)[0], INTEGER)
 
 
 UFUNCS.update(dict.fromkeys(elementwise.RULES, _by_its_rule))
@@ -173,6 +170,12 @@ def _std(x: Tracked, axis: Any = None, dtype: Any = None, *, ddof: float = 0, ke
     return np.sqrt(_var(x, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
+def _norm(x: Tracked, ord: None = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if not (ord is None or (ord == 2 and len(_axes(x, axis)) == 1)):
+        raise UsageError(f"`norm` is tracked only as the root of a sum of squares; got ord={ord!r}.")
+    return np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
+
+
 def _cumsum(x: Tracked, axis: int | None = None, dtype: Any = None) -> Tracked:
     x = x.reshape(-1) if axis is None else x
     group = running(x.enclosure, normalize_axis_index(axis or 0, x.ndim))
@@ -197,6 +200,7 @@ def _index_of(find: Callable[[Enclosure], Enclosure]) -> Callable[..., Any]:
 
 
 FUNCTIONS.update({np.sum: _sum, np.mean: _mean, np.var: _var, np.std: _std, np.cumsum: _cumsum})
+FUNCTIONS[np.linalg.norm] = _norm
 FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _extreme(np.maximum)))
 FUNCTIONS.update(dict.fromkeys([np.min, np.amin], _extreme(np.minimum)))
 FUNCTIONS[np.argmax], FUNCTIONS[np.argmin] = _index_of(choices.index_of_maximum), _index_of(choices.index_of_minimum)
@@ -249,7 +253,7 @@ FUNCTIONS[np.outer] = lambda a, b: np.ravel(a)[:, None] * np.ravel(b)
 
 def _where(condition: Any, yes: Any, no: Any) -> Tracked:
     truth = condition if isinstance(condition, Tracked) else np.asarray(condition, bool)
-    return _applied(_exact(choices.where), truth, yes, no, dtype=kind_of(_dtype_of(yes), _dtype_of(no)))
+    return _applied(_exact(choices.where), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -309,7 +313,7 @@ def _pad(x: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any
     def move(array: Any, constants: Any) -> Any:
         return np.pad(array, pad_width, constant_values=constants)
 
-    return _applied(lambda _, *enclosures: moved(move, *enclosures), x, constant_values, dtype=_dtype_of(x))
+    return _applied(lambda _, *enclosures: moved(move, *enclosures), x, constant_values, dtype=dtype_of(x))
 
 
 def _full_like(x: Tracked, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracked:

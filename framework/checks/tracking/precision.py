@@ -22,6 +22,7 @@ class Precision:
     smallest_normal: float
     largest: float
     largest_whole: float  # up to here, every whole number is exact
+    only_integers: bool = False  # no float has come into the formula, so a kernel that stores integers is exact
 
     def growth(self, additions: int | Floats) -> Any:
         """The error of a sum, in any order, as a share of the sum of its terms' magnitudes."""
@@ -36,4 +37,4 @@ def precision_of(dtype: np.dtype[Any]) -> Precision:
 
 
 def coarsest(*precisions: Precision) -> Precision:
-    return max(precisions, key=lambda precision: precision.ulp)
+    return max(precisions, key=lambda precision: (precision.ulp, not precision.only_integers))

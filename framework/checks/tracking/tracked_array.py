@@ -1,7 +1,10 @@
 """`tracked`: an array that NumPy's functions take, and that keeps a bound on a kernel's error."""
 
 import functools
+import itertools
+import traceback
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,10 +13,12 @@ from numpy.typing import DTypeLike
 
 from ...errors import UsageError
 from ...floating_point import standard_floating_point
+from ...places import is_ours, is_users
 from ..elements import Array, Floats, is_float, is_integer
+from ..history import history_of
 from ..operands import DeviceTensor, to_numpy
 from . import choices
-from .elementwise import cast
+from .elementwise import cast, wrapped
 from .enclosures import Ball, Enclosure, Move, enclosed, moved
 from .precision import NAMES, Precision, coarsest, precision_of
 
@@ -33,6 +38,9 @@ class Tracked(NDArrayOperatorsMixin):
 
     def __init__(self, enclosure: Enclosure, precision: Precision, dtype: np.dtype[Any] = FLOAT) -> None:
         self.dtype = dtype
+        self.copied_from: tuple[object, int] | None = None  # a kernel's output, and its launches until then
+        if precision.only_integers and dtype == FLOAT:
+            precision = precision_of(precision.dtype)
         self._enclosure, self._precision = enclosure, precision
         self._view_of: tuple[Tracked, Move, Enclosure] | None = None  # with what that held when it was last read
 
@@ -124,6 +132,9 @@ class Tracked(NDArrayOperatorsMixin):
 
     __index__ = __int__
 
+    def __round__(self, decimals: int = 0) -> Any:
+        return self.round(decimals)
+
     def __getattr__(self, name: str) -> NoReturn:
         advice = " Write the formula with those that are: see docs/tolerances.md." if hasattr(np.ndarray, name) else ""
         raise AttributeError(f"`{name}` is not among the tracked methods and attributes.{advice}")
@@ -151,7 +162,7 @@ class Tracked(NDArrayOperatorsMixin):
     def _become(self, enclosure: Enclosure, precision: Precision) -> None:
         """A view passes that on to its base, and reads it back from there."""
         if not self._view_of:
-            self._enclosure, self._precision = enclosure, precision
+            self._enclosure, self._precision, self.copied_from = enclosure, precision, None
             return
         base, move, _ = self._view_of
         places = np.unravel_index(move(np.arange(base.size).reshape(base.shape)), base.shape or (1,))
@@ -166,10 +177,15 @@ class Tracked(NDArrayOperatorsMixin):
         return result
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tracked":
-        """Allow the kernel a rounding to this type. To an integer, it is towards zero."""
+        """Allow the kernel a rounding to this type. A float goes to an integer towards zero, and an integer wraps."""
         wanted = _real_type(np.dtype(dtype))
         with np.errstate(all="ignore"):
-            result = choices.is_true(self.enclosure) if wanted == BOOLEAN else cast(self.enclosure, wanted)
+            if wanted == BOOLEAN:
+                result: Enclosure = choices.is_true(self.enclosure)
+            elif is_integer(wanted) and self.dtype != FLOAT:
+                result = wrapped(self.enclosure, wanted)
+            else:
+                result = cast(self.enclosure, wanted)
         return Tracked(result, self.precision, kind_of(wanted))
 
     def copy(self, order: str = "C") -> "Tracked":
@@ -206,13 +222,25 @@ def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
     is_wide = is_float(values.dtype) and values.itemsize >= 8
     wanted = _precision_named(precision if precision is not None else np.float64 if is_wide else np.float32)
     with standard_floating_point(), np.errstate(all="ignore"):
-        return Tracked(enclosed(values, wanted), wanted, kind_of(values.dtype))
+        result = Tracked(
+            enclosed(values, wanted), replace(wanted, only_integers=precision is None), kind_of(values.dtype)
+        )
+    if history := history_of(array):
+        result.copied_from = array, history.launches
+    return result
 
 
 def in_common_precision(*operands: Any) -> tuple[Precision, list[Enclosure]]:
     """The coarsest of those that are tracked. The others are inputs or constants of the kernel."""
-    precision = coarsest(*(operand.precision for operand in operands if isinstance(operand, Tracked)))
+    precisions = [operand.precision for operand in operands if isinstance(operand, Tracked)]
+    precision = coarsest(*precisions)
+    if precision.only_integers and kind_of(*map(dtype_of, operands)) == FLOAT:
+        precision = precision_of(precision.dtype)
     return precision, [_enclosure_in(operand, precision) for operand in operands]
+
+
+def dtype_of(operand: Any) -> np.dtype[Any]:
+    return operand.dtype if isinstance(operand, Tracked) else np.asarray(operand).dtype
 
 
 def kind_of(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -266,10 +294,7 @@ def _precision_named(precision: Any) -> Precision:
 
 def _tracking(name: str, rule: Callable[..., Any] | None, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     if rule is None:
-        raise UsageError(
-            f"`{name}` is not tracked, so its result would have no bound. "
-            "Write it with the functions that are: see docs/tolerances.md."
-        )
+        _refuse_function(name)
     try:
         with np.errstate(all="ignore"):
             return rule(*arguments, **keywords)
@@ -292,7 +317,18 @@ def _assigned(index: Any, old: Array, new: Array) -> Array:
 
 
 def _refuse_to_drop_bound() -> NoReturn:
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    libraries = list(itertools.takewhile(lambda code: not is_users(code.co_filename), callers))
+    if libraries and not is_ours(libraries[-1].co_filename) and libraries[-1].co_name.isidentifier():
+        _refuse_function(libraries[-1].co_name)  # it is no part of NumPy's protocols, and starts with np.asarray
     raise UsageError(
         "A tracked array cannot become a plain array or number, which would drop its bound. Keep to NumPy's functions, "
         "start an accumulator as tracked(np.zeros(shape)), and give it to validate second, as the reference."
+    )
+
+
+def _refuse_function(name: str) -> NoReturn:
+    raise UsageError(
+        f"`{name}` is not tracked, so its result would have no bound. "
+        "Write it with the functions that are: see docs/tolerances.md."
     )
