@@ -31,6 +31,7 @@ def main(folder):
     caches = {"KERNCHECK_CACHE": str(folder / "cache"), "MESA_SHADER_CACHE_DIR": str(folder / "mesa")}
     row("`kerncheck run`, cold", command(folder, "kerncheck", "run", env=caches))
     row("`kerncheck run`, warm", typical(folder, "kerncheck", "run", env=caches))
+    row("The same under `--stress`", typical(folder, "kerncheck", "run", "--stress", env=caches))
 
     seconds = typical(folder, "kerncheck", "run", "--filter=^CL", "--jobs=0", env=caches).seconds
     header = json.loads((folder / ".kerncheck/last.jsonl").read_text().partition("\n")[0])

@@ -41,7 +41,8 @@ def conditions_named(names: Collection[object], option: str) -> frozenset[Condit
 
 def asked_for(stress: bool, under: Collection[str]) -> frozenset[Condition]:
     """By `--stress` and `--under`."""
-    return conditions_named(under, "--under") | (DEFAULTS if stress else frozenset())
+    defaults = DEFAULTS if stress else frozenset()
+    return defaults | conditions_named(under, "--under") if under else defaults
 
 
 class When(Enum):

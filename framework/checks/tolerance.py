@@ -157,7 +157,8 @@ def _with_each(change: Callable[[Tolerance], Tolerance], tolerance: Tolerance | 
 
 def _changed(change: Callable[[Tolerance], Tolerance], tolerance: Tolerance) -> Tolerance:
     if isinstance(tolerance, _Either):
-        return _changed(change, tolerance.first) | _changed(change, tolerance.second)
+        first, second = _changed(change, tolerance.first), _changed(change, tolerance.second)
+        return tolerance if first is tolerance.first and second is tolerance.second else first | second
     return change(tolerance)
 
 

@@ -43,12 +43,13 @@ def _worst_error(comparison: Comparison, target: Array, reference: Array, tolera
         return "0"
     if not tolerance:
         return f"{comparison.usage:.3g} absolute"
-    if len(alternatives(tolerance)) == 1:
+    if len(alternatives(tolerance)) == 1 or comparison.usage == np.inf or not is_number(reference.dtype):
         return tolerance.error_at(comparison.usage)
     worst = slice(comparison.worst, comparison.worst + 1)
     pair = target.flat[worst], reference.flat[worst]
     parts = alternatives(at_flat_indices(tolerance, worst))
-    return ", ".join(part.error_at(compare(*pair, part).usage) for part in parts)
+    with np.errstate(all="ignore"):
+        return ", ".join(part.error_at(float(part.usage(*pair)[0])) for part in parts)
 
 
 def _would_zeros_pass(

@@ -53,6 +53,13 @@ def test_ties_finds_a_grid_in_any_range(bounds):
     assert 1 < len(np.unique(values)) <= 25
 
 
+@pytest.mark.parametrize("scale", [1, 2, 16, 127, 128])
+def test_ties_tell_round_from_rint_after_scaling(scale):
+    (values,) = draws(Condition.TIES, 300, np.float32)
+    assert (np.abs(values * scale) % 1 == 0.5).any()
+    assert scale == 127 or (np.abs(values * scale) % 2 == 0.5).any()
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_each_condition_draws_what_it_says(dtype):
     def first(condition):
