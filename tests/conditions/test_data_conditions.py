@@ -135,6 +135,11 @@ def test_a_reference_that_raises_on_the_data_is_an_obstacle(project):
     assert result.obstacles == {"offset": "on such data the case raises OverflowError: math range error"}
 
 
+def test_tiny_finds_a_reciprocal_that_overflows(project):
+    check = "top = np.abs(x).max()\nvalidate(x * (1 / top), x / top, UlpTolerance(2))"
+    assert "(subnormal data): Infinity where" in under(project, "tiny", check).failures[0].text
+
+
 def test_tiny_spares_a_build_that_flushes(project):
     check = """from kerncheck.backends.opencl import Kernel, output
 source = "kernel void f(global float *x, global float *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }"

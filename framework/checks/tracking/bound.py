@@ -8,8 +8,8 @@ import numpy as np
 from ...errors import UsageError
 from ..elements import Array, Floats, is_float, is_integer, limits_of
 from ..tolerance import PerElement, Pick
+from .casts import Cast
 from .choices import Candidates
-from .elementwise import Cast
 from .enclosures import Ball, Enclosure, moved
 from .precision import NEAREST
 from .tracked_array import Tracked

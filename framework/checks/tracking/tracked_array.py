@@ -18,7 +18,7 @@ from ..elements import Array, Floats, is_float, is_integer
 from ..history import history_of
 from ..operands import DeviceTensor, to_numpy
 from . import choices
-from .elementwise import cast, wrapped
+from .casts import cast, wrapped
 from .enclosures import Ball, Enclosure, Move, enclosed, moved
 from .precision import NAMES, Precision, coarsest, precision_of
 
