@@ -188,6 +188,9 @@ class Tracked(NDArrayOperatorsMixin):
                 result = cast(self.enclosure, wanted)
         return Tracked(result, self.precision, kind_of(wanted))
 
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return np.clip(self, min, max)
+
     def copy(self, order: str = "C") -> "Tracked":
         return Tracked(self.enclosure, self.precision, self.dtype)
 
@@ -201,7 +204,7 @@ class Tracked(NDArrayOperatorsMixin):
         return self.moved(lambda array: array.flatten(order))
 
     all, any, argmax, argmin = _method(np.all), _method(np.any), _method(np.argmax), _method(np.argmin)
-    clip, cumsum, diagonal, dot = _method(np.clip), _method(np.cumsum), _method(np.diagonal), _method(np.dot)
+    cumsum, diagonal, dot = _method(np.cumsum), _method(np.diagonal), _method(np.dot)
     max, mean, min, ravel = _method(np.max), _method(np.mean), _method(np.min), _method(np.ravel)
     repeat, round, squeeze, std = _method(np.repeat), _method(np.round), _method(np.squeeze), _method(np.std)
     sum, swapaxes, take, var = _method(np.sum), _method(np.swapaxes), _method(np.take), _method(np.var)
