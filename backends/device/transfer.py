@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kerncheck.framework import attempt
-from kerncheck.framework.checks.call_site import CallSite
+from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.checks.history import history_of
 from kerncheck.framework.conditions import Condition
@@ -58,7 +58,7 @@ class Transfer:
 
     def fail(self, text: str, kind: str = FailureKind.OUT_OF_BOUNDS) -> None:
         """Fail the case softly. `text` goes on from "The kernel NAME"."""
-        self.context.fail(Failure(kind, f"{self._noun} {self._name} {text}", CallSite.of_caller().where))
+        self.context.fail(Failure(kind, f"{self._noun} {self._name} {text}", callers_place()))
 
     def add(self, use: Use) -> None:
         """A view that is given twice is checked once, and may be written if either parameter allows it."""

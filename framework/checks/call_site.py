@@ -78,7 +78,7 @@ class CallSite:
 
 
 def callers_place() -> str:
-    """As `CallSite.of_caller().where`, and quick enough for checks that pass."""
+    """The file and line of the user's call. Cheaper than a `CallSite`, for when nothing else is wanted."""
     frame = _users_frame()
     return located(frame.f_code.co_filename, frame.f_lineno)
 

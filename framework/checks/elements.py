@@ -24,8 +24,12 @@ def is_integer(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu" or (dtype.type.__module__ == "ml_dtypes" and "int" in dtype.name)
 
 
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "b" or is_float(dtype) or is_integer(dtype)
+
+
 def is_number(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "bc" or is_float(dtype) or is_integer(dtype)
+    return dtype.kind == "c" or is_real(dtype)
 
 
 def limits_of(dtype: np.dtype[Any]) -> Any:

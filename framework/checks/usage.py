@@ -10,7 +10,7 @@ from .call_site import callers_place
 from .comparison import Comparison, at_flat_indices, compare
 from .elements import Array, is_number
 from .tolerance import Tolerance, alternatives
-from .tracking import DerivedBound
+from .tracking import is_derived
 
 _GLANCE = 16
 
@@ -31,9 +31,10 @@ def record_usage(
     )
     if not earlier or usage > earlier.usage:
         name = f"{tolerance or 'exact'}" + (f" but for {100 * fraction:g}%" if fraction else "")
-        is_derived = any(isinstance(part, DerivedBound) for part in alternatives(tolerance))
         error = _worst_error(comparison, target, reference, tolerance)
-        uses[where] = ToleranceUse(name, usage, error, exact=tolerance is None, derived=is_derived, where=where)
+        uses[where] = ToleranceUse(
+            name, usage, error, exact=tolerance is None, derived=is_derived(tolerance), where=where
+        )
     uses[where].zeros_pass = zeros_pass
 
 

@@ -13,7 +13,7 @@ from ..enums import FailureKind
 from ..errors import UsageError
 from ..floating_point import standard_floating_point
 from ..records import Failure
-from .call_site import CallSite, shown
+from .call_site import CallSite, callers_place, shown
 from .comparison import compare
 from .elements import Array
 from .explanation import explained_mismatch
@@ -61,7 +61,7 @@ def validate(
     with standard_floating_point():  # or a processor that flushes subnormals would find 1e-40 equal to 0
         failures = _judge(target, reference, _Rules(tolerance, tolerance_number, valid_region, mask))
     for failure in failures:
-        failure.where = CallSite.of_caller().where
+        failure.where = callers_place()
         attempt.record(failure)
     return not failures
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import attempt
 from ..enums import Weakness
-from .call_site import CallSite
+from .call_site import CallSite, callers_place
 from .comparison import Comparison
 from .elements import Array, is_finite
 from .history import history_of
@@ -39,16 +39,16 @@ def weigh_foreign_comparison(operands: tuple[Any, ...]) -> None:
             remark_on_self_comparison()
             return
         if not target.size:
-            attempt.remark(Weakness.EMPTY_COMPARISON, "This assert compares no elements.", CallSite.of_caller().where)
+            attempt.remark(Weakness.EMPTY_COMPARISON, "This assert compares no elements.", callers_place())
         elif (history_of(target) or history_of(reference)) and (is_marked(target) & is_marked(reference)).any():
             text = "Both arrays hold elements that were never written, and this assert takes those for equal."
-            attempt.remark(Weakness.NAN_REFERENCE, f"{text} Use validate.", CallSite.of_caller().where)
+            attempt.remark(Weakness.NAN_REFERENCE, f"{text} Use validate.", callers_place())
     attempt.count_check()
 
 
 def remark_on_self_comparison() -> None:
     text = "The target and the reference are the same memory. Compute the reference from a copy, or use inout()."
-    attempt.remark(Weakness.SELF_COMPARISON, text, CallSite.of_caller().where)
+    attempt.remark(Weakness.SELF_COMPARISON, text, callers_place())
 
 
 def remark_on_nans(comparison: Comparison, *operands: object) -> None:
@@ -58,13 +58,13 @@ def remark_on_nans(comparison: Comparison, *operands: object) -> None:
         text = "The reference holds NaN although the inputs are finite. Is its formula undefined for them?"
     else:
         return
-    attempt.remark(Weakness.NAN_REFERENCE, text, CallSite.of_caller().where)
+    attempt.remark(Weakness.NAN_REFERENCE, text, callers_place())
 
 
 def remark_if_boundless(bound: DerivedBound) -> None:
     if bound.is_boundless():
         text = f"In {bound.precision} this formula could give any number, in every element. Try shorter rows."
-        attempt.remark(Weakness.BOUNDLESS, text, CallSite.of_caller().where)
+        attempt.remark(Weakness.BOUNDLESS, text, callers_place())
 
 
 def remark_if_stale(output: object) -> None:
@@ -72,7 +72,7 @@ def remark_if_stale(output: object) -> None:
         return
     if history.is_stale:
         text = "This output was looked at before, and the last launch changed nothing in it. Give each its own."
-        attempt.remark(Weakness.UNCHANGED_OUTPUT, text, CallSite.of_caller().where)
+        attempt.remark(Weakness.UNCHANGED_OUTPUT, text, callers_place())
     history.was_validated = True
 
 

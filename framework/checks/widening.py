@@ -4,8 +4,8 @@ import numpy as np
 
 from ..conditions import RESCALING, Condition
 from .elements import Array, is_float, is_number, limits_of, widened
-from .tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, alternatives
-from .tracking import DerivedBound
+from .tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance
+from .tracking import is_derived
 
 _SHARE = 0.01
 
@@ -16,7 +16,7 @@ def widened_under(
     """The tolerance and the mask to compare with."""
     if condition not in (*RESCALING, Condition.SPECIAL) or not tolerance or not is_number(reference.dtype):
         return tolerance, mask
-    if any(isinstance(part, DerivedBound) for part in alternatives(tolerance)):
+    if is_derived(tolerance):
         return tolerance, mask
     if condition is Condition.SPECIAL:  # only the results of its extremes are large
         return tolerance | RelativeTolerance(_SHARE), mask

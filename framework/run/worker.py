@@ -4,6 +4,7 @@ It reads pickled orders: first the settings, then batches of ids. It answers in 
 """
 
 import faulthandler
+import functools
 import json
 import os
 import pickle
@@ -43,10 +44,7 @@ class Reply(bytes, Enum):
 
 
 def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
-    def say(kind: Reply, content: object = None) -> None:
-        if not relay.is_child():
-            _reply(replies, kind, f"{json.dumps(content)}\n".encode())
-
+    say = functools.partial(_say, replies)
     settings, only_imports = pickle.load(orders)
     relay.open_inbox()
     _dump_stacks_to(stacks)
@@ -89,7 +87,7 @@ def _run_batch(
     deadline = time.monotonic() + _BATCH_SECONDS
 
     def announce(trial: Trial) -> None:
-        _reply(replies, Reply.TRIAL, f"{json.dumps([trial.condition, trial.words])}\n".encode())
+        _say(replies, Reply.TRIAL, [trial.condition, trial.words])
 
     for case_id in ids:
         result = execute(catalog.case(case_id), settings, announce)
@@ -106,6 +104,11 @@ def _run_batch(
         _reply(replies, state, result.to_line())
         if state is not Reply.MORE:
             return
+
+
+def _say(replies: IO[bytes], kind: Reply, content: object = None) -> None:
+    if not relay.is_child():
+        _reply(replies, kind, f"{json.dumps(content)}\n".encode())
 
 
 def _reply(replies: IO[bytes], kind: Reply, line: bytes) -> None:

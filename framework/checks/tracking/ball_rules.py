@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ..elements import Floats
-from .enclosures import Ball
+from .enclosures import Ball, are_exact
 from .precision import Precision
 from .span_rules import Function
 
@@ -24,7 +24,7 @@ def radius_of(
     """Of the rounded result. None if that may overflow or be NaN."""
     error = ulps * precision.ulp
     tiny = precision.smallest_normal * (1 + 2 * error)  # below this, the error may lead to a subnormal
-    is_exact = all(operand.radius is None for operand in operands)
+    is_exact = are_exact(*operands)
     radius = np.empty(value.shape)
     for values, radii, balls in _blocks(value, radius, operands):
         carried = None if is_exact else rule(function, values, *balls)

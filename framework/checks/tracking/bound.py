@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import UsageError
-from ..elements import Array, Floats, is_float, is_integer, limits_of
-from ..tolerance import PerElement, Pick
+from ..elements import Array, Floats, is_float, is_integer, is_real, limits_of
+from ..tolerance import PerElement, Pick, Tolerance, alternatives
 from .casts import Cast
 from .choices import Candidates
-from .enclosures import Ball, Enclosure, moved
+from .enclosures import Ball, Enclosure, Span, moved
 from .precision import NEAREST
 from .tracked_array import Tracked
 
@@ -33,24 +33,10 @@ class DerivedBound(PerElement):
         allowed = np.where(found > span.value, span.high - span.value, span.value - span.low)
         share = np.abs(found - span.value) / (allowed + _rounding(span.value, target.dtype))
         # The share is for people. The verdict comes from the exact ends.
-        return np.where(self.admits(target), np.fmin(np.nan_to_num(share), 1), np.maximum(share, _JUST_OVER))
+        return np.where(_holds(span, target), np.fmin(np.nan_to_num(share), 1), np.maximum(share, _JUST_OVER))
 
     def admits(self, target: Array) -> Array:
-        span, found = self.enclosure.span(), target.astype(np.float64)
-        low, high = (rounded_to(end, target.dtype).astype(np.float64) for end in (span.low, span.high))
-        if not is_float(target.dtype):
-            is_inside = span.may_be_nan | ((low <= found) & (found <= high))  # a NaN converts to anything
-            origin = self.enclosure.origin
-            return np.asarray(is_inside & origin.admit(target) if isinstance(origin, Candidates) else is_inside)
-        limits, may_be_nan = limits_of(target.dtype), span.may_be_nan
-        if target.itemsize > 1:
-            tiny = float(limits.smallest_normal)
-            is_special = (found == 0) & (low < tiny) & (high > -tiny)  # a subnormal may be flushed
-        else:  # a float8 type saturates, or overflows to infinity or NaN
-            is_special, may_be_nan = (found == low) | (found == high), may_be_nan | np.isnan(low) | np.isnan(high)
-            largest = float(limits.max)
-            low, high = (np.clip(end, -largest, largest).astype(target.dtype) for end in (span.low, span.high))
-        return np.asarray(((low <= found) & (found <= high)) | is_special | (np.isnan(found) & may_be_nan))
+        return _holds(self.enclosure.span(), target)
 
     def is_boundless(self) -> bool:
         """Whether any number would pass, everywhere."""
@@ -67,9 +53,14 @@ class DerivedBound(PerElement):
         return f"the bound derived for {self.precision}"
 
 
+def is_derived(tolerance: Tolerance | None) -> bool:
+    """Whether a tracked reference has brought it, or a part of it."""
+    return any(isinstance(part, DerivedBound) for part in alternatives(tolerance))
+
+
 def reference_and_bound(reference: Tracked, dtype: np.dtype[Any]) -> tuple[Array, DerivedBound]:
     """For a target of this type. Raises UsageError unless that is a real number's."""
-    if not (is_float(dtype) or is_integer(dtype) or dtype.kind == "b"):
+    if not is_real(dtype):
         raise UsageError(f"A tracked reference is real, and the target is {dtype}. Validate each part by itself.")
     enclosure = reference.enclosure
     if isinstance(enclosure.origin, Cast) and enclosure.origin.dtype == dtype:
@@ -79,6 +70,23 @@ def reference_and_bound(reference: Tracked, dtype: np.dtype[Any]) -> tuple[Array
             values = enclosure.value.astype(np.int64).astype(dtype)  # which wraps, as C does
             return values, DerivedBound(Ball(values.astype(np.float64), is_whole=True), "integers")
         return rounded_to(enclosure.value, dtype), DerivedBound(enclosure, reference.precision.dtype.name)
+
+
+def _holds(span: Span, target: Array) -> Array:
+    found = target.astype(np.float64)
+    low, high = (rounded_to(end, target.dtype).astype(np.float64) for end in (span.low, span.high))
+    if not is_float(target.dtype):
+        is_inside = span.may_be_nan | ((low <= found) & (found <= high))  # a NaN converts to anything
+        return np.asarray(is_inside & span.origin.admit(target) if isinstance(span.origin, Candidates) else is_inside)
+    limits, may_be_nan = limits_of(target.dtype), span.may_be_nan
+    if target.itemsize > 1:
+        tiny = float(limits.smallest_normal)
+        is_special = (found == 0) & (low < tiny) & (high > -tiny)  # a subnormal may be flushed
+    else:  # a float8 type saturates, or overflows to infinity or NaN
+        is_special, may_be_nan = (found == low) | (found == high), may_be_nan | np.isnan(low) | np.isnan(high)
+        largest = float(limits.max)
+        low, high = (np.clip(end, -largest, largest).astype(target.dtype) for end in (span.low, span.high))
+    return np.asarray(((low <= found) & (found <= high)) | is_special | (np.isnan(found) & may_be_nan))
 
 
 def rounded_to(values: Floats, dtype: np.dtype[Any]) -> Array:

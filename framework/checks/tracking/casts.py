@@ -8,7 +8,7 @@ import numpy as np
 from ..elements import Array, is_float, limits_of
 from . import ball_rules
 from .elementwise import Rule, stepped
-from .enclosures import Ball, Enclosure, Move, Span, moved
+from .enclosures import Ball, Enclosure, Move, Span, are_exact, moved
 from .precision import NEAREST, precision_of
 from .span_rules import corners
 
@@ -54,8 +54,7 @@ def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     if result is x:
         return x
     value = x.value.astype(np.int64).astype(dtype).astype(np.float64)
-    is_exact = isinstance(x, Ball) and x.radius is None
-    return Ball(value, None, is_whole=True) if is_exact else replace(result, value=value)
+    return Ball(value, None, is_whole=True) if are_exact(x) else replace(result, value=value)
 
 
 def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..elements import Array
 from .elementwise import negative
-from .enclosures import Ball, Enclosure, Move, Span, balls_among, moved
+from .enclosures import Ball, Enclosure, Move, Span, are_exact, balls_among, moved
 from .together import Together
 
 
@@ -72,7 +72,7 @@ def extreme(pick: np.ufunc, group: Together) -> Enclosure:
     is_whole = all(member.is_whole for member in group.members)
     if balls := balls_among(group.members):
         never_negative = (any if is_maximum else all)(ball.never_negative for ball in balls)
-        if all(ball.radius is None for ball in balls):
+        if are_exact(*balls):
             return Ball(value, None, never_negative, is_whole=is_whole)
         outward = np.add if is_maximum else np.subtract
         ends = [ball.value if ball.radius is None else outward(ball.value, ball.radius) for ball in balls]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..elements import Floats
+from ..elements import Array, Floats
 from . import ball_rules, span_rules
 from .ball_rules import BallRule, radius_of
-from .enclosures import Ball, Enclosure, Span, balls_among, enclosed
+from .enclosures import Ball, Enclosure, Span, are_exact, balls_among, enclosed, everywhere
 from .precision import NEAREST, Precision
 from .span_rules import Function, SpanRule, corners, exponential, of_magnitudes, within
 
@@ -45,7 +45,7 @@ class Rule:
         self, function: Function, precision: Precision, operands: tuple[Enclosure, ...]
     ) -> Enclosure | None:
         result: Enclosure
-        if (balls := balls_among(operands)) and all(ball.radius is None for ball in balls):
+        if (balls := balls_among(operands)) and are_exact(*balls):
             value = np.asarray(function(*(ball.value for ball in balls)))
             result = Ball(value, None, self.never_negative(ball.never_negative for ball in balls))
         else:
@@ -53,18 +53,17 @@ class Rule:
         return replace(result, is_whole=True) if result.magnitude().max(initial=0) <= precision.largest_whole else None
 
 
-def _if_representable(value: Floats, operands: list[Ball], precision: Precision) -> Ball | None:
+def _if_representable(value: Floats, operands: list[Ball], precision: Precision) -> Enclosure | None:
     """Correct rounding leaves such results alone, which keeps an exact half exact when it is scaled.
 
     A float64 result may have been rounded already, so nothing can be told from it.
     """
-    first = value.flat[:8]  # which nearly always decide it
-    if any(operand.radius is not None for operand in operands) or precision.dtype.itemsize == value.itemsize:
+    if not are_exact(*operands) or precision.dtype.itemsize == value.itemsize:
         return None
-    if not (first.astype(precision.dtype) == first).all():
+    if not everywhere(lambda values: values.astype(precision.dtype) == values, value):
         return None
     result = enclosed(value, precision)
-    return result if isinstance(result, Ball) and result.radius is None else None
+    return result if are_exact(result) else None
 
 
 def _cosh(function: Function, x: Span) -> Span:
@@ -114,23 +113,19 @@ def multiply(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
 
 
 def divide(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
-    if (
-        isinstance(b, Ball)
-        and b.radius is None
-        and all(_are_powers_of_two(part) for part in (b.value.flat[:8], b.value))
-    ):
+    if are_exact(b) and everywhere(_is_power_of_two, b.value):
         return multiply(precision, a, enclosed(np.asarray(1 / b.value), precision))  # that only changes the exponent
     return RULES["divide"].apply(np.divide, precision, a, b)
 
 
-def _are_powers_of_two(values: Floats) -> bool:
-    return bool((np.abs(np.frexp(values)[0]) == 0.5).all())
+def _is_power_of_two(values: Floats) -> Array:
+    return np.asarray(np.abs(np.frexp(values)[0]) == 0.5)
 
 
 def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
     """A kernel may call `pow`, or multiply as often as a whole exponent says."""
     rule = RULES["power"]
-    if not (isinstance(exponent, Ball) and exponent.radius is None and exponent.value.ndim == 0):
+    if not (are_exact(exponent) and exponent.value.ndim == 0):
         return rule.apply(np.power, precision, base, exponent)
     number = float(exponent.value)
     has_pole = (

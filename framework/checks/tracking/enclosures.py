@@ -115,14 +115,18 @@ def balls_among(enclosures: Sequence[Enclosure]) -> list[Ball]:
     return balls if len(balls) == len(enclosures) else []
 
 
+def are_exact(*enclosures: Enclosure) -> bool:
+    """Whether a kernel surely has these very values, all of them finite."""
+    return all(isinstance(enclosure, Ball) and enclosure.radius is None for enclosure in enclosures)
+
+
 def moved(move: Move, *operands: Enclosure) -> Enclosure:
     """`move` takes one array for each operand."""
     value = np.asarray(move(*(operand.value for operand in operands)))
     is_whole = all(operand.is_whole for operand in operands)
     origin = operands[0].origin.moved(move) if len(operands) == 1 and operands[0].origin else None
     if balls := balls_among(operands):
-        is_exact = all(ball.radius is None for ball in balls)
-        radius = None if is_exact else np.asarray(move(*(ball.radii() for ball in balls)))
+        radius = None if are_exact(*balls) else np.asarray(move(*(ball.radii() for ball in balls)))
         return Ball(value, radius, all(ball.never_negative for ball in balls), is_whole=is_whole, origin=origin)
     spans = [operand.span() for operand in operands]
     low, high = move(*(span.low for span in spans)), move(*(span.high for span in spans))
@@ -144,7 +148,7 @@ def enclosed(array: Array, precision: Precision) -> Enclosure:
         inexact = exact.rounded(error, precision)
         return exact.including(inexact.low, inexact.high, np.asarray(is_rounded)).including(0, 0, is_flushed)
     if not (is_rounded.any() or is_flushed.any()):
-        return Ball(value, None, bool(lowest >= 0), is_whole=_are_whole(value))
+        return Ball(value, None, bool(lowest >= 0), is_whole=everywhere(_is_whole, value))
     radius = np.abs(value) * np.where(is_flushed, 1, error * precision.ulp * is_rounded)
     return Ball(value, radius, bool(lowest >= 0))
 
@@ -160,6 +164,10 @@ def _may_be_flushed(array: Array, precision: Precision) -> Array:
     return np.asarray((magnitude < smallest) & (magnitude > 0))
 
 
-def _are_whole(value: Floats) -> bool:
-    first = value.flat[:8]  # which nearly always decide it
-    return bool((first == np.rint(first)).all() and (value == np.rint(value)).all())
+def everywhere(holds: Callable[[Floats], Array], values: Floats) -> bool:
+    """The first few elements nearly always decide it."""
+    return bool(holds(values.flat[:8]).all() and holds(values).all())
+
+
+def _is_whole(values: Floats) -> Array:
+    return np.asarray(values == np.rint(values))

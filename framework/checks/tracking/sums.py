@@ -13,7 +13,7 @@ import numpy as np
 
 from ..elements import Array, Floats
 from .elementwise import RULES, negative
-from .enclosures import Ball, Enclosure, Move, Span, balls_among
+from .enclosures import Ball, Enclosure, Move, Span, are_exact, balls_among
 from .precision import Precision
 from .span_rules import Function
 from .together import Together, pairs
@@ -73,7 +73,7 @@ def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosu
     origin = Terms(int(np.max(count, initial=0)), lambda: mass, 0.0 if np.ndim(growth) else float(growth))
 
     if (balls := balls_among(members)) and largest * (1 + np.max(growth, initial=0)) < precision.largest:
-        is_exact = all(ball.radius is None for ball in balls)
+        is_exact = are_exact(*balls)
         radius = slack if is_exact else slack + total([ball.radii() for ball in balls])
         never_negative = all(ball.never_negative for ball in balls)
         return Ball(value, None if is_exact and is_whole else radius, never_negative, is_whole=is_whole, origin=origin)
@@ -110,7 +110,7 @@ def contracted(precision: Precision, function: Function, count: int, factors: Se
     is_whole = all(factor.is_whole for factor in factors) and bool(largest <= precision.largest_whole)
     growth = 0.0 if is_whole else float(precision.growth(count + len(factors) - 2))
     radius = growth * mass
-    if any(ball.radius is not None for ball in balls):
+    if not are_exact(*balls):
         radius += np.maximum(mass - function(*(np.abs(ball.value) for ball in balls)), 0)
     reach = _reach_of_partial_products(balls)
     if not is_whole:

@@ -14,12 +14,12 @@ from numpy.typing import DTypeLike
 from ...errors import UsageError
 from ...floating_point import standard_floating_point
 from ...places import is_ours, is_users
-from ..elements import Array, Floats, is_float, is_integer
+from ..elements import Array, Floats, is_float, is_integer, is_real
 from ..history import history_of
 from ..operands import DeviceTensor, to_numpy
 from . import choices
 from .casts import cast, wrapped
-from .enclosures import Ball, Enclosure, Move, enclosed, moved
+from .enclosures import Enclosure, Move, are_exact, enclosed, moved
 from .precision import NAMES, Precision, coarsest, precision_of
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
@@ -259,8 +259,7 @@ def _enclosure_in(operand: Any, precision: Precision) -> Enclosure:
     enclosure = operand.enclosure
     if operand.precision.ulp >= precision.ulp:
         return enclosure
-    is_exact = isinstance(enclosure, Ball) and enclosure.radius is None
-    return enclosed(enclosure.value, precision) if is_exact else cast(enclosure, precision.dtype)
+    return enclosed(enclosure.value, precision) if are_exact(enclosure) else cast(enclosure, precision.dtype)
 
 
 @functools.lru_cache(maxsize=256)
@@ -278,7 +277,7 @@ def _numbers(value: Any) -> Array:
 
 
 def _real_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if not (is_float(dtype) or is_integer(dtype) or dtype == BOOLEAN):
+    if not is_real(dtype):
         raise UsageError(f"Only real numbers are tracked; got {dtype}. Track the parts or the fields one by one.")
     return dtype
 
