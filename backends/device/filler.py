@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, bits, is_float
+from kerncheck.framework.checks.elements import Array, bits
 from kerncheck.framework.checks.poison import noise
 from kerncheck.framework.conditions import Condition, Stress
 
@@ -26,7 +26,8 @@ class Filler:
     """An endless run of bytes. It differs between seeds, or a copy from guard to guard would not show."""
 
     def __init__(self, dtype: np.dtype[Any], seed: int, dirt: int | None = None) -> None:
-        if dirt and is_float(dtype) and dtype.itemsize <= 8:
+        """`dirt` is only for floats."""
+        if dirt and dtype.itemsize <= 8:
             below_top_byte = 8 * (dtype.itemsize - 1)
             digits = bits(noise(_ELEMENTS, seed).view(dtype)) & ((1 << below_top_byte) - 1)
             self._period = (digits | (dirt << below_top_byte)).view(np.uint8)

@@ -11,6 +11,7 @@ from . import fences
 from .fences import Fence
 from .memory import GUARD_BYTES, Allocator, Memory, Placement, aligned_bytes
 
+_PLACING = Condition.FENCED, Condition.UNALIGNED
 _VECTOR_ALIGNMENT = 64
 
 
@@ -24,8 +25,10 @@ def harsh_place(
     allocator: Allocator, size: int, dtype: np.dtype[Any], stress: Stress, seed: int, over_aligned: bool
 ) -> Place | None:
     """None if the usual place will do. An `over_aligned` pointer's type may demand more than its elements do."""
+    if not any(stress.wants(condition) or stress.condition is condition for condition in _PLACING):
+        return None
     if not (sample := allocator.adopt(aligned_bytes(1))):
-        for condition in Condition.FENCED, Condition.UNALIGNED:
+        for condition in _PLACING:
             stress.cannot_meet(condition, "the device does not work in the host's memory")
         return None
     alignment = sample.alignment

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -85,8 +85,6 @@ class Transfer:
 
     def fenced(self) -> AbstractContextManager[None]:
         """For the block in which the kernel runs."""
-        if self.context.stress.condition is not Condition.FENCED:
-            return nullcontext()
         return watched(list({view.buffer.fence for view in self._uses if view.buffer.fence}))
 
     def run(self, launch: Callable[[], None]) -> None:

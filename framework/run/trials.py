@@ -26,9 +26,10 @@ def run_trials(case: Case, settings: Settings, result: Result, plain: Stress, an
     """Add what they find to `result`. The answer is the first that fails."""
     settings, failed = replace(settings, instruments="none"), None
     for condition in Condition:
-        if reason := plain.obstacle(condition) or _why_idle(condition, plain, case.test):
+        trials = plain.trials(condition)
+        if reason := plain.obstacle(condition) or (None if trials else _why_idle(condition, plain, case.test)):
             result.obstacles[condition] = reason
-        for stress in plain.trials(condition):
+        for stress in trials:
             assert stress.trial
             if not _is_due(stress.trial, result):
                 continue
@@ -59,8 +60,8 @@ def attribute(failures: list[Failure], trial: Trial) -> None:
 
 
 def _why_idle(condition: Condition, plain: Stress, test: Test) -> str | None:
-    """Said only where it would surprise."""
-    if not plain.wants(condition) or plain.trials(condition):
+    """For a condition that has no trial. Said only where it would surprise."""
+    if not plain.wants(condition):
         return None
     if condition in OF_DATA and not plain.draws:
         return _NO_DRAW
