@@ -26,6 +26,7 @@ class Attempt:
 
     def __init__(self, name: str, settings: Settings, stress: Stress | None = None) -> None:
         self.name = name
+        self.declared_at = "", 0  # the file and line of its test
         self.settings = settings
         self.stress = Stress() if stress is None else stress
         self.started = time.time()

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _INSTALLATION = Path(__file__).parent.parent
-_OUR_FOLDERS = tuple(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends"))
+_CONTRACTS = f"{_INSTALLATION / 'suites' / 'contracts'}/"
+_OUR_FOLDERS = (*(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends")), _CONTRACTS)
 _OUR_PLUMBING = {module.__file__ for module in (contextlib, functools, importlib)}
 _SYSTEM_FOLDERS = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
 
@@ -19,6 +20,11 @@ _run_folder: str | None = None
 
 def is_ours(file: str) -> bool:
     return file.startswith((*_OUR_FOLDERS, "<frozen ", "<string>")) or file in _OUR_PLUMBING
+
+
+def is_contract(file: str) -> bool:
+    """Such code declares and checks on the user's behalf, so messages name the line that has called on it."""
+    return file.startswith(_CONTRACTS)
 
 
 def is_installed(file: str) -> bool:

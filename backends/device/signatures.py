@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.elements import Array, is_real
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 
@@ -55,8 +55,7 @@ class Parameter:
             return np.array([value])
         items = list(value) if self.lanes > 1 and isinstance(value, tuple | list | np.ndarray) else [value]
         is_float = self.element.startswith("float")
-        accepted = (int, float, np.bool_, numbers.Real) if is_float else (int, np.bool_, numbers.Integral)
-        if len(items) != self.lanes or not all(isinstance(item, accepted) for item in items):
+        if len(items) != self.lanes or not all(map(_is_number if is_float else _is_whole, items)):
             noun = "number" if is_float else "integer"
             wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
             raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
@@ -64,3 +63,11 @@ class Parameter:
             return np.array(items if is_float else [int(item) for item in items], self.element)
         except OverflowError:
             raise TypeError(f"cannot hold {value}") from None
+
+
+def _is_whole(item: object) -> bool:
+    return isinstance(item, int | np.bool_ | numbers.Integral)
+
+
+def _is_number(item: object) -> bool:
+    return isinstance(item, int | float | numbers.Real) or (isinstance(item, np.generic) and is_real(item.dtype))

@@ -12,7 +12,8 @@ from enum import Enum
 from types import FrameType, TracebackType
 from typing import Self
 
-from ..places import is_ours, located
+from .. import attempt
+from ..places import is_contract, is_ours, located
 
 _VALUE_WIDTH = 200
 
@@ -80,12 +81,13 @@ class CallSite:
 def callers_place() -> str:
     """The file and line of the user's call. Cheaper than a `CallSite`, for when nothing else is wanted."""
     frame = _users_frame()
-    return located(frame.f_code.co_filename, frame.f_lineno)
+    file = frame.f_code.co_filename
+    return located(*attempt.active().declared_at) if is_contract(file) else located(file, frame.f_lineno)
 
 
 def _users_frame() -> FrameType:
     frame = sys._getframe()
-    while is_ours(frame.f_code.co_filename) and frame.f_back:
+    while is_ours(file := frame.f_code.co_filename) and not is_contract(file) and frame.f_back:
         frame = frame.f_back
     return frame
 

@@ -66,6 +66,11 @@ def validate(
     return not failures
 
 
+def fail_on_type(text: str) -> None:
+    """For a caller with a rule of its own on the target's type."""
+    attempt.record(Failure(FailureKind.TYPE, text, callers_place()))
+
+
 def _judge(target: Any, reference: Any, rules: _Rules) -> list[Failure]:
     if isinstance(target, PaddingSize | ValidRegion) and type(target) is type(reference):
         attempt.count_check()

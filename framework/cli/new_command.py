@@ -1,5 +1,6 @@
 """`kerncheck new`."""
 
+import importlib.resources
 import re
 import shlex
 from pathlib import Path
@@ -9,11 +10,14 @@ import click
 from ..errors import UsageError
 from .command import Command
 
+_STARTERS = "kerncheck.suites.starters"
+
 
 @click.command(cls=Command)
 @click.argument("folder", metavar="NAME", type=click.Path(path_type=Path))
 @click.option("--backend", metavar="NAME", default="opencl", show_default=True, help="opencl, gles or cpu.")
-def new(folder: Path, backend: str) -> int:
+@click.option("--contract", metavar="OPERATOR", help="A kernel for this operator, such as softmax, with its contract.")
+def new(folder: Path, backend: str, contract: str | None) -> int:
     """Write a small kernel and a suite for it, in the folder NAME."""
     from ..backend import backend_named
     from ..files import explained
@@ -21,7 +25,9 @@ def new(folder: Path, backend: str) -> int:
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", folder.name):
         raise UsageError(f"{folder.name!r} also names the kernel. Use a letter, then letters, digits, _ or -.")
-    files = {folder / name: text for name, text in backend_named(backend, "--backend").starter(folder.name).items()}
+    chosen = backend_named(backend, "--backend")
+    texts = chosen.starter(folder.name) if contract is None else _contract_starter(folder.name, backend, contract)
+    files = {folder / name: text for name, text in texts.items()}
     if not files:
         raise UsageError(f"--backend: {backend} has no starter kernel. Choose another.")
     with explained(f"Cannot write in {folder}"):
@@ -31,8 +37,25 @@ def new(folder: Path, backend: str) -> int:
         for path, text in files.items():
             path.write_text(text, encoding="utf-8")
     click.echo(
-        printable(
-            f"Wrote {' and '.join(map(str, files))}. Next:\n\n    kerncheck run {shlex.quote(str(folder))} --stress"
-        )
+        printable(f"Wrote {', '.join(map(str, files))}. Next:\n\n    kerncheck run {shlex.quote(str(folder))} --stress")
     )
     return 0
+
+
+def _contract_starter(name: str, backend: str, contract: str) -> dict[str, str]:
+    """A copy of that contract's bundled suite, and of each file that it leads to."""
+    bundled = {file.name: file for file in importlib.resources.files(_STARTERS).iterdir()}
+    contracts = sorted(found[1] for file in bundled if (found := re.fullmatch(rf"{backend}_(\w+)_suite\.py", file)))
+    if not contracts:
+        raise UsageError(f"--contract has no starter for {backend}. Take OpenCL's, and give it your own kernel.")
+    if contract not in contracts:
+        raise UsageError(f"--contract: there is no {contract!r}. Choose from {', '.join(contracts)}.")
+    suite = bundled[f"{backend}_{contract}_suite.py"].read_text(encoding="utf-8")
+    files = {f"{name}_suite.py": suite.replace('"CL/', f'"{name}/')}
+    texts = [suite]
+    for text in texts:
+        for file in re.findall(r'"(\w+\.\w+)"', text):
+            if file in bundled and file not in files:
+                files[file] = bundled[file].read_text(encoding="utf-8")
+                texts.append(files[file])
+    return files

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 from .. import attempt
 from ..conditions import Condition, conditions_named
 from ..enums import DatasetMode, Weakness
 from ..errors import UsageError
-from ..places import is_users, located
+from ..places import is_contract, is_users, located
 from .asserts import has_uncounted_asserts
 from .binding import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
@@ -57,11 +57,11 @@ class Declarations:
     file: Path
     open_suites: list[str] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
-    bodiless: set[tuple[str, int]] = field(default_factory=set)  # where test_case was called, and not yet applied
+    bodiless: set[tuple[str, str]] = field(default_factory=set)  # decorators that are not yet applied: where, and which
 
     def finished(self) -> list[Test]:
-        for place in sorted(self.bodiless):
-            raise UsageError(f"{located(*place)}: this test_case has no body. Write @ before it, above a function.")
+        for place, decorator in sorted(self.bodiless):
+            raise UsageError(f"{place}: this {decorator} has no body. Write @ before it, above a function.")
         return self.tests
 
 
@@ -106,9 +106,8 @@ def test_case(
     _check_options(mode, dataset, fixture, timeout, expected_failure=expected_failure, disabled=disabled)
     always, never = _checked_conditions(under, {} if not_under is None else not_under)
     rows = _ONE_ROW if dataset is None else dataset
-    caller = sys._getframe(1)
-    file, line = caller.f_code.co_filename, caller.f_lineno
-    _importing_module().bodiless.add((file, line))
+    file, line = _declaring_place(sys._getframe(1))
+    has_body = awaited_body("test_case", sys._getframe(1))
 
     def declare(body: Body) -> Body:
         if inspect.iscoroutinefunction(body) or inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
@@ -124,7 +123,7 @@ def test_case(
                     f"Add the parameter `{parameter_name(column)}`, or drop the column."
                 )
         declarations = _importing_module()
-        declarations.bodiless.discard((file, line))
+        has_body()
         if attempt.is_in_case():
             _refuse_late_declaration(name, declarations, located(file, line))
         declarations.tests.append(
@@ -155,6 +154,13 @@ def test_case(
 test_suite.__test__ = test_case.__test__ = False  # type: ignore[attr-defined]
 
 
+def awaited_body(decorator: str, caller: FrameType) -> Callable[[], None]:
+    """The module is refused unless the answer is called, since a decorator that lacks its @ declares nothing."""
+    bodiless, entry = _importing_module().bodiless, (located(*_declaring_place(caller)), decorator)
+    bodiless.add(entry)
+    return lambda: bodiless.discard(entry)
+
+
 def declarations_of(module: ModuleType) -> Declarations:
     declarations: Declarations = vars(module).get(_DECLARATIONS) or Declarations(Path(module.__file__ or ""))
     return declarations
@@ -164,6 +170,12 @@ def stand_in(name: str, file: Path) -> Test:
     """For a file that was skipped before it had declared anything, so that the skip is still reported."""
     name = "".join(character if character.isprintable() and character != "@" else "_" for character in name)
     return Test(name, DatasetMode.ALL, _ONE_ROW, lambda: None, str(file), 1)
+
+
+def _declaring_place(frame: FrameType) -> tuple[str, int]:
+    while is_contract(frame.f_code.co_filename) and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _importing_module() -> Declarations:

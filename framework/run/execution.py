@@ -46,6 +46,7 @@ class Execution:
         self._test = case.test
         self._result = result
         self._attempt = Attempt(case.name, settings, stress)
+        self._attempt.declared_at = case.test.file, case.test.line
         self.meter, self.trail = self._attempt.meter, self._attempt.trail
         self._fixture: Fixture | None = copy.copy(case.test.fixture)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..elements import Array, Floats
+from .casts import Cast
 from .elementwise import RULES, negative
 from .enclosures import Ball, Enclosure, Move, Span, are_exact, balls_among
 from .precision import Precision
@@ -32,20 +33,27 @@ class Terms:
 
 
 def add(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
-    if isinstance(a.origin, Terms) or isinstance(b.origin, Terms):
+    if _terms_of(a) or _terms_of(b):
         return summed(precision, pairs(a, b))
     return _sum_of_two(np.add, precision, a, b)
 
 
 def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
-    if isinstance(a.origin, Terms) or isinstance(b.origin, Terms):
+    if _terms_of(a) or _terms_of(b):
         return summed(precision, pairs(a, negated(b)))
     return _sum_of_two(np.subtract, precision, a, b)
 
 
 def negated(x: Enclosure) -> Enclosure:
     """A sum stays one."""
-    return replace(negative(x), origin=x.origin) if isinstance(x.origin, Terms) else negative(x)
+    return replace(negative(x), origin=terms) if (terms := _terms_of(x)) else negative(x)
+
+
+def _terms_of(x: Enclosure) -> Terms | None:
+    """A kernel need not round where a cast allows it to, so a sum may go on past one."""
+    if isinstance(x.origin, Cast):
+        return _terms_of(x.origin.before)
+    return x.origin if isinstance(x.origin, Terms) else None
 
 
 def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
@@ -57,7 +65,7 @@ def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclo
 def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosure:
     """Each term may be rounded so many more times."""
     members, total = group.members, functools.partial(group.fold, np.add)
-    parts = [each.origin if isinstance(each.origin, Terms) else Terms(1, each.magnitude) for each in members]
+    parts = [_terms_of(each) or Terms(1, each.magnitude) for each in members]
     count, masses = group.repeats * sum(part.count for part in parts), [part.mass() for part in parts]
     value, mass = total([member.value for member in members]), total(masses)
     largest = mass.max(initial=0)

@@ -218,12 +218,12 @@ def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
     A function that is not tracked raises UsageError, and so does any step that would drop the bound.
     """
     if isinstance(array, Tracked):
-        wanted = _precision_named(precision) if precision is not None else array.precision
+        wanted = precision_named(precision) if precision is not None else array.precision
         with np.errstate(all="ignore"):
             return Tracked(_enclosure_in(array, wanted), wanted, array.dtype)
     values = _numbers(array)
     is_wide = is_float(values.dtype) and values.itemsize >= 8
-    wanted = _precision_named(precision if precision is not None else np.float64 if is_wide else np.float32)
+    wanted = precision_named(precision if precision is not None else np.float64 if is_wide else np.float32)
     with standard_floating_point(), np.errstate(all="ignore"):
         result = Tracked(
             enclosed(values, wanted), replace(wanted, only_integers=precision is None), kind_of(values.dtype)
@@ -231,6 +231,16 @@ def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
     if history := history_of(array):
         result.copied_from = array, history.launches
     return result
+
+
+def either(first: Tracked, *others: Tracked) -> Tracked:
+    """Formulas for one result, of which a kernel may use any in each element. The values are those of the first."""
+    if not others:
+        return first
+    joined = first.enclosure.span()
+    for span in (other.enclosure.span() for other in others):
+        joined = joined.including(span.low, span.high).or_nan(span.may_be_nan)
+    return Tracked(joined, first.precision, first.dtype)
 
 
 def in_common_precision(*operands: Any) -> tuple[Precision, list[Enclosure]]:
@@ -282,7 +292,7 @@ def _real_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _precision_named(precision: Any) -> Precision:
+def precision_named(precision: Any) -> Precision:
     if precision == "bfloat16":
         import ml_dtypes  # noqa: F401 - slow to import, and it teaches NumPy the name
     try:

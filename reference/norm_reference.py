@@ -1,0 +1,27 @@
+"""Normalisation of each row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .storing import stored
+
+
+def layer_norm(
+    x: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5, *, stored_as: DTypeLike | None = None
+) -> Any:
+    """Each row of the last axis gets a mean of 0 and a variance of 1, and then its `weight` and `bias`."""
+    return rms_norm(x - x.mean(-1, keepdims=True), weight, bias, epsilon, stored_as=stored_as)
+
+
+def rms_norm(
+    x: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5, *, stored_as: DTypeLike | None = None
+) -> Any:
+    """Each row of the last axis gets a mean square of 1, and then its `weight` and `bias`."""
+    y = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon)
+    if weight is not None:
+        y = stored(y, stored_as) * weight
+    if bias is not None:
+        y = stored(y, stored_as) + bias
+    return y

@@ -1,0 +1,12 @@
+"""Shapes and axes that the operators on rows share. An `Axis` of -1 is the last."""
+
+from kerncheck.framework import make, table
+
+# Short rows keep the bound of a sum tight, and long ones take a kernel through its loops.
+hard_data_shapes = make("Shape", [(7, 6), (10, 67), (6, 1030)])
+
+last_axis = make("Axis", -1)
+inner_axes = table(
+    ["Shape", "Axis"],
+    [((5, 3), 0), ((67, 33), 0), ((1030, 2), 0), ((3, 1, 5), 1), ((2, 131, 7), 1), ((9, 3, 65), 0), ((2, 3, 5, 7), 2)],
+)
