@@ -6,11 +6,13 @@ from pathlib import Path
 from measure import command, row
 
 ROOT = Path(__file__).resolve().parent.parent
+OPERATORS = "^CL/(Col2Im|PoolingLayer|PriorBoxLayer|RoiPooling|Scale)/"
 SELECTIONS = {
     "c": ["--filter=^NEON"],
     "gles": ["--filter=^GC"],
-    "opencl": ["--filter=^CL"],
-    "opencl-pairwise": ["--filter=^CL", "--pairwise"],
+    "contracts": [f"--exclude={OPERATORS}", "--filter=^CL"],
+    "opencl": [f"--filter={OPERATORS}"],
+    "opencl-pairwise": [f"--filter={OPERATORS}", "--pairwise"],
     "opencl-acl-rows": ["benchmarks/acl_rows.py"],
 }
 

@@ -1,1 +1,1 @@
-"""The bundled suites: declarations only."""
+"""The bundled suites, and the contracts."""

@@ -18,6 +18,7 @@ PUBLIC = [
     "backends.opencl",
     "backends.gles",
     "backends.cpu",
+    "suites.contracts",
 ]
 
 

@@ -158,7 +158,9 @@ class Execution:
         elif not isinstance(error, CaseEnded):
             if not isinstance(error, AssertionError):
                 self._result.status = Outcome.CRASHED
-            attempt.record(_failure_from(error), is_last=True)
+            failure = _failure_from(error)
+            failure.where = failure.where or located(self._test.file, self._test.line)
+            attempt.record(failure, is_last=True)
 
     def _is_refusal_of_data(self, error: BaseException) -> bool:
         """A reference or a tolerance that cannot be computed for harsh data says nothing about the kernel."""

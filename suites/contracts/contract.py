@@ -94,8 +94,9 @@ class Contract:
             Call.bound(self.reference, "the contract's reference", list({*columns, *self.takes, *self.may_take})),
             options,
         )
-        under = options.get("under", ())
-        excused = {**(_OWN_DATA if "data" in columns else {}), **options.get("not_under", {})}
+        under, excused = options.get("under", ()), options.get("not_under", {})
+        if "data" in columns and isinstance(excused, Mapping):  # test_case refuses anything else
+            excused = {**_OWN_DATA, **excused}
         declare = test_case(
             name, mode, rows, fixture=fixture, timeout=options.get("timeout"), under=under, not_under=excused
         )

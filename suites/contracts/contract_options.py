@@ -12,7 +12,7 @@ from kerncheck.framework.checks.tracking import precision_named
 
 INTEGERS = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64)
 
-_DEFAULT_TYPES = (DataType.F32, DataType.F16, DataType.BFLOAT16)
+_FLOATS = ("float32", "float16", "bfloat16", "float64")  # all but the last are the default
 
 
 class Options(TypedDict, total=False):
@@ -40,22 +40,22 @@ def check_options(options: Options) -> None:
 
 def data_types_of(options: Options, integer_types: Sequence[DTypeLike]) -> list[np.dtype[Any]]:
     """Raises UsageError for a type that is neither a float nor among `integer_types`."""
-    floats = [data_type.dtype for data_type in (*_DEFAULT_TYPES, DataType.F64)]  # which teaches NumPy "bfloat16"
-    offered = [*floats, *(np.dtype(integer) for integer in integer_types)]
-    wanted = options.get("data_types", _DEFAULT_TYPES)
+    offered = [*_FLOATS, *(np.dtype(integer).name for integer in integer_types)]
+    wanted = options.get("data_types", _FLOATS[:3])
     if not (isinstance(wanted, list | tuple) and wanted):
         raise UsageError(f"data_types takes a list, as in data_types=[np.float32]; got {wanted!r}.")
-    found = []
-    for data_type in wanted:
-        element = data_type.dtype if isinstance(data_type, DataType) else data_type
-        if not (matches := [dtype for dtype in offered if _is(dtype, element)]):
-            raise UsageError(f"data_types: this contract takes {', '.join(map(str, offered))}; got {data_type!r}.")
-        found += matches
-    return list(dict.fromkeys(found))
+    for spelling in wanted:
+        if (dtype := _spelled(spelling)) is None or dtype.name not in offered:
+            raise UsageError(f"data_types: this contract takes {', '.join(offered)}; got {spelling!r}.")
+    return list(dict.fromkeys(np.dtype(_spelled(spelling)) for spelling in wanted))
 
 
-def _is(dtype: np.dtype[Any], spelling: Any) -> bool:
+def _spelled(spelling: Any) -> np.dtype[Any] | None:
+    if isinstance(spelling, DataType):
+        return spelling.dtype
+    if spelling == "bfloat16":  # NumPy does not know that name until ml_dtypes is imported
+        return DataType.BFLOAT16.dtype
     try:
-        return spelling is not None and dtype == np.dtype(spelling)
+        return None if spelling is None else np.dtype(spelling)
     except TypeError:
-        return False
+        return None

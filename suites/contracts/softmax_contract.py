@@ -36,6 +36,8 @@ _MASKS = make("Mask", Mask).filter(lambda mask: mask is not Mask.KEEP_ALL)
 _SMALL = (
     (row_shapes * last_axis + inner_axes) * _PLAIN * _UNMASKED
     + hard_data_shapes * last_axis * _HARD * _UNMASKED
+    # Equal terms round alike, so a narrow accumulator shows even if many lanes share the row.
+    + make("Shape", [(3, 4100)]) * last_axis * make("Data", Data.TIES) * _UNMASKED
     # On LARGE data, a masked element outweighs any finite penalty, and must not be the maximum.
     + hard_data_shapes * last_axis * make("Data", [Data.UNIFORM, Data.LARGE]) * _MASKS
     + inner_axes * make("Data", Data.MIXED) * make("Mask", Mask.EMPTY_ROWS)

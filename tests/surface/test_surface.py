@@ -21,7 +21,7 @@ from kerncheck.framework.declare.collect import collect
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 BACKENDS = ["backends", "backends.opencl", "backends.gles", "backends.cpu"]
-PACKAGES = ["core", "framework", "datasets", "reference", "fixtures", *BACKENDS]
+PACKAGES = ["core", "framework", "datasets", "reference", "fixtures", *BACKENDS, "suites.contracts"]
 
 
 def public_names():
@@ -127,7 +127,7 @@ def test_every_public_class_and_function_has_a_docstring():
 
 
 def test_no_two_modules_share_a_name():
-    folders = {package.partition(".")[0] for package in PACKAGES} | {"suites"}
+    folders = {package.partition(".")[0] for package in PACKAGES}
     files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     names = Counter(file.parent.name if file.stem == "__init__" else file.stem for file in files)
     assert [name for name, count in names.items() if count > 1] == []

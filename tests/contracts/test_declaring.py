@@ -1,0 +1,185 @@
+import collections
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerncheck.framework import UsageError
+from kerncheck.framework.declare.collect import collect
+from kerncheck.suites import contracts
+
+ROOT = Path(__file__).parent.parent.parent
+EXAMPLES = ROOT / "examples"
+IMPORT = "from kerncheck.suites import contracts\n"
+SMALL = "where=lambda shape: np.prod(shape) < 9"
+
+
+def rows_of(project, source):
+    catalog = collect([str(project.write(IMPORT + source))])
+    cases = map(catalog.case, range(len(catalog)))
+    return [dict(zip(case.test.dataset.columns, case.values, strict=True)) for case in cases]
+
+
+def values_in(rows, column):
+    return {str(row[column]) for row in rows}
+
+
+def test_a_function_gets_only_the_rows_that_its_parameters_can_express(project):
+    rows = rows_of(project, "contracts.conv2d('C')(lambda x, weights, strides: 0)")
+    assert values_in(rows, "Strides") == {"(1, 1)", "(2, 2)", "(3, 2)"}
+    assert values_in(rows, "Pads") == {"(0, 0, 0, 0)"}
+    assert values_in(rows, "DataType") == {"float32", "float16", "bfloat16"}
+
+
+def test_a_fixed_epsilon_is_an_option(project):
+    assert values_in(rows_of(project, "contracts.rms_norm('N', epsilon=1e-6)(lambda x: 0)"), "Epsilon") == {"1e-06"}
+
+
+def test_where_narrows_the_rows_and_may_leave_nightly_none(project):
+    source = "contracts.softmax('S', data_types=[DataType.F16], where=lambda shape: shape[-1] == 64)(lambda x: 0)"
+    assert values_in(rows_of(project, source), "Shape") == {"(3, 64)"}
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("contracts.softmax('S')", "this contract has no body"),
+        ("@contracts.softmax\ndef f(x): pass", "takes a name"),
+        ("contracts.softmax('S')(lambda x, dim: 0)", "`dim` .* It can take: x, axis, mask"),
+        ("contracts.gemm('S')(lambda a, c: 0)", "lacks the parameter `b`"),
+        ("contracts.softmax('S')(max)", "needs a Python function, such as `lambda x: ...`"),
+        ("contracts.activation('S', 'swish')(lambda x: 0)", "kind should be one of relu, "),
+        ("contracts.quantize('S', rounding='up')", "rounding should be one of half_even"),
+        ("contracts.softmax('S', dtypes=[])", "no option `dtypes`. All have data_types"),
+        ("contracts.softmax('S', data_types=np.float32)", "data_types takes a list"),
+        ("contracts.softmax('S', data_types=[np.int32])", "takes float32, float16, bfloat16, float64; got"),
+        ("contracts.softmax('S', data_types=['f32'])", "got 'f32'"),
+        ("contracts.softmax('S', precision='tf32')", "precision is the type"),
+        ("contracts.softmax('S', tolerance=1e-3)", "which kind of tolerance"),
+        ("contracts.softmax('S', where=True)", "where takes a function"),
+        ("contracts.softmax('S', where=lambda cols: 1)(lambda x: 0)", "It can take: data_type, shape"),
+        ("contracts.softmax('S', where=lambda: False)(lambda x: 0)", "leaves S no row"),
+        ("contracts.softmax('S', not_under=['fenced'])(lambda x: 0)", "not_under takes a reason"),
+    ],
+)
+def test_a_wrong_declaration_names_the_user_s_line(project, source, message):
+    with pytest.raises(UsageError, match=f"^suite.py:3: .*{message}"):
+        rows_of(project, source)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "result", "message"),
+    [
+        (
+            "activation('A', 'relu'",
+            "np.maximum(x, 0).astype(np.float16)",
+            "is float16, and should be float32, or wider",
+        ),
+        ("activation('A', 'relu'", "(x > 0).astype(int)", "is int64, and should be float32"),
+        ("activation('A', 'relu'", "None", "should return its result, one array; got NoneType"),
+        ("activation('A', 'relu'", "np.maximum(x, 0)[None]", "The shapes differ"),
+        ("activation('A', 'relu'", "x[:0]", "The shapes differ"),
+        ("activation('A', 'exp'", "np.exp(np.negative(x, out=x))", "elements differ"),
+        ("reduction('A', 'argmax'", "x.argmax(-1).astype(np.float32)", "an integer type that holds it"),
+    ],
+)
+def test_a_wrong_result_fails_at_the_user_s_line(project, declaration, result, message):
+    source = f"{IMPORT}contracts.{declaration}, data_types=[np.float32], {SMALL})(lambda x: {result})"
+    first = next(result for result in project.execute(source) if result.failures).failures[0]
+    assert message in first.text
+    assert first.where == "suite.py:3"
+
+
+def test_an_index_type_that_is_too_narrow_fails(project):
+    options = "data_types=[np.float32], where=lambda shape: shape[-1] in (5, 257)"
+    source = f"{IMPORT}contracts.reduction('A', 'argmax', {options})(lambda x: x.argmax(-1).clip(0, 255).astype('u1'))"
+    assert {result.row["Shape"][-4:] for result in project.execute(source) if result.failures} == {"257]"}
+
+
+@pytest.mark.parametrize(
+    ("declaration", "function", "option"),
+    [
+        ("activation('NAME', 'exp'", "lambda x: np.exp(x) * np.float32(1.0001)", "tolerance=RelativeTolerance(2e-4)"),
+        ("activation('NAME', 'tanh'", "lambda x: np.tanh(x.astype('f2')).astype('f4')", "precision=np.float16"),
+        ("gemm('NAME'", "lambda a, b: a @ b if a.ndim == 3 else a", "batched=True"),
+        ("quantize('NAME'", "lambda x, scale, offset: codes(np.floor(x / scale + 0.5), offset)", "rounding='half_up'"),
+    ],
+)
+def test_an_option_lets_another_meaning_pass(project, declaration, function, option):
+    source = f"""
+        {IMPORT}
+        def codes(steps, zero):
+            return np.clip(steps + zero, np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max).astype(zero.dtype)
+        function = np.errstate(all="ignore")({function})
+        contracts.{declaration.replace("NAME", "Plain")}, data_types=["float32"])(function)
+        contracts.{declaration.replace("NAME", "WithOption")}, data_types=["float32"], {option})(function)
+    """
+    results = project.execute(source)
+    assert {result.test.partition("/")[0] for result in results if result.status != "SUCCESS"} == {"Plain"}
+
+
+def test_a_dropped_nan_fails_only_on_request(project):
+    results = project.execute(f"""
+        {IMPORT}
+        contracts.activation("Lax", "relu", data_types=["float32"])(lambda x: np.fmax(x, 0))
+        contracts.activation("Strict", "relu", data_types=["float32"], propagate_nan=True)(lambda x: np.fmax(x, 0))
+    """)
+    assert [(result.test, result.row["Data"]) for result in results if result.failures] == [("Strict/RunSmall", "NAN")]
+
+
+def test_no_precommit_contract_has_over_300_cases_for_a_type():
+    catalog = collect([])
+    tests = [test for test, _ in catalog.tests() if "starters" in test.file and test.name.endswith("RunSmall")]
+    counts = collections.Counter((test.name, row[0]) for test in tests for row in test.dataset)
+    assert 20 < min(counts.values()) <= max(counts.values()) <= 300
+
+
+@given(
+    st.sampled_from(contracts.Data),
+    st.lists(st.integers(0, 9), min_size=1, max_size=3),
+    st.sampled_from(["float32", "float16", "float64", "int8", "uint8", "int64", "uint64"]),
+    st.integers(0, 2),
+)
+def test_data_have_the_shape_and_type_that_were_asked_for(data, shape, dtype, axis):
+    if data.suits(dtype):
+        values = data.draw(np.random.default_rng(0), shape, dtype, axis % len(shape))
+        assert (values.shape, values.dtype, values.flags.c_contiguous) == (tuple(shape), dtype, True)
+        assert np.isfinite(values).all() or re.search("NAN|INFINITY", data)
+
+
+@given(st.sampled_from(contracts.Mask), st.lists(st.integers(2, 9), min_size=2, max_size=3), st.integers(0, 1))
+def test_only_one_kind_of_mask_has_empty_rows(mask, shape, axis):
+    kept = mask.draw(np.random.default_rng(0), shape, axis)
+    assert kept.any(axis).all() == (mask != "EMPTY_ROWS")
+
+
+@pytest.mark.parametrize("contract", sorted(set(contracts.__all__) - {"Contract", "Data", "Mask"}))
+def test_new_writes_each_contract_with_a_kernel_that_passes(project, needs, contract):
+    assert project.cli("new", "mine", "--contract", contract).returncode == 0
+    run = project.cli("run", "mine", "--strict", "--jobs=1", "--filter=^mine/.*float32", "--shard=1/23")
+    needs(run.returncode != 5, "an OpenCL device")
+    assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--contract=gelu"], "Choose from activation, "), (["--contract=gemm", "--backend=cpu"], "no starter for cpu")],
+)
+def test_new_refuses_a_contract_that_it_lacks(project, options, message):
+    run = project.cli("new", "mine", *options)
+    assert (run.returncode, message in run.stdout, Path("mine").exists()) == (2, True, False)
+
+
+def test_the_examples_pass_and_a_failure_names_the_data(project, needs):
+    run = project.cli("run", EXAMPLES / "contracts", "--strict", "--stress")
+    needs(run.returncode != 5, "an OpenCL device")
+    assert run.returncode == 0, run.stdout
+    shutil.copytree(EXAMPLES, "examples")
+    kernel = Path("examples/softmax/softmax.cl")
+    kernel.write_text(kernel.read_text().replace("-INFINITY", "0"))
+    summary = next(line for line in (ROOT / "docs/contracts.md").read_text().splitlines() if line.startswith("MySoft"))
+    assert summary in project.cli("run", "examples/contracts/my_softmax.py", "--seed=1").stdout
