@@ -76,6 +76,7 @@ class Weakness(StrEnum):
 
     NAN_REFERENCE = auto()
     BOUNDLESS = auto()
+    LOST_DATA = auto()
     UNCHANGED_OUTPUT = auto()
     SELF_COMPARISON = auto()
     EMPTY_COMPARISON = auto()

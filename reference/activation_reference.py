@@ -7,6 +7,7 @@ import numpy as np
 
 KINDS = ("relu", "leaky_relu", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "softplus", "hard_swish", "exp")
 
+CLAMPED_EXP = 2.0**-125  # a polynomial whose argument is clamped ends at the smallest normal float32, and not at 0
 _LOG2_E = math.log2(math.e)
 
 
@@ -39,7 +40,7 @@ def activation_formulas(x: Any, kind: str, alpha: float = 0.01) -> list[Any]:
         case "hard_swish":
             return [x * np.clip(x / 6 + 0.5, 0, 1), x * (np.clip(x + 3, 0, 6) / 6)]
         case "exp":
-            return [exp(x)]
+            return [exp(x), exp(x) + CLAMPED_EXP]
     raise ValueError(f"There is no activation {kind!r}. Choose from {', '.join(KINDS)}.")
 
 

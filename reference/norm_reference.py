@@ -19,7 +19,7 @@ def rms_norm(
     x: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5, *, stored_as: DTypeLike | None = None
 ) -> Any:
     """Each row of the last axis gets a mean square of 1, and then its `weight` and `bias`."""
-    y = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon)
+    y = x * stored(1 / np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon), stored_as)
     if weight is not None:
         y = stored(y, stored_as) * weight
     if bias is not None:

@@ -1,5 +1,6 @@
 """Comparisons that pass, and are probably empty."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +66,11 @@ def remark_if_boundless(bound: DerivedBound) -> None:
     if bound.is_boundless():
         text = f"In {bound.precision} this formula could give any number, in every element. Try shorter rows."
         attempt.remark(Weakness.BOUNDLESS, text, callers_place())
+
+
+def remark_on_lost_data(kinds: Sequence[str]) -> None:
+    text = f"where= leaves no row with {', '.join(kinds)} data. If that is meant, give it the parameter `data`."
+    attempt.remark(Weakness.LOST_DATA, text, callers_place())
 
 
 def remark_if_stale(output: object) -> None:

@@ -46,11 +46,16 @@ def _contract_starter(name: str, backend: str, contract: str) -> dict[str, str]:
     """A copy of that contract's bundled suite, and of each file that it leads to."""
     bundled = {file.name: file for file in importlib.resources.files(_STARTERS).iterdir()}
     contracts = sorted(found[1] for file in bundled if (found := re.fullmatch(rf"{backend}_(\w+)_suite\.py", file)))
+
+    def suite_of(contract: str) -> str:
+        return bundled[f"{backend}_{contract}_suite.py"].read_text(encoding="utf-8")
+
     if not contracts:
         raise UsageError(f"--contract has no starter for {backend}. Take OpenCL's, and give it your own kernel.")
     if contract not in contracts:
-        raise UsageError(f"--contract: there is no {contract!r}. Choose from {', '.join(contracts)}.")
-    suite = bundled[f"{backend}_{contract}_suite.py"].read_text(encoding="utf-8")
+        hints = [f" {each} covers that." for each in contracts if f'"{contract}"' in suite_of(each)]
+        raise UsageError(f"--contract: there is no {contract!r}. Choose from {', '.join(contracts)}.{''.join(hints)}")
+    suite = suite_of(contract)
     files = {f"{name}_suite.py": suite.replace('"CL/', f'"{name}/')}
     texts = [suite]
     for text in texts:

@@ -53,6 +53,10 @@ def bind(function: Callable[..., Any], role: str, columns: Sequence[str], extras
     return bound
 
 
+def parameters_with_defaults(function: Callable[..., Any]) -> list[str]:
+    return [name for name, each in _signature(function).parameters.items() if each.default is not each.empty]
+
+
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     if sys.version_info >= (3, 14):  # which would evaluate annotations, also those meant for type checkers alone
         from annotationlib import Format

@@ -12,7 +12,8 @@ from kerncheck.reference.activation_reference import KINDS, activation_formulas
 from .contract import Contract, Decorator, check_choice
 from .contract_options import Options
 
-_HARD = [Data.SWEEP, Data.MIXED, Data.TIES, Data.ALL_NEGATIVE, Data.LARGE, Data.HUGE, Data.SMALL, Data.TINY]
+_HARD = [Data.SWEEP, Data.MIXED, Data.UNIFORM, Data.LARGE, Data.HUGE, Data.TINY]
+_WITH_A_LIMIT = ("relu", "sigmoid", "tanh", "softplus", "exp")  # the others meet 0 * -inf
 _OTHER_SLOPES = [0.3, 2.5, -0.5]  # above 1, max(x, alpha * x) is wrong
 
 
@@ -24,8 +25,9 @@ def activation(
     `propagate_nan` demands that a NaN gives a NaN.
     """
     check_choice("kind", kind, KINDS)
-    hard = make("Shape", [(2, 4099)]) * make("Data", [*_HARD, Data.NAN] if propagate_nan else _HARD)
-    small = element_shapes * make("Data", Data.MIXED) + make("Shape", [(3, 43)]) * make("Data", Data.UNIFORM) + hard
+    kinds = [*_HARD, Data.MINUS_INFINITY] if kind in _WITH_A_LIMIT else _HARD
+    hard = make("Shape", [(3, 1367), (8, 512)]) * make("Data", [*kinds, Data.NAN] if propagate_nan else kinds)
+    small = element_shapes * make("Data", Data.MIXED) + hard
     large = large_element_shapes * make("Data", Data.MIXED)
     has_slope = kind == "leaky_relu"
     if has_slope:

@@ -42,12 +42,13 @@ def binary(
     shapes = _for_both(element_shapes)
     if broadcast:
         shapes += table(shapes.columns, [*_BROADCASTS, *(pair[::-1] for pair in _BROADCASTS)])
-    hard = make("Data", [*_HARD, Data.NAN] if propagate_nan else _HARD)
+    kinds = [*_HARD, Data.MINUS_INFINITY] if kind in ("add", "maximum") else _HARD
+    hard = make("Data", [*kinds, Data.NAN] if propagate_nan else kinds)
     return Contract(
         takes=["a", "b"],
         inputs=functools.partial(_inputs, kind),
         reference=lambda a, b: reference.binary(a, b, kind),
-        small=shapes * make("Data", Data.UNIFORM) + _for_both(make("Shape", [(7, 131)])) * hard,
+        small=shapes * make("Data", Data.UNIFORM) + _for_both(make("Shape", [(7, 131), (4, 256)])) * hard,
         large=_for_both(large_element_shapes) * make("Data", Data.UNIFORM),
         integer_types=INTEGERS,
     )(name, **options)
@@ -69,6 +70,8 @@ def _inputs(
     a, b = (data.draw(rng, each, data_type, limit=limit) for each in (shape, other_shape))
     if data is Data.NAN:
         b = b[::-1, ::-1].copy()  # or both would have theirs in the same places
+    if kind == "multiply" and limit and data is Data.WHOLE:  # one factor beyond 24 bits
+        a = Data.UNIFORM.draw(rng, shape, data_type, limit=limit**2 // 7)
     if kind == "subtract" and data_type.kind == "u":
         a += limit
     if kind == "divide":

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from kerncheck.fixtures.data_kinds import Data
 from kerncheck.framework import Dataset, DatasetMode, UsageError, make, test_case, test_suite
+from kerncheck.framework.checks.weakness import remark_on_lost_data
 from kerncheck.framework.conditions import OF_DATA
 from kerncheck.framework.declare.binding import bind, parameter_name
 from kerncheck.framework.declare.suite import awaited_body
@@ -51,6 +52,8 @@ class Contract:
 
     def __call__(self, name: str, **options: Unpack[Options]) -> Decorator:
         """Declares `name/RunSmall` and `name/RunLarge`. Raises UsageError for a bad option or parameter."""
+        if not isinstance(name, str):
+            raise UsageError(f'A contract takes a name first, as in @contracts.softmax("Mine"); got {name!r}.')
         suite = test_suite(name)
         check_options(options)
         types = make("DataType", data_types_of(options, self.integer_types))
@@ -83,8 +86,8 @@ class Contract:
         columns = list(map(parameter_name, rows.columns))
         fixed = {key: value for key, value in self.may_take.items() if key in columns and key not in call.parameters}
         rows = rows.filter(lambda **row: _can_run(row, fixed))
-        for predicate in filter(None, [self.fits, options.get("where")]):
-            rows = rows.filter(predicate)
+        offered = rows.filter(self.fits) if self.fits else rows
+        rows = offered.filter(where) if (where := options.get("where")) else offered
         if not len(rows):
             return False
         fixture = ContractFixture(
@@ -100,13 +103,28 @@ class Contract:
         declare = test_case(
             name, mode, rows, fixture=fixture, timeout=options.get("timeout"), under=under, not_under=excused
         )
-        declare(lambda fixture: fixture.check())
+        lost = _lost_data(offered, rows, where) if where and mode is DatasetMode.ALL else []
+
+        @declare
+        def _(fixture: ContractFixture) -> None:
+            fixture.check()
+            if lost:
+                remark_on_lost_data(lost)
+
         return True
 
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         raise UsageError(f"{option} should be one of {', '.join(choices)}; got {value!r}.")
+
+
+def _lost_data(offered: Dataset, kept: Dataset, where: Callable[..., object]) -> list[str]:
+    """The kinds that `where` has dropped, unless it chooses among them on purpose."""
+    if "Data" not in offered.columns or "data" in bind(where, "where", offered.columns):
+        return []
+    position = offered.columns.index("Data")
+    return sorted({str(row[position]) for row in offered} - {str(row[position]) for row in kept})
 
 
 def _can_run(row: Mapping[str, Any], fixed: Mapping[str, Any]) -> bool:

@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerncheck.framework import Fixture, UsageError, expect_equal, tracked, validate
+from kerncheck.framework import Fixture, UsageError, expect_equal, note, tracked, validate
 from kerncheck.framework.checks.elements import Array, is_float, is_integer, limits_of
 from kerncheck.framework.checks.operands import DeviceTensor, as_array, is_array
 from kerncheck.framework.checks.tracking import Tracked, either
 from kerncheck.framework.checks.validation import fail_on_type
-from kerncheck.framework.declare.binding import bind
+from kerncheck.framework.declare.binding import bind, parameters_with_defaults
 
-from .contract_options import Options
+from .contract_options import TF32, Options
+
+_TF32_ERROR = 2.0**-9  # two cuts to 10 bits, since attention also cuts its weights before it multiplies
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Call:
     def bound(cls, function: Callable[..., Any], role: str, offered: Sequence[str]) -> Self:
         return cls(function, bind(function, role, offered).keys())
 
+    def unfed_parameters(self) -> list[str]:
+        """Each may be a misspelling."""
+        return [name for name in parameters_with_defaults(self.function) if name not in self.parameters]
+
     def __call__(self, values: Mapping[str, Any]) -> Any:
         return self.function(**{name: values[name] for name in self.parameters})
 
@@ -38,7 +44,9 @@ class ContractFixture(Fixture):
 
     def setup(self, rng: np.random.Generator, **row: Any) -> None:
         taken = self._kernel.parameters
-        values = {**self._defaults, **row, **self._inputs({**row, "rng": rng, "taken": taken})}
+        if not isinstance(drawn := self._inputs({**row, "rng": rng, "taken": taken}), Mapping):
+            raise UsageError(f'A contract\'s inputs give a dictionary, such as {{"x": x}}; got {type(drawn).__name__}.')
+        values = {**self._defaults, **row, **drawn}
         if missing := [name for name in taken if name not in values]:
             raise UsageError(f"The contract's inputs give no `{missing[0]}`, and no column has that name.")
         self._data_type = row["data_type"]
@@ -60,6 +68,9 @@ class ContractFixture(Fixture):
         if not (is_array(self.target) or isinstance(self.target, np.generic | DeviceTensor)):
             raise UsageError(f"The function should return its result, one array; got {type(self.target).__name__}.")
         found, reference = as_array(self.target, "result"), self.reference
+        untaken = [name for name in self._defaults if name not in self._kernel.parameters]
+        if untaken and (unfed := self._kernel.unfed_parameters()):
+            note(f"`{unfed[0]}` has kept its default. Only these further names get values: {', '.join(untaken)}.")
         if not self._can_hold_result(found.dtype):
             wanted = "an integer type that holds it" if is_integer(reference.dtype) else f"{self._data_type}, or wider"
             fail_on_type(f"The result is {found.dtype}, and should be {wanted}.")
@@ -73,7 +84,12 @@ class ContractFixture(Fixture):
     def _operand(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray | np.generic):
             return value
-        return tracked(value, self._options.get("precision")) if is_float(value.dtype) else np.array(value)
+        if not is_float(value.dtype):
+            return np.array(value)
+        if (precision := self._options.get("precision")) != TF32:
+            return tracked(value, precision)
+        exact = tracked(value, np.float32)
+        return either(exact, exact * (1 - _TF32_ERROR), exact * (1 + _TF32_ERROR))
 
     def _can_hold_result(self, dtype: np.dtype[Any]) -> bool:
         """`validate` would round a tracked reference to any type, however narrow."""

@@ -12,6 +12,8 @@ from kerncheck.framework.checks.tracking import precision_named
 
 INTEGERS = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64)
 
+TF32 = "tf32"
+
 _FLOATS = ("float32", "float16", "bfloat16", "float64")  # all but the last are the default
 
 
@@ -34,7 +36,7 @@ def check_options(options: Options) -> None:
         )
     if not isinstance(tolerance := options.get("tolerance"), Tolerance | None):
         raise UsageError(f"Say which kind of tolerance, as in tolerance=RelativeTolerance(1e-4); got {tolerance!r}.")
-    if (precision := options.get("precision")) is not None:
+    if (precision := options.get("precision")) not in (None, TF32):
         precision_named(precision)
 
 

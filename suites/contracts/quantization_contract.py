@@ -9,6 +9,7 @@ from kerncheck import reference
 from kerncheck.datasets import element_shapes, large_element_shapes
 from kerncheck.fixtures.data_kinds import Data
 from kerncheck.framework import make
+from kerncheck.framework.checks.elements import limits_of
 from kerncheck.reference.linear_quantization_reference import ROUNDINGS
 
 from .contract import Contract, Decorator, check_choice
@@ -18,7 +19,7 @@ from .row_tables import inner_axes, last_axis
 _CODE_TYPES = INTEGERS[:4]
 _SHAPES = (element_shapes * last_axis + inner_axes) * make("Data", Data.UNIFORM) * make("Zero", "ANY")
 _ZEROS = make("Zero", ["EVEN", "ODD", "LOWEST", "HIGHEST"])  # an odd offset moves ties if it is added too early
-_HARD_SHAPE = make("Shape", [(31, 133)]) * last_axis
+_HARD_SHAPE = make("Shape", [(31, 133), (16, 256)]) * last_axis
 
 
 def quantize(name: str, *, rounding: str = "half_even", **options: Unpack[Options]) -> Decorator:
@@ -72,8 +73,11 @@ def _reals(
         scale = np.exp2(rng.integers(-3, 0, count))
     else:  # some values saturate, and most do not
         scale = rng.uniform(2, 4, count) / 2 ** (8 * code_type.itemsize - 1) / 2
+    x = data.draw(rng, shape, data_type)
+    if data is Data.TINY:  # as a scale that is taken from the data
+        scale = np.maximum(scale * float(np.abs(x).max()), float(limits_of(data_type).smallest_normal))
     return {
-        "x": data.draw(rng, shape, data_type),
+        "x": x,
         **_parameters(rng, scale.astype(data_type), zero, code_type),
         "axis": axis % len(shape),
     }

@@ -2,8 +2,9 @@
 
 from kerncheck.framework import make, table
 
-# Short rows keep the bound of a sum tight, and long ones take a kernel through its loops.
-hard_data_shapes = make("Shape", [(7, 6), (10, 67), (6, 1030)])
+# Short rows keep the bound of a sum tight, and long ones take a kernel through its loops. Aligned ones have paths of
+# their own, and are all that some kernels take.
+hard_data_shapes = make("Shape", [(7, 6), (10, 67), (8, 256), (6, 1030)])
 
 last_axis = make("Axis", -1)
 inner_axes = table(

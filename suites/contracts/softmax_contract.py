@@ -9,6 +9,7 @@ from kerncheck import reference
 from kerncheck.datasets import large_row_shapes, row_shapes
 from kerncheck.fixtures.data_kinds import Data, Mask
 from kerncheck.framework import make
+from kerncheck.reference.activation_reference import CLAMPED_EXP
 
 from .contract import Contract, Decorator
 from .contract_options import Options
@@ -47,7 +48,7 @@ _LARGE = large_row_shapes * last_axis * make("Data", [Data.UNIFORM, Data.SPIKE, 
 
 def softmax(name: str, **options: Unpack[Options]) -> Decorator:
     """The function takes `x`, and may take `axis` and `mask`. A masked element gives 0, also in a row of no others."""
-    return _contract(reference.softmax)(name, **options)
+    return _contract(_softmax)(name, **options)
 
 
 def log_softmax(name: str, **options: Unpack[Options]) -> Decorator:
@@ -64,6 +65,11 @@ def _contract(formula: Callable[..., Any]) -> Contract:
         small=_SMALL,
         large=_LARGE,
     )
+
+
+def _softmax(x: Any, axis: int, mask: Any, stored_as: np.dtype[Any]) -> list[Any]:
+    result = reference.softmax(x, axis, mask, stored_as=stored_as)
+    return [result, result + CLAMPED_EXP]
 
 
 def _inputs(

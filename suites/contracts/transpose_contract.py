@@ -29,7 +29,11 @@ _TENSORS = table(
     ],
 )
 # A kernel that passes the values through arithmetic, or through another type, changes these.
-_HARD = make("Shape", [(35, 18)]) * make("Axes", [_SWAP]) * make("Data", [Data.HUGE, Data.MINUS_INFINITY, Data.NAN])
+_HARD = (
+    make("Shape", [(35, 18), (32, 64)])
+    * make("Axes", [_SWAP])
+    * make("Data", [Data.HUGE, Data.MINUS_INFINITY, Data.NAN])
+)
 _UNIFORM = make("Data", Data.UNIFORM)
 
 

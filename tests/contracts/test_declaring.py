@@ -58,7 +58,7 @@ def test_where_narrows_the_rows_and_may_leave_nightly_none(project):
         ("contracts.softmax('S', data_types=np.float32)", "data_types takes a list"),
         ("contracts.softmax('S', data_types=[np.int32])", "takes float32, float16, bfloat16, float64; got"),
         ("contracts.softmax('S', data_types=['f32'])", "got 'f32'"),
-        ("contracts.softmax('S', precision='tf32')", "precision is the type"),
+        ("contracts.softmax('S', precision='half16')", "precision is the type"),
         ("contracts.softmax('S', tolerance=1e-3)", "which kind of tolerance"),
         ("contracts.softmax('S', where=True)", "where takes a function"),
         ("contracts.softmax('S', where=lambda cols: 1)(lambda x: 0)", "It can take: data_type, shape"),
@@ -105,6 +105,7 @@ def test_an_index_type_that_is_too_narrow_fails(project):
     [
         ("activation('NAME', 'exp'", "lambda x: np.exp(x) * np.float32(1.0001)", "tolerance=RelativeTolerance(2e-4)"),
         ("activation('NAME', 'tanh'", "lambda x: np.tanh(x.astype('f2')).astype('f4')", "precision=np.float16"),
+        ("gemm('NAME'", "lambda a, b: (a.view('i4') & -8192).view('f4') @ b", "precision='tf32'"),
         ("gemm('NAME'", "lambda a, b: a @ b if a.ndim == 3 else a", "batched=True"),
         ("quantize('NAME'", "lambda x, scale, offset: codes(np.floor(x / scale + 0.5), offset)", "rounding='half_up'"),
     ],
@@ -122,13 +123,34 @@ def test_an_option_lets_another_meaning_pass(project, declaration, function, opt
     assert {result.test.partition("/")[0] for result in results if result.status != "SUCCESS"} == {"Plain"}
 
 
+@pytest.mark.parametrize(
+    ("where", "is_weak"),
+    [
+        ("lambda shape: shape[-1] % 128 == 0", False),
+        ("lambda shape: shape[-1] == 8", True),
+        ("lambda shape, data: shape[-1] == 8", False),
+    ],
+)
+def test_a_where_that_loses_a_kind_of_data_is_weak(project, where, is_weak):
+    source = f"{IMPORT}contracts.reduction('M', 'max', data_types=['float32'], where={where})(lambda x: x.max(-1))"
+    remarks = [remark.text for result in project.execute(source) for remark in result.weak]
+    assert any("leaves no row with ALL_MINUS_INFINITY, ALL_NEGATIVE" in text for text in remarks) == is_weak
+
+
+def test_a_failure_names_a_parameter_that_may_be_misspelt(project):
+    source = f"{IMPORT}contracts.rms_norm('N', data_types=['float32'], {SMALL})(lambda x, eps=1e-6: x)"
+    assert "`eps` has kept its default. Only these further names get values: weight, bias, epsilon." in (
+        project.execute(source)[0].failures[0].text
+    )
+
+
 def test_a_dropped_nan_fails_only_on_request(project):
     results = project.execute(f"""
         {IMPORT}
         contracts.activation("Lax", "relu", data_types=["float32"])(lambda x: np.fmax(x, 0))
         contracts.activation("Strict", "relu", data_types=["float32"], propagate_nan=True)(lambda x: np.fmax(x, 0))
     """)
-    assert [(result.test, result.row["Data"]) for result in results if result.failures] == [("Strict/RunSmall", "NAN")]
+    assert {(result.test, result.row["Data"]) for result in results if result.failures} == {("Strict/RunSmall", "NAN")}
 
 
 def test_no_precommit_contract_has_over_300_cases_for_a_type():
@@ -167,7 +189,10 @@ def test_new_writes_each_contract_with_a_kernel_that_passes(project, needs, cont
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--contract=gelu"], "Choose from activation, "), (["--contract=gemm", "--backend=cpu"], "no starter for cpu")],
+    [
+        (["--contract=gelu"], "transpose. activation covers that."),
+        (["--contract=gemm", "--backend=cpu"], "no starter for cpu"),
+    ],
 )
 def test_new_refuses_a_contract_that_it_lacks(project, options, message):
     run = project.cli("new", "mine", *options)

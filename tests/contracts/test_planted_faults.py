@@ -34,11 +34,13 @@ FAULTS = {
         ("0.044715f", "0.0447f", "gelu_tanh.*float32"),
         ("signbit(x) ? alpha * x : x", "fmax(x, alpha * x)", "leaky.*Alpha=2.5"),
         ("x * clamp(x / 6 + 0.5f, 0.0f, 1.0f)", "x * (fmax(x + 3, 0) - fmax(x - 3, 0)) / 6", "hard.*LARGE"),
+        ("isless(x, 0.0f) ? 0 : x", "x * (x > 0)", "/relu.*MINUS_INFINITY"),
         ("return exp(x)", "return exp(fmin(x, 88.0f))", "/exp.*SWEEP"),
     ],
-    ("Arithmetic|ElementwiseMax", "binary.cl"): [
+    ("Arithmetic|PixelWise|ElementwiseMax", "binary.cl"): [
         ("load(b, in_b)", "load(b, i)", r"OtherShape=\[67\]"),
         ("a / b", "a / (b + 1e-8f)", "Division.*TINY"),
+        ("a * b", "(VALUE)((int)a << 8 >> 8) * b", "Multiplication.*int32.*WHOLE"),
         ("a + b", "(float)a + (float)b", "Addition.*int32"),
         ("max(a, b)", "as_int(a) > as_int(b) ? a : b", "Max.*ALL_NEGATIVE"),
     ],
@@ -62,7 +64,7 @@ FAULTS = {
         ("top = -INFINITY", "top = FLT_MIN", "ALL_NEGATIVE"),
     ],
     ("MeanStdDev", "norm.cl"): [
-        (SQUARES, "squares += load(x, start + i) * load(x, start + i) - mean * mean;", "LARGE_MEAN"),
+        (SQUARES, "squares += load(x, start + i) * load(x, start + i) - mean * mean;", r"256\].*LARGE_MEAN"),
         ("/ length + epsilon", "/ max(length - 1, 1) + epsilon", "UNIFORM"),
         ("length + epsilon", "length + 1e-5f", "SMALL:Epsilon=0.000001"),
         ("squares = 0", "squares = length % GROUP ? mean * mean / GROUP : 0", r"17\].*SPIKE"),
@@ -123,6 +125,7 @@ FAULTS = {
         ("rint(", "round(", "SWEEP"),
         (f"{QUOTIENT} + offset[channel]", "rint(load(x, i) / load(scale, channel) + offset[channel])", "Zero=ODD"),
         (QUOTIENT, f"(float)(int)(long){QUOTIENT}", "HUGE"),
+        ("load(scale, channel))", "fmax(load(scale, channel), 1e-5f))", "float32.*TINY"),
         ("lowest, highest);", "fmax(lowest, -127), highest);", "=int8"),
     ],
     ("Dequantization", "dequantize.cl"): [
@@ -144,7 +147,10 @@ ALSO_RIGHT = {
         ("fmax(x, 0) + log1p(exp(-fabs(x)))", "x > 20 ? x : log(1 + exp(x))", "softplus"),
         ("erfc(-x * M_SQRT1_2_F)", "(1 + erf(x / M_SQRT2_F))", "/gelu/"),
     ],
-    ("SoftmaxLayer", "softmax.cl"): [("exp(below_top) / sum", "exp2(below_top * M_LOG2E_F) * (1 / sum)", "float32")],
+    ("SoftmaxLayer", "softmax.cl"): [
+        ("exp(below_top) / sum", "exp2(below_top * M_LOG2E_F) * (1 / sum)", "float32"),
+        ("exp(below_top) /", "exp(fmax(below_top, -87.3365f)) /", "float32"),
+    ],
     ("MeanStdDev", "norm.cl"): [
         ("(load(x, start + i) - mean) * scale", "(load(x, start + i) * scale - mean * scale)", "")
     ],

@@ -47,7 +47,7 @@ class DerivedBound(PerElement):
         return all(((span.low <= 0) & (span.high == np.inf)).all() for span in spans)
 
     def error_at(self, usage: float) -> str:
-        return f"{usage:.3g} times the bound"
+        return "just over the bound" if 1 < usage < 1.005 else f"{usage:.3g} times the bound"
 
     def __repr__(self) -> str:
         return f"the bound derived for {self.precision}"
