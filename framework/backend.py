@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
@@ -120,8 +120,7 @@ def load_backends(*, only_imported: bool = False) -> list[Backend]:
 def connect_backends(settings: Settings) -> list[Backend]:
     """Open a device for each backend that the suites import or the run requires."""
     backends = {backend.name: backend for backend in load_backends(only_imported=True)}
-    sanitized = [backend.name for backend in load_backends() if backend.sanitize()] if settings.sanitize else []
-    required = [*settings.required_backends, *sanitized]
+    required = [*settings.required_backends, *(_sanitized(backends) if settings.sanitize else [])]
     backends |= {name: backend_named(name, "--require-backend") for name in required}
     for text in settings.devices:
         if not any(_matching(backend, [text]) for backend in backends.values()):
@@ -132,6 +131,20 @@ def connect_backends(settings: Settings) -> list[Backend]:
         if backend.connection_problem and (asked_for or name in required):
             raise UsageError(backend.connection_problem)
     return list(backends.values())
+
+
+def _sanitized(imported: Collection[str]) -> list[str]:
+    """The backends in use that have a sanitizer, which then has to work. One that a case imports later has it too."""
+    names = []
+    for backend in load_backends():
+        try:
+            if backend.sanitize() and backend.name in imported and backend.list_devices():
+                names.append(backend.name)
+        except UsageError as error:
+            if backend.name in imported:
+                raise
+            backend.connection_problem = str(error)
+    return names
 
 
 def build_environment() -> dict[str, str]:

@@ -68,3 +68,8 @@ def _seen_from(folder: str | Path, file: str | Path) -> str:
 
 def located(file: str, line: int | None) -> str:
     return f"{shortened(file)}:{line}" if line else shortened(file)
+
+
+def source_line(file: str, line: int) -> str:
+    lines = Path(file).read_text(encoding="utf-8", errors="replace").split("\n") if Path(file).is_file() else []
+    return "".join(lines[line - 1 : line]).strip()

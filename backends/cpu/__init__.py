@@ -1,4 +1,4 @@
-"""C functions, built by the system's compiler and run in this process. Importing this starts no compiler."""
+"""C and C++ functions, built by the system's compiler and run in this process. Importing this starts no compiler."""
 
 from ..device.arrays import inout, output, padded
 from .cpu_backend import Kernel, backend

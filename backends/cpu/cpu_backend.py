@@ -1,19 +1,29 @@
 """The native backend."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
 
 from kerncheck.framework.backend import Device
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.errors import UsageError
 
 from ..device import kernel
 from ..device.kernel_backend import KernelBackend
 from ..device.launch import Program
+from ..device.memory import Memory
 from ..device.source import Source
 from ..device.starter import starter_files
 from .compiler import Compiler
-from .functions import Function
-from .library import VARIABLES, load_function
+from .functions import loaded
+from .library import VARIABLES
+from .lookup import Loader, find_function
+from .prebuilt import Prebuilt
 
 _FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
+# At -O1 intrinsics that need constants still compile.
+_SANITIZER_OPTIONS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer")
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -23,12 +33,14 @@ _STARTER = """void $function(const float *x, float *y, float factor, int size)
 
 
 class CPUBackend(KernelBackend):
-    """C functions, built by the system's compiler and run in this process."""
+    """C and C++ functions, built by the system's compiler and run in this process."""
 
     name = "cpu"
     advice = "Install a C compiler (Debian: apt install gcc), or name one in the variable CC."
     probe_source = "void probe(int *number) { *number += 1; }"
     build_variables = VARIABLES
+
+    _is_sanitizing = False
 
     def starter(self, name: str) -> dict[str, str]:
         return starter_files(self.name, name, ".c", _STARTER, has_grid=False)
@@ -38,11 +50,24 @@ class CPUBackend(KernelBackend):
         return [Device(compiler.description, handle=compiler)] if compiler else []
 
     def open(self, device: Device) -> None:
-        self._compiler: Compiler = device.handle
+        self.compiler: Compiler = device.handle
+        self._load: Loader = loaded
+        if self._is_sanitizing:
+            from .sanitized import Server
+
+            self._load = Server(self.compiler).load
+
+    def sanitize(self) -> bool:
+        self._is_sanitizing = True
+        return True
+
+    def adopt(self, host: Array) -> Memory | None:
+        """A sanitized function works on copies."""
+        return None if self._is_sanitizing else super().adopt(host)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
-        function, code = load_function(self._compiler, source, name, options)
-        program = Function(function, name, code)
+        own_options = _SANITIZER_OPTIONS if self._is_sanitizing else ()
+        program = find_function(self.compiler, source, name, [*own_options, *options], self._load)
         program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
         return program
 
@@ -51,6 +76,23 @@ backend = CPUBackend()
 
 
 class Kernel(kernel.Kernel):
-    """A C function."""
+    """A C or C++ function."""
 
     backend = backend
+
+    @classmethod
+    def from_library(cls, path: kernel.File, prototype: str, *, include_dirs: Iterable[kernel.File] = ()) -> Self:
+        """A function of a built library, declared as in `float dot(const float *x, const float *y, size_t n)`.
+
+        Typedefs and includes may come before that. `path` starts at the calling file's folder, and a bare name that is
+        not there is left to the system's loader. Raises UsageError if `prototype` declares no function.
+        """
+        file = Path(kernel.calling_file(outside=__file__))
+        if not (named := re.search(r"(\w+)\s*\([^;{}]*\)[\s\w]*;?\s*$", prototype)):
+            raise UsageError(
+                f"Give the function's whole prototype, as in `void f(float *y, int n)`; got {prototype!r}."
+            )
+        function = cls(path, named[1])
+        folders = [file.parent / folder for folder in include_dirs]
+        function._builder = Prebuilt(lambda: backend.compiler, file.parent, Path(path), prototype, folders)
+        return function

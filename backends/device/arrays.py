@@ -23,14 +23,14 @@ from .memory import GUARD_BYTES
 _LARGE_BYTES = 1 << 22
 
 
-class _Subclass(np.ndarray[Any, np.dtype[Any]]):
+class PlainResults(np.ndarray[Any, np.dtype[Any]]):
     """Results of arithmetic on it are plain arrays."""
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
 
 
-class Output(_Subclass):
+class Output(PlainResults):
     """A NumPy array that kernels may write. So may views of it."""
 
     # These two are only on the array that owns the memory.
@@ -52,7 +52,7 @@ class Output(_Subclass):
             remark_if_stale(self)
 
 
-class Padded(_Subclass):
+class Padded(PlainResults):
     """A view of `values`, which a kernel sees as `layout` says."""
 
     values: Array | None = None

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from kerncheck.framework.errors import BuildError, MachineError, Skipped, UsageError
 from kerncheck.framework.files import require_temporary_room
@@ -25,15 +26,25 @@ class _Build:
     outcome: Program | BuildError | Skipped  # kept in any case: a broken kernel is compiled once, not once a case
 
 
+class Builds(Protocol):
+    def program(self, values: Mapping[str, object], context: LaunchContext) -> Program:
+        """The kernel with these macros. Raises BuildError."""
+
+
 class Builder:
     def __init__(
-        self, backend: KernelBackend, path: str, name: str, include_dirs: Sequence[Path], options: Sequence[str]
+        self,
+        backend: KernelBackend,
+        files: Sequence[str],
+        name: str,
+        include_dirs: Sequence[Path],
+        options: Sequence[str],
     ) -> None:
         if any(option.startswith("-I") for option in options):
             raise UsageError("Pass include_dirs=[folder] instead of -I, so that an edited header is noticed.")
         if any(option.startswith("-include") for option in options):
-            raise UsageError("Instead of -include, give Kernel.from_source an #include of the header and the kernel.")
-        self.root: Fragment | str = path
+            raise UsageError("Instead of -include, name the header first: Kernel([header, path], name).")
+        self.root: Fragment | Sequence[str] = files
         self._backend, self._name, self._include_dirs, self._options = backend, name, include_dirs, options
         self._builds: dict[Defines, tuple[object, _Build]] = {}  # each with its circumstances
 

@@ -1,6 +1,7 @@
 """Call a kernel like a function. Each backend's `Kernel` is this class with its `backend` set."""
 
 import linecache
+import math
 import operator
 import os
 import sys
@@ -15,18 +16,20 @@ from kerncheck.framework import attempt
 from kerncheck.framework.conditions import Condition
 from kerncheck.framework.errors import UsageError
 
-from .builder import Builder
+from .builder import Builder, Builds
 from .kernel_backend import KernelBackend
 from .launch import Launch, Program, run_measured
+from .naming_arguments import in_order
 from .source import Fragment
 from .transfer import Transfer
 
+File = str | os.PathLike[str]
 Size = int | Sequence[int]
 Extents = tuple[int, ...]
 
 
 class Kernel:
-    """The kernel `name` in the file `path`. It is built at first use.
+    """The kernel `name` in the file `path`, or in a list of files. It is built at first use.
 
     `path` and `include_dirs` start at the calling file's folder. `defines` are macros, and `options` go to the
     compiler. A backend's own `Kernel` is a subclass that sets `backend`.
@@ -36,31 +39,35 @@ class Kernel:
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: File | Sequence[File],
         name: str = "main",
         *,
         defines: Mapping[str, object] | None = None,
         include_dirs: Iterable[str | os.PathLike[str]] = (),
         options: Iterable[str] = (),
     ) -> None:
-        if "\n" in str(path):
+        if isinstance(path, str) and "\n" in path:
             raise UsageError("Kernel takes the path of a file. For source text, write Kernel.from_source(text, name).")
         if isinstance(include_dirs, str) or isinstance(options, str):
             raise UsageError('include_dirs and options are lists, as in options=["-cl-fast-relaxed-math"].')
-        folder = Path(_calling_file()).parent
+        folder = Path(calling_file()).parent
         self.name = name
         self._defines = dict(defines or {})
         folders = [folder / include_dir for include_dir in include_dirs]
-        self._builder = Builder(self.backend, str((folder / path).resolve()), name, folders, tuple(options))
+        files = [str((folder / file).resolve()) for file in ([path] if isinstance(path, str | os.PathLike) else path)]
+        if not files:
+            raise UsageError("Kernel takes the path of a file, or a list of at least one.")
+        self._builder: Builds = Builder(self.backend, files, name, folders, tuple(options))
 
     @classmethod
     def from_source(cls, text: str, name: str = "main", **options: Any) -> Self:
         """A kernel given as a string. Takes the same keywords."""
-        file = _calling_file()
+        file = calling_file()
         kernel = cls(file, name, **options)
         caller = "".join(linecache.getlines(file))
         # If the text stands in the calling file as it is, messages can give that file's line numbers.
         origin = (file, caller.count("\n", 0, caller.index(text)) + 1) if text in caller else (f"{file}:{name}", 1)
+        assert isinstance(kernel._builder, Builder)
         kernel._builder.root = Fragment(*origin, text)
         return kernel
 
@@ -69,10 +76,13 @@ class Kernel:
         *arguments: Any,
         global_size: Size | None = None,
         local_size: Size | None = None,
+        global_offset: Size | None = None,
         defines: Mapping[str, object] | None = None,
-    ) -> None:
+        **named: Any,
+    ) -> Any:
         """Run the kernel to its end. Outputs are updated, and inputs, gaps and guard bands are checked.
 
+        Arguments go by position, and then by the kernel's own names. A C function's return value is the call's.
         These `defines` add to the kernel's. With a 0 in `global_size`, no work item runs.
         Raises BuildError, or UsageError if an argument does not fit.
         """
@@ -80,15 +90,17 @@ class Kernel:
         self.backend.require_device()
         program = self._builder.program({**self._defines, **(defines or {})}, context)
         grid = self._grid(program, global_size, local_size)
-        self._check_count(program, len(arguments))
+        offset = None if global_offset is None else self._offset(program, global_offset, len(grid[0]))
+        ordered = in_order(self.name, program.parameters, arguments, named)
         transfer = Transfer(self.backend, context, self.name)
-        launch = Launch(transfer.send(program.parameters, arguments), *grid, context)
+        launch = Launch(transfer.send(program.parameters, ordered), *grid, context, offset)
         if program.flushes_subnormals:
             context.stress.cannot_meet(Condition.TINY, "the device or the build may flush subnormals")
         if all(launch.global_size):  # not every API takes an empty grid
             transfer.run(lambda: run_measured(program, launch, self.name, transfer.bytes_moved))
         transfer.receive()
         context.meter.overhead += time.perf_counter() - started
+        return launch.returned[-1] if launch.returned else None
 
     def _grid(
         self, program: Program, global_size: Size | None, local_size: Size | None
@@ -102,9 +114,13 @@ class Kernel:
                 f"{self.name} takes no global_size. To have its work split, end its parameters with `begin, end`."
             )
         items = _extents("global_size", global_size, least=0)
-        if local_size is None:
+        group = None if local_size is None else _extents("local_size", local_size, least=1)
+        if demanded := program.local_size:
+            if group and (*group, 1, 1)[:3] != demanded:
+                raise UsageError(f"{self.name} demands groups of {demanded}. Leave local_size out.")
+            group = group or (demanded if math.prod(demanded[len(items) :]) > 1 else demanded[: len(items)])
+        if group is None:
             return items, None
-        group = _extents("local_size", local_size, least=1)
         if len(group) != len(items) or any(map(operator.mod, items, group)):
             raise UsageError(
                 f"global_size {items} should be a multiple of local_size {group} in each dimension. "
@@ -112,17 +128,18 @@ class Kernel:
             )
         return items, group
 
-    def _check_count(self, program: Program, given: int) -> None:
-        parameters = program.parameters
-        if given != len(parameters):
-            signature = f"{self.name}({', '.join(map(str, parameters))})"
-            missing = f" `{parameters[given].name}` is missing." if given < len(parameters) else ""
-            raise UsageError(f"{signature} takes {len(parameters)} arguments, not {given}.{missing}")
+    def _offset(self, program: Program, global_offset: Size, dimensions: int) -> Extents:
+        if not program.takes_offset:
+            raise UsageError(f"The {self.backend.name} backend has no global_offset. Pass the offset as an argument.")
+        if len(offset := _extents("global_offset", global_offset, least=0)) != dimensions:
+            raise UsageError(f"global_offset needs a number for each dimension of global_size; got {offset}.")
+        return offset
 
 
-def _calling_file() -> str:
+def calling_file(outside: str = "") -> str:
+    """The nearest caller's that is neither this one nor `outside`."""
     frame = sys._getframe()
-    while frame.f_code.co_filename == __file__ and frame.f_back:
+    while frame.f_code.co_filename in (__file__, outside) and frame.f_back:
         frame = frame.f_back
     return str(Path(frame.f_code.co_filename).absolute())
 

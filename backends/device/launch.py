@@ -17,13 +17,16 @@ class Launch:
     """All that a `Program` needs to run.
 
     `arguments` has a `View` for each buffer, an array of one element or vector for each value, and for any other
-    kind what its `Argument` has sent. `local_size` is None if the caller has left it to the device.
+    kind what its `Argument` has sent. `local_size` is None if the caller has left it to the device. A program
+    appends to `returned` what the call is to return.
     """
 
     arguments: Sequence[Any]
     global_size: tuple[int, ...] = (1,)
     local_size: tuple[int, ...] | None = None
     context: LaunchContext = field(default_factory=LaunchContext)
+    global_offset: tuple[int, ...] | None = None
+    returned: list[Any] = field(default_factory=list)
 
     @property
     def threads(self) -> int:
@@ -39,12 +42,15 @@ class Launch:
 class Program(ABC):
     """One kernel, built. A subclass sets `parameters`, and `has_grid` to false if it takes no `global_size`.
 
-    One that may flush subnormals says so, and is then spared the condition `tiny`.
+    One that may flush subnormals says so, and is then spared the condition `tiny`. One that `takes_offset` can
+    be given a `global_offset`. `local_size` is that of a kernel that demands one, and needs its grid to be a multiple.
     """
 
     parameters: Sequence[Parameter]
     has_grid = True
     flushes_subnormals = False
+    takes_offset = False
+    local_size: tuple[int, ...] | None = None
 
     @abstractmethod
     def run(self, launch: Launch) -> float | None:

@@ -73,12 +73,14 @@ def in_place(arrays: Sequence[HostArray], kernel: str, stress: Stress) -> Sequen
 
 def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
     """Arrays that overlap, directly or through others. The rest stay apart, so that each has guards of its own."""
-    groups: list[list[HostArray]] = []
+    by_owner: dict[int, list[list[HostArray]]] = {}  # so that a long table of pointers is not compared pair by pair
     for array in arrays:
+        owner = owner_of(array.values)
+        groups = by_owner.setdefault(id(owner if isinstance(owner, Output) else array.values), [])
         met = [group for group in groups if any(array.is_same_as(other) or array.overlaps(other) for other in group)]
-        groups = [group for group in groups if group not in met]
+        groups[:] = [group for group in groups if group not in met]
         groups.append([*(other for group in met for other in group), array])
-    return groups
+    return [group for groups in by_owner.values() for group in groups]
 
 
 def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> View:

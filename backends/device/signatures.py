@@ -1,6 +1,7 @@
 """A kernel's signature, and the check of each argument against it."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from kerncheck.framework.checks.elements import Array, is_real
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
+TABLE = "table"  # a pointer to pointers
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class Parameter:
 
     `type_name` is as the kernel's language spells it. `kind` is "buffer", "value" or that of an `Argument`.
     `element` names a NumPy type, or is None for a typedef, a struct or plain bytes. `lanes` is the width of a vector.
-    `over_aligned` says that a pointer's type may demand more alignment than the array's elements do.
+    `over_aligned` says that a pointer's type may demand more alignment than the array's elements do. A buffer that
+    `takes_null` can be given None. If `element` is known through a typedef, only floats of another width are refused.
+    `aliases` are other names by which it can be given.
     """
 
     name: str
@@ -28,6 +32,9 @@ class Parameter:
     read_only: bool = False
     over_aligned: bool = False
     qualifiers: str = ""  # what its declaration has before `type_name`, if the backend needs that
+    takes_null: bool = False
+    is_typedef: bool = False
+    aliases: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"{self.type_name} {self.name}"
@@ -39,6 +46,8 @@ class Parameter:
         # No kernel language has these, so they travel as integers of their width.
         has_no_type = dtype.kind == "b" or dtype.type.__module__ == "ml_dtypes"
         element = np.dtype(self.element)
+        if self.is_typedef and not dtype.kind == element.kind == "f":
+            return
         if has_no_type and element.kind in "iu" and element.itemsize == dtype.itemsize:
             return
         if dtype.kind == "c" and np.finfo(dtype).dtype == element:
@@ -49,10 +58,12 @@ class Parameter:
         """A number, or a sequence of them for a vector, in the declared type. Raises TypeError."""
         if self.element is None:
             if not isinstance(value, np.generic):
-                raise TypeError(
-                    f"has a type whose size is unknown here. Pass a NumPy scalar, such as np.int32({value})"
-                )
+                raise TypeError("has a type whose layout is unknown here. Pass a NumPy scalar with the same bytes")
             return np.array([value])
+        if isinstance(value, np.void) and value.nbytes == self._size:  # a record of the lanes
+            return np.frombuffer(value.tobytes(), self.element, self.lanes)
+        if self.lanes == 2 and isinstance(value, complex | np.complexfloating):
+            value = value.real, value.imag
         items = list(value) if self.lanes > 1 and isinstance(value, tuple | list | np.ndarray) else [value]
         is_float = self.element.startswith("float")
         if len(items) != self.lanes or not all(map(_is_number if is_float else _is_whole, items)):
@@ -63,6 +74,10 @@ class Parameter:
             return np.array(items if is_float else [int(item) for item in items], self.element)
         except OverflowError:
             raise TypeError(f"cannot hold {value}") from None
+
+    @property
+    def _size(self) -> int:
+        return np.dtype(self.element).itemsize * (4 if self.lanes == 3 else self.lanes)
 
 
 def _is_whole(item: object) -> bool:

@@ -7,7 +7,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerncheck.framework.errors import BuildError
@@ -25,6 +25,7 @@ _INCLUDE = re.compile(
     rf"""|{COMMENT}|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])'""",
     re.MULTILINE,
 )
+_RAW_STRING = re.compile(rf'(?P<before>(?:\s|{COMMENT})*+)R"(?P<mark>\w*)\(')
 
 Defines = tuple[tuple[str, str], ...]
 Site = tuple[str, int]  # a file, and which of its includes
@@ -57,12 +58,13 @@ class Include:
 class Source:
     """A kernel's text with its macros and headers, as they were read for one build. `staged` hands it to a compiler.
 
-    `root` is a path or a text. `edit` changes each text once it is read. `answers` are the values of macros.
+    `root` is a text, or the paths of `files`. `edit` changes each text once it is read. `answers` are the values
+    of macros.
     """
 
     def __init__(
         self,
-        root: Fragment | str,
+        root: Fragment | Sequence[str],
         defines: Defines = (),
         include_dirs: Sequence[Path] = (),
         edit: Editor = lambda fragment: fragment,
@@ -73,10 +75,17 @@ class Source:
         self.originals: list[Fragment] = []
         self.is_edited = False
         self._edit = edit
-        self.root = self._edited(root if isinstance(root, Fragment) else self._read(root))
         self.headers: dict[str, Fragment] = {}
         self.includes: dict[Fragment, list[Include]] = {}
-        waiting = [self.root]
+        self.files = () if isinstance(root, Fragment) else root
+        if isinstance(root, Fragment):
+            self.root = self._edited(root)
+        elif len(root) == 1:
+            self.root = self._edited(_unwrapped(self._read(root[0])))
+        else:  # as headers, each keeps its own lines
+            self.headers = {file: self._edited(_unwrapped(self._read(file))) for file in root}
+            self.root = Fragment("<files>", 1, "\n".join(f'#include "{file}"' for file in root))
+        waiting = [self.root, *self.headers.values()]
         for fragment in waiting:
             self.includes[fragment] = list(self._find_includes(fragment))
             for include in self.includes[fragment]:
@@ -141,3 +150,11 @@ class Source:
             if path.is_file():
                 return str(path.resolve())
         return None
+
+
+def _unwrapped(fragment: Fragment) -> Fragment:
+    """Some projects keep each kernel file as one raw string, for their C++ to include. All else keeps its place."""
+    if not (opening := _RAW_STRING.match(fragment.text)):
+        return fragment
+    quotes = rf'\bR"{opening["mark"]}\(|^[ \t]*\){opening["mark"]}";?|\){opening["mark"]}";?(?=\s*\Z)'
+    return replace(fragment, text=re.sub(quotes, lambda found: " " * len(found[0]), fragment.text, flags=re.MULTILINE))

@@ -28,7 +28,7 @@ _ANSWERED = """{place}
 """
 _ANSWER = re.compile(r'KERNCHECK_INCLUDE_(\d+)=("[^"\n]+"|<[^>\n]+>)')
 _COPY = re.compile(r"\S*kerncheck-\w+/header(\d+)\.h:(\d+)")
-_NVIDIA_ROOT = re.compile(r"<kernel>:(\d+)")
+_UNNAMED_ROOT = re.compile(r"(?:<kernel>|^input\.cl):(\d+)", re.MULTILINE)
 
 
 @contextmanager
@@ -47,6 +47,10 @@ def staged(source: Source, *, tells_what_it_read: bool = False) -> Iterator[tupl
         yield defines + stage.rendered(source.root), Path(folder)
 
 
+def staged_headers(folder: Path) -> list[Path]:
+    return sorted(folder.glob("header*.h"))
+
+
 def answer_in(log: str, source: Source) -> tuple[Site, str] | None:
     """What the compiler has made of the first `#include MACRO` that it has reached. Later ones may depend on it."""
     found = _ANSWER.search(log)
@@ -54,10 +58,10 @@ def answer_in(log: str, source: Source) -> tuple[Site, str] | None:
 
 
 def with_origins(log: str, source: Source) -> str:
-    """For a compiler that ignores `#line`, as NVIDIA's does. Paths are also shortened."""
+    """For a compiler that ignores `#line`, as NVIDIA's and Oclgrind's do. Paths are also shortened."""
     headers, root = list(source.headers), source.root
     log = _COPY.sub(lambda found: f"{headers[int(found[1])]}:{int(found[2]) - 1}", log)
-    log = _NVIDIA_ROOT.sub(lambda found: f"{root.file}:{int(found[1]) - len(source.defines) - 2 + root.line}", log)
+    log = _UNNAMED_ROOT.sub(lambda found: f"{root.file}:{int(found[1]) - len(source.defines) - 2 + root.line}", log)
     for file in root.file, *headers:
         log = log.replace(file, shortened(file))
     return log.strip()

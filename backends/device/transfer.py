@@ -1,9 +1,11 @@
 """Bring the arguments of one call to the device, and afterwards check them and bring the outputs back."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,11 +24,12 @@ from .buffer import Buffer, View
 from .fences import watched
 from .memory import Allocator
 from .sharing import HostArray, in_place, uploaded
-from .signatures import BUFFER, VALUE, Parameter
+from .signatures import BUFFER, TABLE, VALUE, Parameter
 from .unset_outputs import UnsetOutput
 from .uses import Use
 
 _HOST = Allocator()
+_SPELLINGS = {BUFFER: "a NumPy array", TABLE: "a list of arrays", "image": "image(array)", "sampler": "sampler(...)"}
 
 
 class Argument(ABC):
@@ -42,6 +45,13 @@ class Argument(ABC):
         """Called after the launch, to fetch results or to check them."""
 
 
+class Pending(NamedTuple):
+    """Arrays that wait for their buffers, and how the program's argument is then made of their views."""
+
+    arrays: Sequence[HostArray]
+    assemble: Callable[[Sequence[View]], Any]
+
+
 class Transfer:
     """The memory of one call. An `Argument` uses `upload` and `fail`."""
 
@@ -55,6 +65,12 @@ class Transfer:
     def upload(self, parameter: Parameter, array: Array) -> View:
         """Treat `array` like an array that is given for `parameter`: guarded, and checked or read back."""
         return self._upload([self._checked_array(parameter, array)])[0]
+
+    def with_others(
+        self, parameter: Parameter, arrays: Sequence[Array], assemble: Callable[[Sequence[View]], Any]
+    ) -> Pending:
+        """As `upload`, for `Argument.send` to return. These arrays can share memory with the call's others."""
+        return Pending([self._checked_array(parameter, array) for array in arrays], assemble)
 
     def fail(self, text: str, kind: str = FailureKind.OUT_OF_BOUNDS) -> None:
         """Fail the case softly. `text` goes on from "The kernel NAME"."""
@@ -73,7 +89,10 @@ class Transfer:
             except TypeError as error:
                 raise UsageError(f"Argument {position} of {self._name}, `{parameter}`, {error}.") from None
         # Arrays go together, since some may have to share memory.
-        views = iter(self._upload([item for item in passed if isinstance(item, HostArray)]))
+        pending = {position: item for position, item in enumerate(passed) if isinstance(item, Pending)}
+        views = iter(self._upload([array for item in pending.values() for array in item.arrays]))
+        for position, item in pending.items():
+            passed[position] = item.assemble([next(views) for _ in item.arrays])
         for use in self._uses.values():
             use.remember_values()
         self._unset = UnsetOutput.among(list(self._uses.values()), self.context)
@@ -81,7 +100,7 @@ class Transfer:
             output.before_launch()
         if self.context.trail.keeps_arrays:
             self._keep_inputs()
-        return [next(views) if isinstance(item, HostArray) else item for item in passed]
+        return passed
 
     def fenced(self) -> AbstractContextManager[None]:
         """For the block in which the kernel runs."""
@@ -133,9 +152,27 @@ class Transfer:
             value = parameter.convert(argument)
             note_input(value, self.context.trail)
             return value
-        if parameter.kind == BUFFER:
-            return self._checked_array(parameter, argument)
-        raise TypeError(f"needs an argument of the kind `{parameter.kind}`, and got {type(argument).__name__}")
+        if argument is None and parameter.takes_null:
+            return None
+        if parameter.kind == BUFFER and not isinstance(argument, Argument):
+            return Pending([self._checked_array(parameter, argument)], operator.itemgetter(0))
+        if parameter.kind == TABLE and isinstance(argument, list | tuple):
+            return self._table(parameter, argument)
+        wanted = _SPELLINGS.get(parameter.kind, f"an argument of the kind `{parameter.kind}`")
+        raise TypeError(f"needs {wanted}, and got {type(argument).__name__}")
+
+    def _table(self, parameter: Parameter, entries: Sequence[Any]) -> Pending:
+        """The program gets a list of views, with None for a null pointer."""
+        arrays = {
+            index: self._checked_array(replace(parameter, name=f"{parameter.name}[{index}]"), entry)
+            for index, entry in enumerate(entries)
+            if entry is not None
+        }
+
+        def assemble(views: Sequence[View]) -> list[View | None]:
+            return list(map(dict(zip(arrays, views, strict=True)).get, range(len(entries))))
+
+        return Pending(list(arrays.values()), assemble)
 
     def _checked_array(self, parameter: Parameter, array: Any) -> HostArray:
         if not isinstance(array, np.ndarray) or array.dtype.hasobject:

@@ -31,15 +31,23 @@ def list_devices() -> list[Device]:
     for address in handles[: count.value]:
         handle = ctypes.cast(address or 0, EGL.EGLDeviceEXT)
         with contextlib.suppress(Error):  # Mesa also lists cards that only another vendor's driver can open
-            context = Context(handle)
+            context = Context(eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, handle, None))
             is_gpu = b"EGL_MESA_device_software" not in eglQueryDeviceStringEXT(handle, EGL.EGL_EXTENSIONS)
             devices.append(Device(context.name, is_gpu, context))
-    return devices
+    return devices or _default_display()
+
+
+def _default_display() -> list[Device]:
+    """For a driver that cannot list its devices, such as Mali's."""
+    with contextlib.suppress(Error):
+        context = Context(EGL.eglGetDisplay(EGL.EGL_DEFAULT_DISPLAY))
+        return [Device(context.name, "llvmpipe" not in context.name, context)]
+    return []
 
 
 class Context:
-    def __init__(self, device: Any) -> None:
-        self._display = eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, device, None)
+    def __init__(self, display: Any) -> None:
+        self._display = display
         EGL.eglInitialize(self._display, None, None)
         EGL.eglBindAPI(EGL.EGL_OPENGL_ES_API)
         config, count = EGL.EGLConfig(), EGL.EGLint()
@@ -54,7 +62,15 @@ class Context:
             _limit(gl.glGetIntegeri_v, np.int32, gl.GL_MAX_COMPUTE_WORK_GROUP_COUNT, i) for i in range(3)
         ]
         self._alignment = _limit(gl.glGetIntegerv, np.int32, gl.GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT)
+        self.extensions = gl.glGetString(gl.GL_EXTENSIONS).decode().split()
+        self.has_version_3_2 = _limit(gl.glGetIntegerv, np.int32, gl.GL_MINOR_VERSION) >= 2
         self._unused_buffers: list[int] = []
+
+    def largest_texture(self, target: int) -> tuple[int, ...]:
+        if target == gl.GL_TEXTURE_3D:
+            return (_limit(gl.glGetIntegerv, np.int32, gl.GL_MAX_3D_TEXTURE_SIZE),) * 3
+        side = _limit(gl.glGetIntegerv, np.int32, gl.GL_MAX_TEXTURE_SIZE)
+        return side, side, _limit(gl.glGetIntegerv, np.int32, gl.GL_MAX_ARRAY_TEXTURE_LAYERS)
 
     def make_current(self) -> None:
         EGL.eglMakeCurrent(self._display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, self._context)
@@ -89,8 +105,8 @@ class StorageBuffer(Memory):
         gl.glUnmapBuffer(gl.GL_SHADER_STORAGE_BUFFER)
         return data
 
-    def bind(self, binding: int, start: int, size: int) -> None:
-        gl.glBindBufferRange(gl.GL_SHADER_STORAGE_BUFFER, binding, self._name, start, size)
+    def bind(self, binding: int, start: int, size: int, target: int = gl.GL_SHADER_STORAGE_BUFFER) -> None:
+        gl.glBindBufferRange(target, binding, self._name, start, size)
 
 
 def _attributes(*pairs: int) -> Any:

@@ -83,6 +83,6 @@ backend = GLESBackend()
 
 
 class Kernel(kernel.Kernel):
-    """A GLSL ES compute shader. Its arguments are its storage blocks and uniforms, in the order of the source."""
+    """A GLSL ES compute shader. Its arguments are its blocks, uniforms and images, in the order of the source."""
 
     backend = backend

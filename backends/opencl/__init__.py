@@ -1,6 +1,7 @@
 """OpenCL, through pyopencl. Importing this opens no device."""
 
 from ..device.arrays import inout, output, padded
+from ..device.images import image, sampler
 from .cl_col2im import CLCol2Im
 from .cl_pooling_layer import CLPoolingLayer
 from .cl_prior_box_layer import CLPriorBoxLayer
@@ -17,8 +18,10 @@ __all__ = [
     "CLScale",
     "Kernel",
     "backend",
+    "image",
     "inout",
     "local",
     "output",
     "padded",
+    "sampler",
 ]

@@ -9,7 +9,6 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Any
 
 import pyopencl as cl
 
@@ -17,29 +16,17 @@ from kerncheck.framework import skip
 from kerncheck.framework.errors import BuildError
 
 from ..device.cache import CacheEntry
-from ..device.signatures import BUFFER, VALUE, Parameter
+from ..device.signatures import Parameter
 from ..device.source import Defines, Source
-from ..device.staging import staged, with_origins
+from ..device.staging import staged, staged_headers, with_origins
+from .argument_info import parameters_of
 from .dirty_locals import DirtyLocals
 from .enqueueing import OpenCLProgram
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
-from .local_memory import Local
 from .platforms import Context
 
-_ELEMENTS = {
-    "char": "int8",
-    "uchar": "uint8",
-    "short": "int16",
-    "ushort": "uint16",
-    "int": "int32",
-    "uint": "uint32",
-    "long": "int64",
-    "ulong": "uint64",
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-}
+_ENTRY_VERSION = 2  # an entry also holds the signature, as this release reads it
 _FLUSHING_OPTIONS = {"-cl-denorms-are-zero", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"}
 # Runtimes split options at spaces, and Oclgrind hangs on the rest of such a value.
 _SPACED_DEFINE = re.compile(
@@ -73,8 +60,8 @@ def _kernel(
     )
     flags = _SPACED_DEFINE.sub("", flags)
     tools = device.name, device.driver_version, device.platform.version, cl.VERSION_TEXT
-    variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), edit.applied_to("") if edit else ""
-    entry = CacheEntry("opencl", source.identity, name, flags, tools, variables, additions)
+    variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), edit.applied_to("", []) if edit else ""
+    entry = CacheEntry("opencl", _ENTRY_VERSION, source.identity, name, flags, tools, variables, additions)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's runtime chatters about every build
         if cached := entry.read():
@@ -86,7 +73,7 @@ def _kernel(
     if name not in (names := program.kernel_names.split(";")):
         raise BuildError(f"The source has no kernel of that name. It has: {', '.join(names) or 'none'}.")
     kernel = cl.Kernel(program, name)
-    parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
+    parameters = parameters_of(kernel, device, source, lambda more: _compile(context, source, flags, ending=more))
     # The signature is kept too, because Intel's runtime has none for a program that is loaded from a binary.
     entry.write(json.dumps([astuple(parameter) for parameter in parameters]).encode() + b"\n" + program.binaries[0])
     return kernel, parameters
@@ -108,9 +95,13 @@ def _compile_or_skip(context: Context, source: Source, flags: str) -> cl.Program
         raise
 
 
-def _compile(context: Context, source: Source, flags: str, edit: DirtyLocals | None = None) -> cl.Program:
-    with staged(source) as (text, _):
-        program = cl.Program(context.context, edit.applied_to(text) if edit else text)
+def _compile(
+    context: Context, source: Source, flags: str, edit: DirtyLocals | None = None, ending: str = ""
+) -> cl.Program:
+    with staged(source) as (text, folder):
+        if edit:
+            text = edit.applied_to(text, staged_headers(folder))
+        program = cl.Program(context.context, text + ending)
         try:
             program.build([flags, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
         except cl.Error as error:
@@ -128,19 +119,3 @@ def _compiler_log(message: str) -> str:
     """The log, without what pyopencl puts around it."""
     log = re.search(r"Build on <.*?>:\n(.*?)\n\(options: ", message, re.DOTALL)
     return (log[1].strip() if log else "") or message
-
-
-def _parameter(kernel: Any, index: int) -> Parameter:
-    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    name, type_name = kernel.get_arg_info(index, info.NAME), kernel.get_arg_info(index, info.TYPE_NAME)
-    space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
-    if re.fullmatch(r"image\d.*_t|sampler_t", type_name):
-        raise BuildError(f"`{type_name} {name}`: images and samplers are not supported. Pass a buffer.")
-    kind = {spaces.LOCAL: Local.kind, spaces.PRIVATE: VALUE}.get(space, BUFFER)
-    is_const = bool(kernel.get_arg_info(index, info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST)
-    built_in = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?\s*\*?", type_name.replace("unsigned ", "u"))
-    element = _ELEMENTS.get(built_in[1]) if built_in and type_name != "uchar*" else None
-    lanes = int(built_in[2] or 1) if built_in and element else 1
-    space_name = {spaces.GLOBAL: "__global", spaces.LOCAL: "__local", spaces.CONSTANT: "__constant"}.get(space, "")
-    read_only = is_const or space == spaces.CONSTANT
-    return Parameter(name, type_name, kind, element, lanes, read_only, qualifiers=space_name)

@@ -5,7 +5,9 @@ gets code that fills it: after each declaration, and in a kernel that wraps the 
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..device.signatures import Parameter
 from .local_memory import Local
@@ -44,7 +46,10 @@ class DirtyLocals:
         """The kernel to launch. After the original's arguments it takes the size of each `local` one."""
         return _WRAPPER if self._locals else self.kernel
 
-    def applied_to(self, text: str) -> str:
+    def applied_to(self, text: str, headers: Sequence[Path]) -> str:
+        """`headers` are copies, and are changed where they lie."""
+        for header in headers:
+            header.write_text(_with_declarations_filled(header.read_text(encoding="utf-8")), encoding="utf-8")
         return _FILL.format(dirt=self.dirt) + _with_declarations_filled(text) + self._wrapper()
 
     @property

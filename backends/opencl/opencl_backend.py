@@ -80,9 +80,10 @@ class OpenCLBackend(KernelBackend):
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
         from .compiling import build
 
-        return build(
-            self.context, source, name, [*options, *(self._sanitizer.build_options if self._sanitizer else ())]
-        )
+        if not self._sanitizer:
+            return build(self.context, source, name, options)
+        with self._sanitizer.explaining_lacks():
+            return build(self.context, source, name, [*options, *self._sanitizer.build_options])
 
 
 backend = OpenCLBackend()

@@ -52,6 +52,7 @@ class Context:
         self.has_subnormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
         self.alignment = device.mem_base_addr_align // 8  # of a sub-buffer
         self._works_in_host_memory = _works_in_host_memory(device)
+        self.largest_constant = device.max_constant_buffer_size
         self._largest_buffer = device.max_mem_alloc_size
 
     @cached_property
@@ -80,6 +81,7 @@ class OpenCLMemory(Memory):
         self.size, self.alignment = whole.size, context.alignment
         self._queue, self._whole = context.queue, whole
         self._tails = {0: whole}
+        self._largest_constant = context.largest_constant
 
     def write(self, start: int, data: Array) -> None:
         cl.enqueue_copy(self._queue, self._whole, data, dst_offset=start)
@@ -94,6 +96,13 @@ class OpenCLMemory(Memory):
         if start not in self._tails:
             self._tails[start] = self._whole.get_sub_region(start, self.size - start)
         return self._tails[start]
+
+    def constant(self, start: int, size: int) -> cl.Buffer:
+        """As `tail`, but without the guard if that would take it over the device's limit."""
+        if size > self._largest_constant:
+            skip(f"The OpenCL device takes constant buffers of at most {self._largest_constant:,} bytes.")
+        tail = self.tail(start)
+        return tail if tail.size <= self._largest_constant else self._whole.get_sub_region(start, size)
 
 
 class _SharedWithHost(HostMemory, OpenCLMemory):

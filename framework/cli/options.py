@@ -84,7 +84,7 @@ execution_options = _together(
         multiple=True,
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
-    toggle("sanitize", "Run OpenCL kernels under Oclgrind, which finds stray reads and races."),
+    toggle("sanitize", "Find stray reads and more: OpenCL under Oclgrind, C under the compiler's sanitizers."),
     toggle("stress", "Run each case that passes again, under the default conditions: harsher memory and data."),
     click.option(
         "--under",

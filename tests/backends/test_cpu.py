@@ -6,8 +6,7 @@ import pytest
 
 from kerncheck.backends.cpu import Kernel, backend, ne_scale, output
 from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
-from kerncheck.backends.cpu.functions import Function
-from kerncheck.backends.cpu.prototypes import parameters_of
+from kerncheck.backends.cpu.functions import LoadedFunction
 from kerncheck.backends.device.memory import GUARD_BYTES, HostMemory, MemoryPool, aligned_bytes
 from kerncheck.backends.device.staging import staged
 from kerncheck.framework import validate
@@ -33,17 +32,6 @@ def test_memory_faults_are_caught(loop, message):
     with pytest.raises(AssertionError, match=message):
         Kernel.from_source(f"void k(float *x, float *y, int n) {{ {loop} }}", "k")(X, y, 8)
         validate(y, X)
-
-
-def test_signatures():
-    source = "int k(void); int k(const float *restrict a, unsigned long int b, int16_t c[], Real d, void *const e) {}"
-    assert [(str(p), p.element, p.read_only) for p in parameters_of("k", source)] == [
-        ("float* a", "float32", True),
-        ("unsigned long b", "uint64", False),
-        ("int16_t* c", "int16", False),
-        ("Real d", None, False),
-        ("void* e", None, False),
-    ]
 
 
 def test_threads_split_the_work(project):
@@ -129,7 +117,7 @@ class Emulated:
 def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypatch):
     needs(shutil.which(CROSS_COMPILER) and shutil.which("qemu-aarch64"), "gcc-aarch64-linux-gnu and qemu-user")
     backend.require_device()
-    buffers, texts = {}, set()
+    buffers, texts, build_here = {}, set(), backend.build
 
     def allocate(size):
         memory = HostMemory(aligned_bytes(size))
@@ -139,7 +127,7 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     def build(source, name, options):
         with staged(source, tells_what_it_read=True) as (text, _):
             texts.add(text)
-        return Function(Emulated(tmp_path, text, name, buffers), name, cross_compile(tmp_path, text, "-E", "-P"))
+        return LoadedFunction(build_here(source, name, options).signature, Emulated(tmp_path, text, name, buffers))
 
     monkeypatch.setattr(backend, "allocate", allocate)
     monkeypatch.setattr(backend, "pool", MemoryPool())

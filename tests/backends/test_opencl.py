@@ -39,8 +39,8 @@ def test_numbers_take_the_declared_type():
     source = f"typedef ushort Size; kernel void k({parameters}) {{ vstore4((float4)(a, b, c, d.z), 0, y); y[4] = e; }}"
     Kernel.from_source(source, "k")(y, 200, -(2**40), 3, (1, 2, 7), np.uint16(9), global_size=1)
     assert y.tolist() == [200, -(2**40), 3, 7, 9]
-    with pytest.raises(UsageError, match=r"`Size e`.*NumPy scalar"):
-        Kernel.from_source(source, "k")(y, 200, 1, 3, (1, 2, 7), 9, global_size=1)
+    with pytest.raises(UsageError, match="`Size e`, cannot hold 70000"):
+        Kernel.from_source(source, "k")(y, 200, 1, 3, (1, 2, 7), 70000, global_size=1)
 
 
 @pytest.mark.parametrize("element", ["float4", "uchar", "void", "Pair"])

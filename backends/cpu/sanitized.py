@@ -1,0 +1,113 @@
+"""Run C functions under the compiler's address and undefined-behaviour sanitizers.
+
+Their runtime has to be loaded first, and ends its process at the first fault. So the functions run in a process of
+their own, `sanitized_server`, on copies of the buffers.
+"""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerncheck.framework.errors import BuildError, CaseEnded, MachineError
+
+from ..device.buffer import Buffer, View
+from ..device.launch import Launch
+from .c_values import Signature
+from .compiler import Compiler, run_compiler
+from .functions import Function
+from .sanitized_server import Place, Request
+from .sanitizer_reports import Region, failure_from
+
+_SERVE = f"import sys, {Request.__module__} as server; server.serve(int(sys.argv[1]))"
+_ENVIRONMENT = {
+    "ASAN_OPTIONS": "detect_leaks=0:handle_abort=1:redzone=256:quarantine_size_mb=16:color=never",
+    "UBSAN_OPTIONS": "print_stacktrace=1:color=never",
+    "OPENBLAS_NUM_THREADS": "1",  # the server forks
+}
+
+
+class Server:
+    def __init__(self, compiler: Compiler) -> None:
+        name = f"libclang_rt.asan-{platform.machine()}.so" if "__clang__" in compiler.macros else "libasan.so"
+        if not Path(runtime := run_compiler(compiler.command, f"-print-file-name={name}").strip()).is_absolute():
+            raise MachineError(f"--sanitize needs the compiler's {name}. Install it (Debian: apt install gcc).")
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - the server writes to it until this process ends
+        self._connection, theirs = Pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stderr=self._log,
+            pass_fds=[theirs.fileno()],
+            env={**os.environ, **_ENVIRONMENT, "LD_PRELOAD": runtime},
+        )
+        theirs.close()
+
+    def load(self, path: Path, signature: Signature) -> "SanitizedFunction":
+        """Raises BuildError."""
+        self.send(Request(str(path), signature))
+        if (problem := self.receive()) != "":
+            raise BuildError(problem or self.take_log())
+        return SanitizedFunction(signature, self, str(path))
+
+    def send(self, request: Request) -> None:
+        try:
+            self._connection.send(request)
+        except OSError:
+            raise self._has_ended() from None
+
+    def receive(self) -> Any:
+        """None if the function has ended its process."""
+        try:
+            return self._connection.recv()
+        except (EOFError, OSError):
+            raise self._has_ended() from None
+
+    def take_log(self) -> str:
+        self._log.seek(0)
+        text = self._log.read().decode(errors="replace")
+        self._log.truncate(0)
+        return text
+
+    def _has_ended(self) -> MachineError:
+        return MachineError(f"The compiler's sanitizers do not run here. {self.take_log().strip()}")
+
+
+class SanitizedFunction(Function):
+    def __init__(self, signature: Signature, server: Server, path: str) -> None:
+        super().__init__(signature)
+        self._server, self._path = server, path
+
+    def run(self, launch: Launch) -> None:
+        names: dict[Buffer, str] = {}
+
+        def placed(name: str, argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [placed(f"{name}[{index}]", entry) for index, entry in enumerate(argument)]
+            if not isinstance(argument, View):
+                return argument
+            names.setdefault(argument.buffer, name)
+            return Place(list(names).index(argument.buffer), argument.start - argument.buffer.placement.before)
+
+        parameter_names = [parameter.name for parameter in self.signature.parameters]
+        calls = [list(map(placed, parameter_names, arguments)) for arguments in self.calls(launch)]
+        contents = [buffer.memory.read(buffer.placement.before, buffer.size).tobytes() for buffer in names]
+        self._server.send(Request(self._path, self.signature, calls, contents))
+        launch.context.trail.was_sanitized = True
+        if not isinstance(addresses := self._server.receive(), list):
+            raise MachineError(f"The sanitized library can no longer be loaded: {addresses}")
+        if not (answer := self._server.receive()):
+            regions = list(map(Region, names.values(), addresses, [buffer.size for buffer in names]))
+            launch.context.fail(failure_from(self._server.take_log(), regions))
+            raise CaseEnded  # its outputs are lost
+        sys.stderr.write(self._server.take_log())
+        result, contents = answer
+        for buffer, content in zip(names, contents, strict=True):
+            buffer.memory.write(buffer.placement.before, np.frombuffer(content, np.uint8))
+        self.note_result(launch, result)
