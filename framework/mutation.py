@@ -3,13 +3,31 @@
 Workers leave that trace in a folder, once for each build.
 """
 
+import functools
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from .errors import MachineError
+
+KINDS = (
+    "comparison",
+    "operator",
+    "term",
+    "constant",
+    "min-max",
+    "start",
+    "axis",
+    "rounding",
+    "narrowing",
+    "clamp",
+    "statement",
+    "barrier",
+)
+TO_HALF = "kerncheck_to_half"  # a macro that a mutant may call, and that each backend defines in its language
 
 
 class Fault(NamedTuple):
@@ -39,21 +57,35 @@ class UsedText(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.file, self.line, self.text)
+        return key_of_text(self.file, self.line, self.text)
+
+
+class Trace(NamedTuple):
+    """One build of one kernel."""
+
+    kernel: str
+    defines: Sequence[Sequence[str]]
+    texts: list[UsedText]
+
+
+@functools.lru_cache(maxsize=1024)
+def key_of_text(file: str, line: int, text: str) -> str:
+    return key_of(file, line, text)
 
 
 def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def save_trace(folder: Path, build: str, texts: list[UsedText]) -> None:
+def save_trace(folder: Path, build: str, trace: Trace) -> None:
     draft = folder / f"{build}.{os.getpid()}"
     try:
-        draft.write_text(json.dumps(texts), encoding="utf-8")
+        draft.write_text(json.dumps(trace), encoding="utf-8")
     except OSError as error:
         raise MachineError(f"Cannot write in {folder}: {error.strerror}. Free some space.") from None
     draft.replace(folder / build)
 
 
-def load_trace(folder: Path, build: str) -> list[UsedText]:
-    return [UsedText(*fields) for fields in json.loads((folder / build).read_text(encoding="utf-8"))]
+def load_trace(folder: Path, build: str) -> Trace:
+    kernel, defines, texts = json.loads((folder / build).read_text(encoding="utf-8"))
+    return Trace(kernel, defines, [UsedText(*fields) for fields in texts])

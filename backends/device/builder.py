@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +12,16 @@ from typing import Protocol
 from kerncheck.framework.errors import BuildError, MachineError, Skipped, UsageError
 from kerncheck.framework.files import require_temporary_room
 from kerncheck.framework.launch_context import LaunchContext
-from kerncheck.framework.mutation import Mutation, key_of, save_trace
+from kerncheck.framework.mutation import TO_HALF, Mutation, Trace, key_of, key_of_text, save_trace
 
 from .defines import spelled
 from .kernel_backend import KernelBackend
 from .launch import Program
+from .regions import used_texts
 from .source import Defines, Editor, Fragment, Site, Source
 from .staging import answer_in
+
+_DEFINE_OPTION = re.compile(r"(?<!\S)-D\s*(\w+(?:\([^)]*\))?)=?(.*?)(?=\s+-|$)")
 
 
 @dataclass
@@ -53,7 +57,9 @@ class Builder:
         circumstances = self._circumstances(settings.mutation)
         built_under, build = self._builds.get(defines, (None, None))
         if not (build and built_under == circumstances and build.source.inputs.are_unchanged()):
-            build = self._build(defines, functools.partial(_mutated, settings.mutation))
+            is_narrowed = settings.mutation and TO_HALF in settings.mutation.fault.replacement
+            rounding = ((f"{TO_HALF}(x)", self._backend.to_half),) if is_narrowed else ()
+            build = self._build((*defines, *rounding), functools.partial(_mutated, settings.mutation))
             if isinstance(build.outcome, BuildError) and settings.mutation:
                 self._check_tools(defines)
             self._builds[defines] = circumstances, build
@@ -98,17 +104,15 @@ class Builder:
             raise MachineError(f"The unchanged kernel no longer builds, so mutants cannot be judged. {control}")
 
     def _trace(self, source: Source, folder: Path) -> str:
-        from .regions import used_texts  # it brings a lexer, which only `mutate` is to pay for
-
-        key = key_of(self._backend.name, source.originals, source.defines, self._options)
+        key = key_of(self._backend.name, self._name, source.originals, source.defines, self._options)
         if not (folder / key).exists():
-            save_trace(
-                folder, key, used_texts(source.originals, lambda edit: self._build(source.defines, edit).outcome)
-            )
+            texts = used_texts(source.originals, lambda edit: self._build(source.defines, edit).outcome)
+            in_options = _DEFINE_OPTION.findall(" ".join(self._options))
+            save_trace(folder, key, Trace(self._name, [*in_options, *source.defines], texts))
         return key
 
 
 def _mutated(mutation: Mutation | None, fragment: Fragment) -> Fragment:
-    if mutation and mutation.text_key == key_of(fragment.file, fragment.line, fragment.text):
+    if mutation and mutation.text_key == key_of_text(fragment.file, fragment.line, fragment.text):
         return replace(fragment, text=mutation.fault.planted_in(fragment.text))
     return fragment

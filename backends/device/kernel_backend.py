@@ -28,6 +28,9 @@ class KernelBackend(Backend, Allocator):
     probe_source: str
     """A kernel `probe`, whose one work item adds 1 to the int in its one buffer."""
 
+    to_half = "((float)(_Float16)(x))"
+    """An expression that rounds the float `x` to the digits of F16. `mutate` plants it."""
+
     _probe_program: Program
 
     @abstractmethod

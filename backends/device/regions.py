@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kerncheck.framework.errors import BuildError, MachineError
-from kerncheck.framework.mutate.lexer import lex
+from kerncheck.framework.mutate.directives import outline_of
 from kerncheck.framework.mutation import UsedText
 
 from .source import Editor, Fragment
@@ -13,7 +13,9 @@ from .source import Editor, Fragment
 
 def used_texts(fragments: Sequence[Fragment], build: Callable[[Editor], object]) -> list[UsedText]:
     """Every branch gets an #error of its own. A log lists only so many errors, so this goes on until none is left."""
-    places = [(fragment, region) for fragment in fragments for region in {r for _, r in lex(fragment.text).regions}]
+    places = [
+        (fragment, region) for fragment in fragments for region in {r for _, r in outline_of(fragment.text).regions}
+    ]
     unseen = dict(enumerate(dict.fromkeys(places)))
     kept: list[tuple[Fragment, int]] = []
 

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from OpenGL import GLES3 as gl
 from OpenGL.GLES2.ES.VERSION_3_2 import GL_CLAMP_TO_BORDER, glCopyImageSubData
-from OpenGL.raw.GLES2.VERSION.GLES2_2_0 import glTexSubImage2D  # its wrapper would convert the data
+
+# PyOpenGL's wrappers of these would convert the data.
+from OpenGL.raw.GLES2.VERSION.GLES2_2_0 import glReadPixels, glTexSubImage2D
+from OpenGL.raw.GLES3.VERSION.GLES3_3_0 import glTexSubImage3D
 
 from kerncheck.framework import UsageError, skip
 
@@ -57,7 +60,7 @@ class Texture:
         order = getattr(gl, f"GL_{_CHANNELS[texels.channels][1]}{'_INTEGER' if is_integer else ''}")
         data, origin = texels.view.snapshot(), (0,) * len(texels.extents)
         gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
-        upload: Any = glTexSubImage2D if target == gl.GL_TEXTURE_2D else gl.glTexSubImage3D
+        upload: Any = glTexSubImage2D if target == gl.GL_TEXTURE_2D else glTexSubImage3D
         upload(target, 0, *origin, *texels.extents, order, _ELEMENTS[texels.dtype.name], _pointer(data))
         self._set_sampler(is_integer)
 
@@ -83,7 +86,7 @@ class Texture:
             glCopyImageSubData(
                 self._name, self._target, 0, 0, 0, z, plain, gl.GL_TEXTURE_2D, 0, 0, 0, 0, width, height, 1
             )
-            gl.glReadPixels(0, 0, width, height, gl.GL_RGBA_INTEGER, gl.GL_UNSIGNED_INT, _pointer(layer))
+            glReadPixels(0, 0, width, height, gl.GL_RGBA_INTEGER, gl.GL_UNSIGNED_INT, _pointer(layer))
         gl.glDeleteFramebuffers(1, np.array([frame], np.uint32))
         gl.glDeleteTextures(1, np.array([plain], np.uint32))
         self._texels.view.restore(words[..., : size // 4].flatten().view(np.uint8))

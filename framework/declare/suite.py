@@ -35,6 +35,7 @@ class Test:
     body: Callable[..., Any]
     file: str
     line: int
+    declared_in: Path  # the suite's file, which may have called on a function of another
     fixture: Fixture | None = None
     expected_failure: str | None = None
     disabled: str | None = None
@@ -140,6 +141,7 @@ def test_case(
                 not_under=never,
                 file=file,
                 line=line,
+                declared_in=declarations.file,
                 body_parameters=body_parameters,
                 setup_parameters=setup_parameters,
                 has_uncounted_asserts=has_uncounted_asserts(inspect.unwrap(body)),
@@ -169,7 +171,7 @@ def declarations_of(module: ModuleType) -> Declarations:
 def stand_in(name: str, file: Path) -> Test:
     """For a file that was skipped before it had declared anything, so that the skip is still reported."""
     name = "".join(character if character.isprintable() and character != "@" else "_" for character in name)
-    return Test(name, DatasetMode.ALL, _ONE_ROW, lambda: None, str(file), 1)
+    return Test(name, DatasetMode.ALL, _ONE_ROW, lambda: None, str(file), 1, file)
 
 
 def _declaring_place(frame: FrameType) -> tuple[str, int]:

@@ -15,7 +15,7 @@ from ..enums import BROKEN, FAILING, FailureKind, Outcome
 from ..errors import MachineError, NothingToRun, UsageError
 from ..excuses import kinds_of
 from ..files import require_temporary_room
-from ..mutation import Mutation, UsedText, load_trace
+from ..mutation import Mutation, Trace, load_trace
 from ..records import Result
 from ..reports.console import error_messages
 from ..run.pool import Pool
@@ -29,14 +29,15 @@ _SLOW = 10  # times the median
 class Campaign:
     def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._catalog, self._settings = catalog, settings
-        self._cases: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # by source and region
+        self._passed: list[tuple[int, list[str]]] = []  # cases with their builds, the likeliest to catch first
+        self.files: set[str] = set()
         self._seconds: dict[int, float] = {}
         self._catches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)  # by source: a line and a case
         self.skipped: set[str] = set()
 
     def prepare(self, ids: Sequence[int], jobs: int, folder: Path) -> list[Mutant]:
         """Check that the suite passes, and learn which case uses which text."""
-        traces: dict[str, list[UsedText]] = {}
+        traces: dict[str, Trace] = {}
         passed = []
         with Pool(self._settings, jobs) as pool:
             self.devices = pool.connect(self._catalog)
@@ -55,14 +56,9 @@ class Campaign:
                     self.skipped.add(result.reason)
         if not traces:
             raise NothingToRun(" ".join(["no selected case that passes launches a Kernel.", *sorted(self.skipped)]))
-        places = {
-            build: {(text.key, region) for text in texts for region in text.regions} for build, texts in traces.items()
-        }
-        for case_id, builds in self._likeliest_first(passed):
-            for place in set().union(*(places[build] for build in builds)):
-                self._cases[place].append(case_id)
-        texts = sorted({text[:3]: text for used in traces.values() for text in used}.values())
-        return [mutant for text in texts for mutant in mutants_of(text.key, text.file, text.line, text.text)]
+        self._passed = self._likeliest_first(passed)
+        self.files = {text.file for trace in traces.values() for text in trace.texts}
+        return mutants_of(traces)
 
     def run(self, mutants: Sequence[Mutant], jobs: int) -> Iterator[Mutant]:
         """Each as soon as it has its fate."""
@@ -91,21 +87,21 @@ class Campaign:
             with Pool(self._settings, jobs=1) as pool:
                 pool.connect(self._catalog)
                 while not stop.is_set() and (mutant := next(waiting, None)):
-                    if cases := self._cases.get((mutant.source, mutant.region)):
+                    if cases := [case for case, builds in self._passed if not mutant.builds.isdisjoint(builds)]:
                         self._judge(pool, mutant, cases)
                     report(mutant)
         except BaseException as error:
             report(error)
 
     def _judge(self, pool: Pool, mutant: Mutant, cases: list[int]) -> None:
-        nearest = sorted(self._catches[mutant.source], key=lambda catch: abs(catch[0] - mutant.line))
+        nearest = sorted(self._catches[mutant.text.key], key=lambda catch: abs(catch[0] - mutant.line))
         relevant = set(cases)
         catchers = list(dict.fromkeys(case_id for _, case_id in nearest if case_id in relevant))[:_NEAREST_CATCHERS]
         order = list(dict.fromkeys([*catchers, *cases]))
         # The slowest case has also built its kernel, so this leaves time for that.
         timeout = 5 + 3 * max(map(self._seconds.__getitem__, cases))
         settings = replace(
-            self._settings, mutation=Mutation(mutant.source, mutant.fault), timeout_cap=timeout, stop_on_error=True
+            self._settings, mutation=Mutation(mutant.text.key, mutant.fault), timeout_cap=timeout, stop_on_error=True
         )
         failure = _first_failure(pool, order, settings)
         if failure and FailureKind.DEATH in kinds_of(failure):  # an earlier mutant may have damaged that worker
@@ -117,7 +113,7 @@ class Campaign:
         else:
             mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
             mutant.caught_by = failure.name
-            self._catches[mutant.source].append((mutant.line, failure.id))
+            self._catches[mutant.text.key].append((mutant.line, failure.id))
 
 
 def _first_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:

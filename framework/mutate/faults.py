@@ -1,86 +1,100 @@
 """The small faults that can be planted in a kernel's text."""
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+
+from tree_sitter import Node
 
 from ..mutation import Fault
-from .lexer import Lexed, Token
-
-KINDS = ("comparison", "operator", "constant", "min-max", "axis", "rounding", "clamp", "statement", "barrier")
+from .syntax import Piece, text_of, walk
+from .variables import Source, variable_faults
 
 _COMPARISONS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "=="}
 _OPERATORS = {"+": "-", "-": "+", "*": "+", "/": "*", "%": "/", "<<": ">>", ">>": "<<"}
 _OPERATORS |= {f"{old}=": f"{new}=" for old, new in _OPERATORS.items()}
+_PEERS = dict.fromkeys("+-", ("+", "-")) | dict.fromkeys("*/", ("*", "/"))
 _EXTREMES = {"min": "max", "max": "min"}
 _ROUNDINGS = {
-    "round": "trunc",
-    "roundEven": "trunc",
-    "rint": "trunc",
-    "trunc": "round",
-    "floor": "ceil",
-    "ceil": "floor",
+    "round": ["trunc", "rint"],
+    "roundEven": ["trunc", "round"],
+    "rint": ["trunc", "round"],
+    "nearbyint": ["trunc", "round"],
+    "lrint": ["lround"],
+    "lround": ["lrint"],
+    "trunc": ["round"],
+    "floor": ["ceil"],
+    "ceil": ["floor"],
 }
 _AXES = [("x", "y"), ("dx", "dy"), ("width", "height"), ("w", "h"), ("row", "col"), ("rows", "cols")]
 _COUNTERPARTS = {
     case(one): case(other) for a, b in _AXES for one, other in ((a, b), (b, a)) for case in (str, str.upper)
 }
-_HEADS = ("if", "for", "while", "switch")
-_BEFORE_AN_OPERAND = ("return", "case", "else")
+_EXPRESSIONS = ("binary_expression", "assignment_expression", "ERROR")
+_REMOVABLE = ("expression_statement", "break_statement", "continue_statement")
+_BARRIER = re.compile(r"\w*(barrier|syncthreads|syncwarp)", re.IGNORECASE)
 
 
-def find_faults(text: str, lexed: Lexed) -> list[Fault]:
-    names = {token.text for token in lexed.code}
-    bodies, initialisers = _executable(lexed.code)
-    faults = [fault for body in bodies for fault in _removals(body)]
-    for tokens in (*bodies, *initialisers, *lexed.macros):
-        for index, token in enumerate(tokens):
-            faults += [Fault(kind, token.start, token.end, new) for kind, new in _changes(tokens, index, names)]
-            if token.text == "clamp" and index + 1 < len(tokens) and tokens[index + 1].text == "(":
-                faults += _without_clamp(text, tokens, index)
-    return sorted(faults, key=lambda fault: fault.start)
+@functools.lru_cache(maxsize=16_384)
+def faults_in(piece: Piece, text: str) -> list[Fault]:
+    """`text` is the whole that the piece is of. No two give the same code."""
+    names = {*re.findall(r"\w+", piece.text), *re.findall(r"\b[A-Z_]+\b", text)}
+
+    def source(start: int, end: int) -> str:
+        return text[start + piece.shift : end + piece.shift]
+
+    found = [fault for root in piece.nodes for node in walk(root) for fault in _faults_at(node, names, source)]
+    found += [fault for root in piece.nodes for fault in variable_faults(root, source)]
+    distinct: dict[str, Fault] = {}
+    for fault in found:
+        fault = fault._replace(start=fault.start + piece.shift, end=fault.end + piece.shift)
+        if piece.start <= fault.start < fault.end <= piece.end and "#" not in _own_lines(text[fault.start : fault.end]):
+            changed = text[piece.start : fault.start] + fault.replacement + text[fault.end : piece.end]
+            distinct.setdefault(re.sub(r"\s+", " ", changed), fault)
+    return sorted(distinct.values(), key=lambda fault: fault.start)
 
 
-def _executable(code: Sequence[Token]) -> tuple[list[Sequence[Token]], list[Sequence[Token]]]:
-    """The bodies of functions, and the initialisers outside them. Signatures and types are left alone."""
-    bodies, initialisers, index = [], [], 0
-    while index < len(code):
-        end = index
-        if code[index].text in ("(", "{") and code[index - 1].kind != "string":  # `extern "C" {` holds functions
-            end = _scan(code, index + 1, ")}")
-            if code[index].text == "{" and code[index - 1].text == ")":
-                bodies.append(code[index + 1 : end])
-        elif code[index].text == "=":
-            end = _scan(code, index, ";")
-            initialisers.append(code[index:end])
-        index = end + 1
-    return bodies, initialisers
+def _own_lines(span: str) -> str:
+    """The first character of each line that starts in it. A fault must not take a directive with it."""
+    return "".join(line.lstrip()[:1] for line in span.split("\n")[1:])
 
 
-def _scan(tokens: Sequence[Token], start: int, stops: str) -> int:
-    """The first of `stops` from `start` on that is not inside brackets, or else the end."""
-    depth = 0
-    for index in range(start, len(tokens)):
-        if tokens[index].kind == "symbol":
-            if depth == 0 and tokens[index].text in stops:
-                return index
-            depth += (tokens[index].text in "([{") - (tokens[index].text in ")]}")
-    return len(tokens)
+def _faults_at(node: Node, names: Collection[str], source: Source) -> Iterator[Fault]:
+    start, end = node.byte_range
+    if not node.child_count:
+        yield from (Fault(kind, start, end, new) for kind, new in _changes(node, source(start, end), names))
+    elif node.type == "binary_expression":
+        yield from _without_operands(node)
+    elif node.type == "call_expression" and re.fullmatch(r"(std::)?clamp", text_of(node.children[0])):
+        if arguments := node.children[-1].named_children:
+            yield Fault("clamp", start, end, f"({source(*arguments[0].byte_range)})")
+    elif (node.type in _REMOVABLE or text_of(node).replace(" ", "") == "return;") and source(end - 1, end) == ";":
+        yield Fault("barrier" if _BARRIER.match(text_of(node)) else "statement", start, end - 1, "")
 
 
-def _changes(tokens: Sequence[Token], index: int, names: set[str]) -> Iterator[tuple[str, str]]:
-    token, before = tokens[index], tokens[index - 1] if index else None
-    if token.kind == "number":
-        yield "constant", _next_number(token.text)
-    elif token.kind == "symbol" and token.text in _COMPARISONS:
-        yield "comparison", _COMPARISONS[token.text]
-    elif token.kind == "symbol" and token.text in _OPERATORS and before and _ends_an_operand(before):
-        yield "operator", f"{_OPERATORS[token.text]} " if token.text in "*+-" else _OPERATORS[token.text]
-    elif token.kind == "name":
-        yield from _renamings(token.text, bool(before and before.text == "."), names)
+def _changes(leaf: Node, word: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
+    parent = leaf.parent
+    if not word:  # the parser has made it up
+        return
+    if leaf.type == "number_literal" and "#" not in word:
+        sign = word[0] if word[0] in "+-" else ""
+        yield "constant", sign + _next_number(word.removeprefix(sign))
+    elif leaf.type.endswith("identifier"):
+        yield from _renamings(word, leaf.type == "field_identifier", names)
+    elif parent and parent.type in _EXPRESSIONS and word in _COMPARISONS:
+        yield "comparison", _COMPARISONS[word]
+    elif parent and parent.type in _EXPRESSIONS and word in _OPERATORS:
+        yield "operator", f"{_OPERATORS[word]} " if word in "*+-" else _OPERATORS[word]
 
 
-def _ends_an_operand(token: Token) -> bool:
-    return token.text in (")", "]", "}") or (token.kind in ("name", "number") and token.text not in _BEFORE_AN_OPERAND)
+def _without_operands(node: Node) -> Iterator[Fault]:
+    left, sign, right = (node.child_by_field_name(field) for field in ("left", "operator", "right"))
+    if not (left and right and (peers := _PEERS.get(text_of(sign)))) or node.has_error:
+        return
+    yield Fault("term", left.end_byte, right.end_byte, "")
+    is_one_term = left.type != "binary_expression" or text_of(left.child_by_field_name("operator")) not in peers
+    if is_one_term and text_of(sign) == peers[0]:
+        yield Fault("term", left.start_byte, right.start_byte, "")
 
 
 def _next_number(text: str) -> str:
@@ -91,12 +105,11 @@ def _next_number(text: str) -> str:
     return f"({text} * 2)"  # an exponent would make 1 too small or too large a step
 
 
-def _renamings(name: str, is_member: bool, names: set[str]) -> Iterator[tuple[str, str]]:
+def _renamings(name: str, is_member: bool, names: Collection[str]) -> Iterator[tuple[str, str]]:
     if extreme := re.fullmatch(r"(f?)(min|max)(f?)", name):
         yield "min-max", f"{extreme[1]}{_EXTREMES[extreme[2]]}{extreme[3]}"
-    for old, new in _ROUNDINGS.items():
-        if name in (old, f"{old}f"):
-            yield "rounding", name.replace(old, new)
+    for new in _ROUNDINGS.get(old := name.removesuffix("f"), []):
+        yield "rounding", name.replace(old, new)
     if re.search("_rt[epn]$", name):
         yield "rounding", f"{name[:-1]}z"
     elif re.fullmatch(r"convert_u?(char|short|int|long)\d*(_sat)?(_rtz)?", name):
@@ -109,39 +122,3 @@ def _renamings(name: str, is_member: bool, names: set[str]) -> Iterator[tuple[st
         swapped = "_".join(_COUNTERPARTS.get(word, word) for word in name.split("_"))
     if swapped != name and (is_member or swapped in names):
         yield "axis", swapped
-
-
-def _without_clamp(text: str, tokens: Sequence[Token], index: int) -> Iterator[Fault]:
-    comma, end = _scan(tokens, index + 2, ","), _scan(tokens, index + 2, ")")
-    if comma < end < len(tokens):
-        yield Fault(
-            "clamp", tokens[index].start, tokens[end].end, f"{text[tokens[index + 1].start : tokens[comma].start]})"
-        )
-
-
-def _removals(body: Sequence[Token]) -> Iterator[Fault]:
-    index = 0
-    while index < len(body):
-        first = body[index]
-        if first.text in ("{", "}", ";", "else", "do"):
-            index += 1
-        elif first.text in _HEADS:
-            index = _scan(body, index + 2, ")") + 1
-        elif first.text in ("case", "default"):
-            index = _scan(body, index, ":") + 1
-        else:
-            end = _scan(body, index, ";")
-            statement = body[index:end]
-            if end < len(body) and not _is_needed(statement):
-                yield Fault(
-                    "barrier" if "barrier" in first.text.lower() else "statement", first.start, body[end].start, ""
-                )
-            index = end + 1
-
-
-def _is_needed(statement: Sequence[Token]) -> bool:
-    """A declaration, or the return of a value: without it the kernel would not compile, or would be undefined."""
-    if statement[0].text == "return" or statement[0].kind == "type":
-        return len(statement) > 1
-    words = [token for token in statement[:3] if token.text != "*"]
-    return statement[0].kind == "name" and len(words) > 1 and words[1].kind in ("name", "type")

@@ -1,17 +1,18 @@
 """A mutant is one fault in one kernel source, with what became of it."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ..errors import UsageError
-from ..mutation import Fault
-from ..places import located, shortened
-from .faults import KINDS, find_faults
-from .lexer import Lexed, lex
-
-_MARK = re.compile(r"equivalent mutants?\b\s*(?:\((?P<kinds>[^)]*)\))?\s*(?::(?P<reason>.*))?", re.IGNORECASE)
+from ..mutation import Fault, Trace, UsedText
+from ..places import shortened
+from ..preprocessing import Expander
+from .directives import outline_of
+from .faults import faults_in
+from .reach import names_of, reach_of
+from .syntax import Kind, Piece, pieces_of
 
 
 class Fate(StrEnum):
@@ -22,56 +23,72 @@ class Fate(StrEnum):
     EQUIVALENT = "equivalent"
     INVALID = "invalid"
     NEVER_BUILT = "never_built"
+    NOT_REACHED = "not_reached"
 
 
 @dataclass
 class Mutant:
-    source: str  # the key of its text
-    file: str
-    line: int
-    region: int
+    text: UsedText
     fault: Fault
-    before: str
-    after: str
-    reason: str  # why its author calls it equivalent
+    within: str  # the name of its function, variable or macro
+    builds: set[str] = field(default_factory=set)  # those whose kernel reaches it
     fate: Fate = Fate.NEVER_BUILT
+    reason: str = ""  # why its author calls it equivalent
     caught_by: str = ""
 
+    @property
+    def file(self) -> str:
+        return shortened(self.text.file)
 
-def mutants_of(source: str, file: str, first_line: int, text: str) -> Iterator[Mutant]:
-    lexed, lines = lex(text), text.split("\n")
-    reasons = _marks(file, first_line, text, lexed)
-    for fault in find_faults(text, lexed):
-        index = text.count("\n", 0, fault.start)
-        after = re.sub(r"([-+])  ", r"\1 ", fault.planted_in(text).split("\n")[index].strip())
-        reason = reasons.get((index, fault.kind), "")
-        yield Mutant(
-            source,
-            shortened(file),
-            first_line + index,
-            lexed.region_at(fault.start),
-            fault,
-            lines[index].strip(),
-            after,
-            reason,
-        )
+    @property
+    def line(self) -> int:
+        return self.text.line + self.text.text.count("\n", 0, self.fault.start)
+
+    @property
+    def before(self) -> str:
+        return self._line_in(self.text.text)
+
+    @property
+    def after(self) -> str:
+        return re.sub(r"([-+])  ", r"\1 ", self._line_in(self.fault.planted_in(self.text.text)))
+
+    def _line_in(self, text: str) -> str:
+        return text[text.rfind("\n", 0, self.fault.start) + 1 :].partition("\n")[0].strip()
 
 
-def _marks(file: str, first_line: int, text: str, lexed: Lexed) -> dict[tuple[int, str], str]:
-    """A mark after code is for that line. One on a line of its own is for the next line of code."""
-    reasons: dict[tuple[int, str], str] = {}
-    starts = sorted(token.start for tokens in (lexed.code, *lexed.macros) for token in tokens)
-    for start, comment in lexed.comments:
-        if not (mark := _MARK.match(comment[2:].removesuffix("*/").strip())):
-            continue
-        kinds = [kind.strip().lower() for kind in mark["kinds"].split(",")] if mark["kinds"] else KINDS
-        if not (mark["reason"] or "").strip() or not set(kinds) <= set(KINDS):
-            place = located(file, first_line + text.count("\n", 0, start))
-            raise UsageError(
-                f"{place}: write `// equivalent mutant: REASON` or `// equivalent mutant (KIND): REASON`. "
-                f"The kinds are {', '.join(KINDS)}."
-            )
-        stands_alone = not text[text.rfind("\n", 0, start) + 1 : start].strip()
-        marked = next((offset for offset in starts if offset > start), start) if stands_alone else start
-        reasons |= {(text.count("\n", 0, marked), kind): mark["reason"].strip() for kind in kinds}
-    return reasons
+def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
+    """In all texts of these builds, also where no kernel gets."""
+    mutants: dict[tuple[str, Fault], Mutant] = {}
+    built: defaultdict[str, set[int]] = defaultdict(set)  # the regions of each text
+    mentioned: set[str] = set()
+    for build, trace in traces.items():
+        pieces = {piece: text for text in trace.texts for piece in pieces_of(text.text, frozenset(text.regions))}
+        reach = reach_of(trace.kernel, trace.defines, list(pieces))
+        mentioned |= reach.names
+        for piece, text in pieces.items():
+            for fault in faults_in(piece, text.text) if piece in reach.pieces else ():
+                mutants.setdefault((text.key, fault), Mutant(text, fault, _name_of(piece))).builds.add(build)
+        for text in trace.texts:
+            built[text.key].update(text.regions)
+    for text in {text.key: text for trace in traces.values() for text in trace.texts}.values():
+        reached = [mutant.fault.start for mutant in mutants.values() if mutant.text.key == text.key]
+        for mutant in _left_over(text, built[text.key], reached, mentioned):
+            mutants.setdefault((text.key, mutant.fault), mutant)
+    return sorted(mutants.values(), key=lambda mutant: (mutant.text[:2], mutant.fault.start))
+
+
+def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: set[str]) -> Iterator[Mutant]:
+    outline = outline_of(text.text)
+    for piece in pieces_of(text.text, frozenset(region for _, region in outline.regions)):
+        is_reached = any(piece.start <= offset < piece.end for offset in reached)
+        for fault in faults_in(piece, text.text):
+            is_built = outline.region_at(fault.start) in built
+            if not is_built and (is_reached or _name_of(piece) in mentioned):
+                yield Mutant(text, fault, _name_of(piece), fate=Fate.NEVER_BUILT)
+            elif not is_reached:
+                yield Mutant(text, fault, _name_of(piece), fate=Fate.NOT_REACHED)
+
+
+def _name_of(piece: Piece) -> str:
+    names = names_of(piece, Expander([])) if piece.kind is Kind.FUNCTION else [piece.name]
+    return next(filter(None, reversed(names)), "operator")

@@ -8,7 +8,8 @@ from typing import Any
 from ..reports.screen import Screen
 from .mutants import Fate, Mutant
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_LISTED_NAMES = 8
 
 
 class Score:
@@ -40,7 +41,7 @@ class Score:
         }
 
 
-def print_scores(screen: Screen, mutants: Sequence[Mutant]) -> None:
+def print_scores(screen: Screen, mutants: Sequence[Mutant], stale_excuses: Sequence[str]) -> None:
     for mutant in mutants:
         if mutant.fate is Fate.SURVIVED:
             screen.line(f"{mutant.file}:{mutant.line}: survived ({mutant.fault.kind})", "bold")
@@ -49,8 +50,13 @@ def print_scores(screen: Screen, mutants: Sequence[Mutant]) -> None:
     for file, in_file in _by_file(mutants).items():
         if lines := sorted({mutant.line for mutant in in_file if mutant.fate is Fate.NEVER_BUILT}):
             screen.line(f"{file}: never built: line {', '.join(map(str, lines))}", "yellow")
+        if names := _not_reached(in_file):
+            more = f" and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else ""
+            screen.line(f"{file}: not reached: {', '.join(names[:_LISTED_NAMES])}{more}", "dim")
+    for complaint in stale_excuses:
+        screen.line(complaint, "yellow")
     screen.line()
-    for file, in_file in _by_file(mutants).items():
+    for file, in_file in _by_file([mutant for mutant in mutants if mutant.fate is not Fate.NOT_REACHED]).items():
         screen.line(f"{file}: {Score(in_file)}")
     screen.line(f"Mutation score: {Score(mutants)}", "bold")
 
@@ -63,10 +69,17 @@ def scores_as_json(mutants: Sequence[Mutant], **facts: object) -> dict[str, Any]
         "kernels": {file: Score(in_file).as_json() for file, in_file in _by_file(mutants).items()},
         "mutants": [
             {"kind": mutant.fault.kind}
-            | {key: getattr(mutant, key) for key in ("file", "line", "before", "after", "fate", "caught_by", "reason")}
+            | {
+                key: getattr(mutant, key)
+                for key in ("file", "line", "within", "before", "after", "fate", "caught_by", "reason")
+            }
             for mutant in mutants
         ],
     }
+
+
+def _not_reached(mutants: Sequence[Mutant]) -> list[str]:
+    return list(dict.fromkeys(mutant.within for mutant in mutants if mutant.fate is Fate.NOT_REACHED))
 
 
 def _by_file(mutants: Sequence[Mutant]) -> dict[str, list[Mutant]]:

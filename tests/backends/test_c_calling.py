@@ -122,7 +122,8 @@ def test_several_files_are_compiled_apart_and_linked(project):
         "common.h": "#define ONE 1",
         "a.c": "static int own(void) { return ONE; }\nstatic inline int inner(int class) { return class; }\n"
         "int from_c(void) { return own(); }",
-        "b.cpp": 'extern "C" int from_c();\nstatic int own() { return 10 * ONE; }\nint k() { return own() + from_c(); }',
+        "b.cpp": 'extern "C" int from_c();\nstatic int own() { return 10 * ONE; }\n'
+        "int k() { return own() + from_c(); }",
     }
     files = [project.write(text, name) for name, text in texts.items()]
     assert Kernel(files, "k", options=["-s"])() == 11

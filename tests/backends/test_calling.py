@@ -113,7 +113,7 @@ def test_under_the_sanitizer_a_missing_barrier_shows_without_a_local_size_and_a_
     """)
     printed = project.cli("run", "suite.py", "--sanitize").stdout
     assert list(project.statuses().values()) == ["FAILED", "SKIPPED", "SKIPPED", "SKIPPED", "CRASHED"]
-    for part in "a data race", "lacks `sub_group_reduce_max`", "arithmetic on half", "OpenCL C 3.0", "`sqroot`":
+    for part in "a data race", "lacks `sub_group_reduce_max`", "arithmetic on half", "OpenCL C 3.0", "sqroot":
         assert part in printed
     assert "Traceback" not in printed
 

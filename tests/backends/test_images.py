@@ -80,6 +80,7 @@ def test_a_sampler_on_both_backends(settings, expected):
     [
         ("float32", "rgba32f", "", "2D", (3, 5, 4)),
         ("float32", "r32f", "", "3D", (4, 3, 5, 1)),
+        ("float32", "rgba32f", "", "3D", (3, 1, 5, 4)),
         ("float16", "rgba16f", "", "3D", (3, 1, 5, 4)),
         ("int8", "rgba8i", "i", "2DArray", (3, 1, 5, 4)),
         ("uint8", "rgba8", "", "2D", (3, 5, 4)),

@@ -1,0 +1,155 @@
+"""Parse a kernel's text into its functions, variables, types and macros.
+
+tree-sitter's grammar of C++ also reads C, and OpenCL C, GLSL and CUDA once their qualifiers are blanked. It reads on
+past what it does not know, such as a macro in place of a loop's head.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import tree_sitter_cpp
+from tree_sitter import Language, Node, Parser
+
+from .directives import Macro, outline_of
+
+_QUALIFIER = re.compile(
+    r"\b(?:__)?(?:kernel|global|local|constant|private|generic|(?:read|write)_only|read_write|device|host|shared|"
+    r"forceinline|restrict|(?:high|medium|low)p|in|out|inout|uniform|readonly|writeonly|coherent)(?:__)?(?=\s+[A-Za-z_])"
+    r"|\b(?:layout|__launch_bounds__)\s*\([^()]*\)"
+    r"|\b__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)"
+)
+# The grammar would take `x < 0 || x >= n` for a template.
+_LESS_THAN = re.compile(r"(?<!<)<(?![<=])(?=[^<>;{}]*(?:\|\||&&|\?)\s*[^\s<>;{},.][^;{}]*>)")
+_MACRO_WITH_BLOCK = re.compile(
+    r"\b[A-Z][A-Z_\d]+\s*\((?:[^(){};]|\([^(){};]*\))*,\s*(?=\{[^{}]*[;{])"
+)  # LOOP(i, n, {...})
+_CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
+_SCOPES = ("translation_unit", "namespace_definition", "linkage_specification", "declaration_list", "ERROR")
+_AROUND_MACRO = "void f(){", ";}"
+
+
+class Kind(Enum):
+    FUNCTION = auto()
+    NAMED = auto()  # a variable, a type or a member
+    MACRO = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """`nodes` are its code that runs. Their offsets lack `shift`."""
+
+    kind: Kind
+    start: int
+    end: int
+    text: str
+    name: str = ""  # a function has none, for a macro may make it: see `head`. But an operator has its class's
+    head: str = ""
+    nodes: tuple[Node, ...] = ()
+    shift: int = 0
+
+
+@functools.lru_cache(maxsize=1024)
+def pieces_of(text: str, regions: frozenset[int]) -> list[Piece]:
+    """Of the code in these regions."""
+    outline = outline_of(text)
+    code = outline.code(regions)
+    macros = [_macro(text, macro) for macro in outline.macros if outline.region_at(macro.start) in regions]
+    return [*_pieces_in(_parsed(code), code, ""), *macros]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """It, and all below it, in the order of the text."""
+    waiting = [node]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.children)
+
+
+def text_of(node: Node | None) -> str:
+    return (node.text or b"").decode() if node else ""
+
+
+def declared_name(declarator: Node | None) -> str:
+    while declarator and declarator.named_child_count and declarator.type != "qualified_identifier":
+        declarator = declarator.child_by_field_name("declarator") or declarator.named_children[-1]
+    return text_of(declarator).rpartition("::")[2]
+
+
+def _parsed(code: str) -> Node:
+    plain = _QUALIFIER.sub(lambda found: " " * len(found[0]), code)
+    characters = bytearray(_LESS_THAN.sub("^", plain), "ascii")  # as one more binary operator
+    for head in _MACRO_WITH_BLOCK.finditer(plain):
+        depths = itertools.accumulate((each == "(") - (each == ")") for each in plain[head.end() :])
+        if (length := next((index for index, depth in enumerate(depths) if depth < 0), None)) is not None:
+            characters[head.start() : head.end()] = b" " * len(head[0])
+            characters[head.end() + length] = ord(";")
+    return Parser(Language(tree_sitter_cpp.language())).parse(bytes(characters)).root_node
+
+
+@functools.lru_cache(maxsize=4096)
+def _macro(text: str, macro: Macro) -> Piece:
+    definition = outline_of(text).bare[macro.start : macro.end].replace("\\\n", "  ")
+    # Pasted tokens read as one name, and a # as nothing.
+    body = re.sub(r"\s*##\s*", lambda found: "_" * len(found[0]), definition[macro.body - macro.start :])
+    tree, shift = _parsed(body.replace("#", " ").join(_AROUND_MACRO)), macro.body - len(_AROUND_MACRO[0])
+    return Piece(Kind.MACRO, macro.start, macro.end, definition, macro.name, nodes=(tree,), shift=shift)
+
+
+def _pieces_in(node: Node, code: str, owner: str) -> Iterator[Piece]:
+    """`owner` is the class that they stand in."""
+    start, end = node.byte_range
+    text = code[start:end]
+    if node.type in (*_SCOPES, "field_declaration_list", "template_declaration"):
+        yield from _pieces_among(node.children, code, owner)
+    elif node.type in _CLASSES and (body := node.child_by_field_name("body")):
+        name = re.sub("<.*", "", text_of(node.child_by_field_name("name")), flags=re.DOTALL) or owner
+        yield Piece(Kind.NAMED, start, body.start_byte, code[start : body.start_byte], name)
+        yield from _pieces_in(body, code, name)
+    elif node.type == "function_definition" and (body := node.child_by_field_name("body")):
+        head, runs = code[start : body.start_byte], ("field_initializer_list", body.type)
+        nodes = tuple(child for child in node.children if child.type in runs)
+        yield Piece(Kind.FUNCTION, start, end, text, owner, head, nodes)
+    elif node.type in ("type_definition", "alias_declaration"):
+        name = declared_name(node.child_by_field_name("declarator") or node.child_by_field_name("name"))
+        yield Piece(Kind.NAMED, start, end, text, name)
+        yield from _classes_in(node, code, name)
+    elif node.type in ("declaration", "field_declaration") and (variables := list(_variables(node, code, owner))):
+        yield from variables
+        yield from _classes_in(node, code, owner)
+    elif node.is_named:
+        yield Piece(Kind.OTHER, start, end, text, head=text)
+        yield from _classes_in(node, code, owner)
+
+
+def _pieces_among(nodes: list[Node], code: str, owner: str) -> Iterator[Piece]:
+    """A block by itself is the body of a function whose head a macro has made unreadable."""
+    head_start = nodes[0].start_byte if nodes else 0
+    for node in nodes:
+        if node.type == "compound_statement":
+            text, head = code[head_start : node.end_byte], code[head_start : node.start_byte]
+            yield Piece(Kind.FUNCTION, head_start, node.end_byte, text, owner, head, (node,))
+        else:
+            yield from _pieces_in(node, code, owner)
+        if code[node.end_byte - 1 : node.end_byte] in (";", "}"):
+            head_start = node.end_byte
+
+
+def _classes_in(node: Node, code: str, owner: str) -> Iterator[Piece]:
+    for child in node.children:
+        if child.type in _CLASSES:
+            yield from _pieces_in(child, code, owner)
+
+
+def _variables(node: Node, code: str, owner: str) -> Iterator[Piece]:
+    """A class's fields go by its name. A prototype gives none."""
+    start, end = node.byte_range
+    for declarator in node.children_by_field_name("declarator"):
+        value = declarator.child_by_field_name("value") or node.child_by_field_name("default_value")
+        if value or not any(each.type == "function_declarator" for each in walk(declarator)):
+            name = owner or declared_name(declarator)
+            yield Piece(Kind.NAMED, start, end, code[start:end], name, nodes=(value,) if value else ())
