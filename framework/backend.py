@@ -120,6 +120,8 @@ def load_backends(*, only_imported: bool = False) -> list[Backend]:
 def connect_backends(settings: Settings) -> list[Backend]:
     """Open a device for each backend that the suites import or the run requires."""
     backends = {backend.name: backend for backend in load_backends(only_imported=True)}
+    if settings.only_backends is not None and not settings.devices:
+        backends = {name: backend for name, backend in backends.items() if name in settings.only_backends}
     required = [*settings.required_backends, *(_sanitized(backends) if settings.sanitize else [])]
     backends |= {name: backend_named(name, "--require-backend") for name in required}
     for text in settings.devices:

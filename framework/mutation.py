@@ -63,6 +63,7 @@ class UsedText(NamedTuple):
 class Trace(NamedTuple):
     """One build of one kernel."""
 
+    backend: str
     kernel: str
     defines: Sequence[Sequence[str]]
     texts: list[UsedText]
@@ -87,5 +88,5 @@ def save_trace(folder: Path, build: str, trace: Trace) -> None:
 
 
 def load_trace(folder: Path, build: str) -> Trace:
-    kernel, defines, texts = json.loads((folder / build).read_text(encoding="utf-8"))
-    return Trace(kernel, defines, [UsedText(*fields) for fields in texts])
+    backend, kernel, defines, texts = json.loads((folder / build).read_text(encoding="utf-8"))
+    return Trace(backend, kernel, defines, [UsedText(*fields) for fields in texts])

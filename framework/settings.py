@@ -36,6 +36,8 @@ class Settings:
     dump_dir: Path | None = None
     trace_dir: Path | None = None
     mutation: Mutation | None = None
+    quick_builds: bool = False  # without optimisation, which takes most of a build's time
+    only_backends: frozenset[str] | None = None  # the others are opened only if a case asks
 
     @property
     def is_measuring(self) -> bool:

@@ -23,7 +23,13 @@ from .prebuilt import Prebuilt
 
 _FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
 # At -O1 intrinsics that need constants still compile.
-_SANITIZER_OPTIONS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer")
+_SANITIZER_OPTIONS = (
+    "-O1",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-fno-omit-frame-pointer",
+    "-g",
+)
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -38,6 +44,7 @@ class CPUBackend(KernelBackend):
     name = "cpu"
     advice = "Install a C compiler (Debian: apt install gcc), or name one in the variable CC."
     probe_source = "void probe(int *number) { *number += 1; }"
+    quick_options = ("-O0",)
     build_variables = VARIABLES
 
     _is_sanitizing = False

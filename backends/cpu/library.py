@@ -65,15 +65,21 @@ class Library:
 _built: dict[str, Library] = {}  # so that the functions of one source share its static variables
 
 
-def library_of(compiler: Compiler, source: Source, options: Sequence[str], entry: Entry | None = None) -> Library:
-    """With `entry`, it holds only what that function needs, so the rest may lack symbols."""
+def library_of(
+    compiler: Compiler, source: Source, options: Sequence[str], entry: Entry | None = None, *, is_bare: bool = False
+) -> Library:
+    """With `entry`, it holds only what that function needs, so the rest may lack symbols.
+
+    One that `is_bare` has no debug information, and is built anew in each process.
+    """
     setting = compiler, options, entry, list(map(os.environ.get, VARIABLES)), Path.cwd() if options else None
-    key = ascii((source.identity, source.include_dirs, setting))
+    key = ascii((source.identity, source.include_dirs, setting, is_bare))
     if not ((library := _built.get(key)) and library.inputs.are_unchanged()):
         try:
-            library = _built[key] = _Build(compiler, source, options, entry).library(setting)
+            build = _Build(compiler, source, options, entry)
+            library = _built[key] = build.bare_library() if is_bare else build.library(setting)
         except BuildError as error:
-            if "cc1plus" in str(error):
+            if re.search("cannot execute .cc1plus", str(error)):
                 skip("The C compiler has no C++. Install it (Debian: apt install g++).")
             raise BuildError(with_origins(str(error), source)) from None
     for file in library.inputs.digests:
@@ -108,15 +114,21 @@ class _Build:
                 cached = CacheEntry("cpu", *key, self._states(json.loads(linked)))
                 if content := cached.read():
                     return Library(content, inputs, cached)
-            content, linked_files = self._link(units, folder)
+            content, linked_files = self._link(units, folder, "-g")
             cached = CacheEntry("cpu", *key, self._states(linked_files))
             if inputs.are_unchanged():
                 cached.write(content)
                 listing.write(json.dumps(linked_files).encode())
             return Library(content, inputs, cached)
 
-    def _link(self, units: Sequence[Path], folder: Path) -> tuple[bytes, list[str]]:
-        library, flags = folder / "kernel.so", [*_LINKING, *self._options, "-g", "-lm"]
+    def bare_library(self) -> Library:
+        with staged(self._source, tells_what_it_read=True) as (text, folder):
+            content, _ = self._link(write_units(self._source, text, folder, self._options, self._entry), folder)
+        (copy := CacheEntry("cpu", content)).write(content)  # so that a worker that it kills leaves nothing behind
+        return Library(content, self._source.inputs, copy)
+
+    def _link(self, units: Sequence[Path], folder: Path, *more: str) -> tuple[bytes, list[str]]:
+        library, flags = folder / "kernel.so", [*_LINKING, *self._options, *more, "-lm"]
         if any(unit.suffix == ".cpp" for unit in units):
             flags.append("-lstdc++")
         if self._entry:

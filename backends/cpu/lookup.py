@@ -25,21 +25,35 @@ _SIGNATURES_VERSION = 1
 
 
 def find_function(compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader) -> Function:
+    """A mutant has the signature of its original, and that spares most of the work."""
+    known = CacheEntry("cpu", _SIGNATURES_VERSION, compiler, source.originals, source.defines, name, options)
+    if source.is_mutated and (stored := known.read()):
+        entry, signature = pickle.loads(stored)
+        return _loaded(library_of(compiler, source, options, entry, is_bare=True), signature, load)
+    entry, function = _search(compiler, source, name, options, load)
+    if (found := pickle.dumps((entry, function.signature))) != known.read():
+        known.write(found)
+    return function
+
+
+def _search(
+    compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader
+) -> tuple[Entry | None, Function]:
     """By its symbol if that works, since the functions of a source then share a library. Or else through an entry."""
     whole, problem = library_of(compiler, source, options), None
     if signature := _remembered(whole, name, _own_signature):
         try:
-            return _loaded(whole, signature, load)
+            return None, _loaded(whole, signature, load)
         except BuildError as error:  # it may be static, or other functions of its file may lack what they call
             problem = error
-    for unit in reversed(range(count_units(source))):
+    for entry in (Entry(name, unit) for unit in reversed(range(count_units(source)))):
         try:
-            library = library_of(compiler, source, options, Entry(name, unit))
+            library = library_of(compiler, source, options, entry)
         except BuildError as error:
             problem = problem or (error if not name.isidentifier() else None)
             continue
         if signature := _remembered(library, name, _entry_signature):
-            return _loaded(library, signature, load)
+            return entry, _loaded(library, signature, load)
     raise problem or BuildError(_no_such_function(whole, name))
 
 

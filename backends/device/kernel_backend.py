@@ -31,6 +31,9 @@ class KernelBackend(Backend, Allocator):
     to_half = "((float)(_Float16)(x))"
     """An expression that rounds the float `x` to the digits of F16. `mutate` plants it."""
 
+    quick_options: Sequence[str] = ()
+    """Options that turn optimisation off. `mutate` uses them if the suite then still passes."""
+
     _probe_program: Program
 
     @abstractmethod

@@ -73,7 +73,8 @@ class Source:
         self.defines, self.include_dirs, self.answers = defines, include_dirs, answers
         self.inputs = BuildInputs()
         self.originals: list[Fragment] = []
-        self.is_edited = False
+        self.is_mutated = False  # by `edit`
+        self._has_unreadable_header = False
         self._edit = edit
         self.headers: dict[str, Fragment] = {}
         self.includes: dict[Fragment, list[Include]] = {}
@@ -99,6 +100,11 @@ class Source:
         return cls(Fragment("<source>", 1, text))
 
     @property
+    def is_edited(self) -> bool:
+        """Whether a compiler would read something else from the files."""
+        return self.is_mutated or self._has_unreadable_header
+
+    @property
     def identity(self) -> object:
         """All of it that a compiler could see."""
         return self.defines, list(self.includes.items())
@@ -106,7 +112,7 @@ class Source:
     def _edited(self, fragment: Fragment) -> Fragment:
         self.originals.append(fragment)
         edited = self._edit(fragment)
-        self.is_edited |= edited is not fragment
+        self.is_mutated |= edited is not fragment
         return edited
 
     def _read(self, file: str) -> Fragment:
@@ -124,7 +130,7 @@ class Source:
         try:
             return self._edited(self._read(file))
         except BuildError as error:  # which matters only if the compiler gets there
-            self.is_edited = True
+            self._has_unreadable_header = True
             return Fragment(file, 1, f"#error {error}")
 
     def _find_includes(self, fragment: Fragment) -> Iterator[Include]:

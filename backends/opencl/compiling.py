@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import astuple
 
 import pyopencl as cl
@@ -62,18 +63,19 @@ def _kernel(
     tools = device.name, device.driver_version, device.platform.version, cl.VERSION_TEXT
     variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), edit.applied_to("", []) if edit else ""
     entry = CacheEntry("opencl", _ENTRY_VERSION, source.identity, name, flags, tools, variables, additions)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's runtime chatters about every build
-        if cached := entry.read():
-            signature, binary = cached.split(b"\n", 1)
-            with contextlib.suppress(cl.Error):  # the driver no longer takes it
-                kernel = cl.Kernel(cl.Program(context.context, [device], [binary]).build([flags]), name)
-                return kernel, [Parameter(*row) for row in json.loads(signature)]
-        program = _compile(context, source, flags, edit) if edit else _compile_or_skip(context, source, flags)
+    if cached := entry.read():
+        signature, binary = cached.split(b"\n", 1)
+        with _without_chatter(), contextlib.suppress(cl.Error):  # the driver may no longer take it
+            kernel = cl.Kernel(cl.Program(context.context, [device], [binary]).build([flags]), name)
+            return kernel, [Parameter(*row) for row in json.loads(signature)]
+    is_as_written = not (edit or source.is_mutated)
+    program = _compile_or_skip(context, source, flags) if is_as_written else _compile(context, source, flags, edit)
     if name not in (names := program.kernel_names.split(";")):
         raise BuildError(f"The source has no kernel of that name. It has: {', '.join(names) or 'none'}.")
     kernel = cl.Kernel(program, name)
     parameters = parameters_of(kernel, device, source, lambda more: _compile(context, source, flags, ending=more))
+    if source.is_mutated:  # a mutant is built once
+        return kernel, parameters
     # The signature is kept too, because Intel's runtime has none for a program that is loaded from a binary.
     entry.write(json.dumps([astuple(parameter) for parameter in parameters]).encode() + b"\n" + program.binaries[0])
     return kernel, parameters
@@ -103,10 +105,16 @@ def _compile(
             text = edit.applied_to(text, staged_headers(folder))
         program = cl.Program(context.context, text + ending)
         try:
-            program.build([flags, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
+            with _without_chatter():
+                program.build([flags, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
         except cl.Error as error:
             raise BuildError(with_origins(_compiler_log(str(error)), source)) from None
     return program
+
+
+def _without_chatter() -> AbstractContextManager[None]:
+    """Intel's runtime comments on every build."""
+    return warnings.catch_warnings(action="ignore", category=cl.CompilerWarning)
 
 
 def _with_defines(source: Source, defines: Defines) -> Source:

@@ -36,6 +36,7 @@ class OpenCLBackend(KernelBackend):
     advice = "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)."
     probe_source = "kernel void probe(global int *number) { *number += 1; }"
     to_half = "as_float((as_uint((float)(x)) + 0x1000) & 0xFFFFE000)"  # not every device has the type
+    quick_options = ("-cl-opt-disable",)
     build_variables = OPTION_VARIABLES
 
     context: "Context"

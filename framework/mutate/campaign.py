@@ -5,7 +5,7 @@ import random
 import statistics
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from ..settings import Settings
 from .mutants import Fate, Mutant, mutants_of
 
 _NEAREST_CATCHERS = 8
+_SLOWER = 2  # times the whole suite may take with quick builds
 _SLOW = 10  # times the median
 
 
@@ -54,8 +55,11 @@ class Campaign:
                     traces |= {build: load_trace(folder, build) for build in result.builds if build not in traces}
                 elif result.status is Outcome.SKIPPED:
                     self.skipped.add(result.reason)
+            if traces and not self._settings.sanitize:
+                self._try_quick_builds(pool)
         if not traces:
             raise NothingToRun(" ".join(["no selected case that passes launches a Kernel.", *sorted(self.skipped)]))
+        self._settings = replace(self._settings, only_backends=frozenset(trace.backend for trace in traces.values()))
         self._passed = self._likeliest_first(passed)
         self.files = {text.file for trace in traces.values() for text in trace.texts}
         return mutants_of(traces)
@@ -73,6 +77,17 @@ class Campaign:
                 yield outcome
         finally:
             stop.set()
+
+    def _try_quick_builds(self, pool: Pool) -> None:
+        """Most of a mutant's time is its build. So leave out optimisation, unless a case then fails or crawls."""
+        settings = replace(self._settings, quick_builds=True, timeout_cap=_timeout(self._seconds.values()) / 2)
+        seconds, budget = {}, _SLOWER * sum(self._seconds.values()) + 1
+        with closing(pool.run(sorted(self._seconds), settings)) as results:
+            for result in results:
+                seconds[result.id] = max(result.seconds, self._seconds[result.id])
+                if result.status is not Outcome.SUCCESS or (budget := budget - result.seconds) < 0:
+                    return
+        self._settings, self._seconds = replace(self._settings, quick_builds=True), seconds
 
     def _likeliest_first(self, passed: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
         """Neighbouring cases are alike, so a shuffle meets a new kind of case soonest. Slow ones come last."""
@@ -98,13 +113,13 @@ class Campaign:
         relevant = set(cases)
         catchers = list(dict.fromkeys(case_id for _, case_id in nearest if case_id in relevant))[:_NEAREST_CATCHERS]
         order = list(dict.fromkeys([*catchers, *cases]))
-        # The slowest case has also built its kernel, so this leaves time for that.
-        timeout = 5 + 3 * max(map(self._seconds.__getitem__, cases))
+        timeout = _timeout(map(self._seconds.__getitem__, cases))
         settings = replace(
             self._settings, mutation=Mutation(mutant.text.key, mutant.fault), timeout_cap=timeout, stop_on_error=True
         )
         failure = _first_failure(pool, order, settings)
-        if failure and FailureKind.DEATH in kinds_of(failure):  # an earlier mutant may have damaged that worker
+        # Outside the kernel, the worker may have died of what an earlier mutant has damaged.
+        if failure and FailureKind.DEATH in kinds_of(failure) and not pool.lost_in_launch:
             failure = _first_failure(pool, order[order.index(failure.id) :], settings)
         if failure is None:
             mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
@@ -114,6 +129,11 @@ class Campaign:
             mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
             mutant.caught_by = failure.name
             self._catches[mutant.text.key].append((mutant.line, failure.id))
+
+
+def _timeout(seconds: Iterable[float]) -> float:
+    """The slowest case has also built its kernel, so this leaves time for that."""
+    return 5 + 3 * max(seconds)
 
 
 def _first_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:

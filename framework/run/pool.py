@@ -37,6 +37,7 @@ class Pool(Executor):
         self._greeting: dict[str, Any] = {}
         self._workers: dict[int, WorkerProcess] = {}
         self._greeted: WeakSet[WorkerProcess] = WeakSet()
+        self.lost_in_launch = False  # whether the last worker to end was inside a kernel's launch
         self._start(0)
 
     def expect(self, count: int) -> None:
@@ -75,7 +76,7 @@ class Pool(Executor):
                         schedule.put_back(slot, worker.pending)
                         worker.pending.clear()
                     if worker.has_ended:
-                        del self._workers[slot]
+                        self.lost_in_launch = self._workers.pop(slot).was_in_launch
                     for result in results:
                         if settled := retries.settle(result):
                             yield settled

@@ -32,6 +32,7 @@ from .worker import Reply
 _SECONDS_TO_START = 120
 _SECONDS_TO_IMPORT = 15  # at the least, for a short --timeout is not meant for importing PyTorch
 _SECONDS_TO_EXIT = 2
+_LAUNCH = "run_measured"  # the function under which every kernel runs
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -62,6 +63,7 @@ class WorkerProcess:
         self.pending: deque[int] = deque()  # the first of them is running
         self.is_busy = True
         self.has_ended = False
+        self.was_in_launch = False  # when it died or was ended
         self._settings = settings
         self._since = time.monotonic()
         self._unread = b""
@@ -224,11 +226,9 @@ class WorkerProcess:
         return cause
 
     def _stack(self) -> list[str]:
-        frames = [
-            f"  {located(file, int(line))} in {function}"
-            for file, line, function in _FRAME.findall(capture.take(self._stacks.fileno()))
-            if not is_ours(file)
-        ]
+        found = _FRAME.findall(capture.take(self._stacks.fileno()))
+        self.was_in_launch = any(is_ours(file) and function == _LAUNCH for file, _, function in found)
+        frames = [f"  {located(file, int(line))} in {function}" for file, line, function in found if not is_ours(file)]
         return ["Python stack, innermost first:", *frames] if frames else []
 
     def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, Unpack
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from kerncheck.fixtures.data_kinds import Data
@@ -129,6 +128,6 @@ def _lost_data(offered: Dataset, kept: Dataset, where: Callable[..., object]) ->
 
 def _can_run(row: Mapping[str, Any], fixed: Mapping[str, Any]) -> bool:
     data: object = row.get("data")
-    if isinstance(data, Data) and not data.suits(np.dtype(row["data_type"])):
+    if isinstance(data, Data) and row["data_type"].kind in "iu" and not data.suits(row["data_type"]):
         return False
     return all(row[column] == default for column, default in fixed.items())

@@ -43,7 +43,7 @@ class ContractFixture(Fixture):
         self._options = options
 
     def setup(self, rng: np.random.Generator, **row: Any) -> None:
-        taken = self._kernel.parameters
+        taken, row["data_type"] = self._kernel.parameters, np.dtype(row["data_type"])
         if not isinstance(drawn := self._inputs({**row, "rng": rng, "taken": taken}), Mapping):
             raise UsageError(f'A contract\'s inputs give a dictionary, such as {{"x": x}}; got {type(drawn).__name__}.')
         values = {**self._defaults, **row, **drawn}

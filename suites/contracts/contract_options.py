@@ -1,7 +1,8 @@
 """The keywords that every contract takes."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +16,28 @@ INTEGERS = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int6
 TF32 = "tf32"
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")  # all but the last are the default
+
+
+class _BFloat16:
+    """Stands for that type in a column, since ml_dtypes takes most of a second to import."""
+
+    name, kind, itemsize = "bfloat16", "V", 2
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DataType.BFLOAT16.dtype
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other == self.name or ("ml_dtypes" in sys.modules and self.dtype == other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_BFLOAT16 = _BFloat16()
 
 
 class Options(TypedDict, total=False):
@@ -46,18 +69,18 @@ def data_types_of(options: Options, integer_types: Sequence[DTypeLike]) -> list[
     wanted = options.get("data_types", _FLOATS[:3])
     if not (isinstance(wanted, list | tuple) and wanted):
         raise UsageError(f"data_types takes a list, as in data_types=[np.float32]; got {wanted!r}.")
+    found = []
     for spelling in wanted:
         if (dtype := _spelled(spelling)) is None or dtype.name not in offered:
             raise UsageError(f"data_types: this contract takes {', '.join(offered)}; got {spelling!r}.")
-    return list(dict.fromkeys(np.dtype(_spelled(spelling)) for spelling in wanted))
+        found.append(dtype)
+    return list(dict.fromkeys(found))
 
 
 def _spelled(spelling: Any) -> np.dtype[Any] | None:
-    if isinstance(spelling, DataType):
-        return spelling.dtype
-    if spelling == "bfloat16":  # NumPy does not know that name until ml_dtypes is imported
-        return DataType.BFLOAT16.dtype
+    if spelling is DataType.BFLOAT16 or str(spelling) == "bfloat16":
+        return cast(np.dtype[Any], _BFLOAT16)
     try:
-        return None if spelling is None else np.dtype(spelling)
+        return None if spelling is None else spelling.dtype if isinstance(spelling, DataType) else np.dtype(spelling)
     except TypeError:
         return None

@@ -46,7 +46,7 @@ def _declared(
 ) -> Decorator:
     types = data_types_of(options, _CODE_TYPES)
     codes = [dtype for dtype in types if dtype.kind in "iu"]
-    options["data_types"] = [dtype for dtype in types if dtype not in codes] or [np.dtype(np.float32)]
+    options["data_types"] = [dtype for dtype in types if dtype.kind not in "iu"] or [np.dtype(np.float32)]
     code_types = make("CodeType", codes or [np.dtype(np.uint8), np.dtype(np.int8)])
     return Contract(
         takes=["x", "scale", "offset"],

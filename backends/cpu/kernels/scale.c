@@ -7,15 +7,15 @@
 
 #define STEP 16
 // Room after a copy of a row, for its border and two vectors.
-#define SLACK 40  // equivalent mutant: more room does no harm
+#define SLACK 40
 
 // `centre` is where in a pixel its sample lies: 0.5 or 0.
 #define SCALE_KERNEL(name) \
     void name(const Element *src, const View *in, Element *dst, const View *out, float ratio_x, float ratio_y, \
               float centre, int align_corners, int replicate, int begin, int end)
 
-static inline int min(int a, int b) { return a < b ? a : b; }  // equivalent mutant: of two equals, either will do
-static inline int max(int a, int b) { return a > b ? a : b; }  // equivalent mutant: of two equals, either will do
+static inline int min(int a, int b) { return a < b ? a : b; }
+static inline int max(int a, int b) { return a > b ? a : b; }
 
 static inline int nearest(int at, float ratio, float centre, int align_corners)
 {
@@ -66,7 +66,6 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
         for (int y = -1; y <= in->height; y++) {
             Element *row = src + row_start(in, plane, y);
             const Element *edge = src + row_start(in, plane, min(max(y, 0), in->height - 1));
-            // equivalent mutant (comparison): the corner is set below
             for (int x = 0; x < in->width && row != edge; x++)
                 row[x] = replicate ? edge[x] : *border;
             row[-1] = replicate ? edge[0] : *border;
@@ -79,13 +78,11 @@ void fill_border(Element *src, const View *in, int replicate, const Element *bor
 // `reach` is how far past its column an output reads.
 static int can_shuffle(const int *columns, int width, int lanes, int reach)
 {
-    // equivalent mutant: the first output always fits, and a look past the last can only choose the gather
     for (int x = 0; x < width; x++) {
-        // equivalent mutant: a gather gives the same values as a shuffle
         if (columns[x] + reach - columns[x & -lanes] >= 2 * lanes)
             return 0;
     }
-    return 1;  // equivalent mutant: 2 is true too
+    return 1;
 }
 
 SCALE_KERNEL(nearest_nchw)
@@ -96,12 +93,11 @@ SCALE_KERNEL(nearest_nchw)
         columns[x] = min(nearest(x, ratio_x, centre, align_corners), in->width);  // surplus lanes read the padding
         places[x] = columns[x] - columns[x & -COPY_LANES];
     }
-    int shuffles = can_shuffle(columns, width, COPY_LANES, 0);  // equivalent mutant (constant): it only gathers sooner
+    int shuffles = can_shuffle(columns, width, COPY_LANES, 0);
 
     Element from[in->width + SLACK];
     for (int row = begin; row < end; row++) {
         int plane = row / out->height, y = row % out->height;
-        // equivalent mutant (constant, operator): the padding goes only to surplus lanes
         size_t bytes = (in->width + 1) * sizeof *from;
         memcpy(from, src + row_start(in, plane, nearest(y, ratio_y, centre, align_corners)), bytes);
         Element *restrict to = dst + row_start(out, plane, y);
@@ -135,8 +131,7 @@ SCALE_KERNEL(nearest_nhwc)
 
 static void load_row(const Element *from, int count, View view, float *restrict values)
 {
-    for (int x = 0; x < count; x += LANES) {  // equivalent mutant (comparison): one more turn loads no element
-        // equivalent mutant (operator): surplus lanes are unused
+    for (int x = 0; x < count; x += LANES) {
         Floats loaded = load_first(count - x, from + x, &view);
         memcpy(values + x, &loaded, sizeof loaded);
     }
@@ -147,7 +142,7 @@ static inline Floats pick(const float *values, const int *columns, int shuffles)
     if (shuffles)
         return shuffled(values, columns);
     Floats picked;
-    for (int lane = 0; lane < LANES; lane++)  // equivalent mutant (comparison): the compiler drops a lane past the end
+    for (int lane = 0; lane < LANES; lane++)
         picked[lane] = values[columns[lane]];
     return picked;
 }
@@ -158,7 +153,7 @@ SCALE_KERNEL(bilinear_nchw)
     float dx[width];
     for (int x = 0; x < width; x++)
         columns[x] = min(before(x, ratio_x, centre, &dx[x]) + 1, in->width);  // counted from the left border
-    int shuffles = can_shuffle(columns, width, LANES, 1);  // equivalent mutant (constant): it only gathers sooner
+    int shuffles = can_shuffle(columns, width, LANES, 1);
 
     // Two input rows with their borders, as floats. The next output row often needs one of them again.
     float even[in->width + SLACK], odd[in->width + SLACK];
@@ -168,12 +163,10 @@ SCALE_KERNEL(bilinear_nchw)
         int plane = row / out->height, y = row % out->height, top = before(y, ratio_y, centre, &dy);
         for (int source = top; source <= top + 1; source++) {
             const Element *from = src + row_start(in, plane, source) - 1;
-            // equivalent mutant (constant): rows only go down, so a misplaced note is never acted on
             const Element **held = source & 1 ? &in_odd : &in_even;
             if (*held != from)
-                // equivalent mutant (constant): one more is unused
                 load_row(from, in->width + 2, *in, source & 1 ? odd : even);
-            *held = from;  // equivalent mutant (statement): the row is only loaded again
+            *held = from;
         }
         const float *upper = top & 1 ? odd : even, *lower = top & 1 ? even : odd;
         Element *restrict to = dst + row_start(out, plane, y);
@@ -207,7 +200,6 @@ SCALE_KERNEL(bilinear_nhwc)
             const Element *bottom_left = pixel(src, in, image, left, top + 1, replicate);
             const Element *bottom_right = pixel(src, in, image, left + 1, top + 1, replicate);
             Element *to = dst + row_start(out, image, y) + x * out->x;
-            // equivalent mutant (comparison): one more turn moves no element
             for (int channel = 0; channel < out->channels; channel += LANES) {
                 int count = out->channels - channel;
                 Floats result = blend(load_first(count, top_left + channel, in),
@@ -235,9 +227,7 @@ SCALE_KERNEL(area_nchw)
         for (int x = 0; x < out->width; x++) {
             int64_t sum = 0;
             int tall, wide;
-            // equivalent mutant (comparison): an overlap of 0 adds nothing
             for (int j = y * in->height / out->height; (tall = overlap(j, y, in->height, out->height)) > 0; j++) {
-                // equivalent mutant (comparison): an overlap of 0 adds nothing
                 for (int i = x * in->width / out->width; (wide = overlap(i, x, in->width, out->width)) > 0; i++)
                     sum += (int64_t)src[row_start(in, plane, j) + i] * tall * wide;
             }

@@ -80,10 +80,9 @@ static inline Ints to_half(Floats values)
     // Adding 0.5 leaves a subnormal half in the lowest bits, rounded by the processor.
     Ints subnormal = (Ints)((Floats)magnitude + 0.5f);
     Ints normal = (magnitude - 0x38000000 + 0xFFF + ((magnitude >> 13) & 1)) >> 13;
-    Ints not_finite = 0x7C00 | ((values != values) & 0x200);  // equivalent mutant (constant): any payload is a NaN
-    // equivalent mutant (comparison, constant): both sides agree at each bound
+    Ints not_finite = 0x7C00 | ((values != values) & 0x200);
     Ints half = choose(magnitude < 0x38800000, subnormal, choose(magnitude < 0x47800000, normal, not_finite));
-    return half | ((Ints)values >> 16 & 0x8000);  // equivalent mutant (constant): the sign fills all higher bits
+    return half | ((Ints)values >> 16 & 0x8000);
 }
 #endif
 
@@ -96,8 +95,7 @@ static inline Ints quantize(Floats values, const View *view)
     // A true comparison is -1, so halves go away from zero.
     Ints codes = whole - (rest >= 0.5f) + (rest <= -0.5f) + view->zero;
     Floats lowest = (Floats){0} + (float)(LOWEST_CODE - view->zero);
-    Ints smallest = (Ints){0} + LOWEST_CODE;  // equivalent mutant (operator): -128 and 128 are the same byte
-    // equivalent mutant (comparison): both sides agree at each bound
+    Ints smallest = (Ints){0} + LOWEST_CODE;
     return choose(steps < lowest, smallest, choose(steps > lowest + 255, smallest + 255, codes));
 }
 #endif
@@ -110,7 +108,7 @@ static inline Floats load(const Element *from, const View *view)
     return values;
 #else
     Ints stored;
-    for (int lane = 0; lane < LANES; lane++)  // equivalent mutant (comparison): the compiler drops a lane past the end
+    for (int lane = 0; lane < LANES; lane++)
         stored[lane] = from[lane];
 #if defined(HALF)
     return from_half(stored);
@@ -142,16 +140,16 @@ static inline void store(Element *to, const View *view, Floats values)
 // For the end of a run of elements that no padding follows: only the first `count` are touched.
 static inline Floats load_first(int count, const Element *from, const View *view)
 {
-    if (count >= LANES)  // equivalent mutant (comparison): a whole vector can also take the slow way
+    if (count >= LANES)
         return load(from, view);
-    Element lanes[LANES] = {0};  // equivalent mutant (constant): the first lane is overwritten or unused
+    Element lanes[LANES] = {0};
     memcpy(lanes, from, count * sizeof *from);
     return load(lanes, view);
 }
 
 static inline void store_first(int count, Element *to, const View *view, Floats values)
 {
-    if (count >= LANES)  // equivalent mutant (comparison): a whole vector can also take the slow way
+    if (count >= LANES)
         return store(to, view, values);
     Element lanes[LANES];
     store(lanes, view, values);

@@ -15,7 +15,7 @@ uniform bool channels_last;
 uniform ivec2 window, stride, pad_before, pad_after;
 uniform bool exclude_padding;
 
-#define INFINITY uintBitsToFloat(0x7F800000u)  // equivalent mutant: Mesa's comparison passes over a NaN too
+#define INFINITY uintBitsToFloat(0x7F800000u)
 
 #ifdef F16
 const int PER_WORD = 2;
@@ -30,7 +30,7 @@ void store(int index, float value)
     dst[index / 2] = bitfieldInsert(dst[index / 2], packHalf2x16(vec2(value)), index % 2 * 16, 16);
 }
 #else
-const int PER_WORD = 1;  // equivalent mutant: any invocation may own several whole words
+const int PER_WORD = 1;
 
 float load(int index)
 {
@@ -60,7 +60,7 @@ float pool(ivec4 at)
         for (int x = first.x; x < last.x; x++) {
             float value = load(plane + y * in_stride.y + x * in_stride.x);
 #if defined(POOL_MAX)
-            result = value > result ? value : result;  // equivalent mutant (comparison): of two equals, either will do
+            result = value > result ? value : result;
 #elif defined(POOL_L2)
             result += value * value;
 #else
@@ -83,7 +83,6 @@ float pool(ivec4 at)
 void main()
 {
     int word = int(gl_GlobalInvocationID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x);
-    // equivalent mutant (comparison, constant): a neighbour's word only gets the same values twice
     for (int index = max(word * PER_WORD, out_first); index < (word + 1) * PER_WORD; index++) {
         int row = (index - out_first) / out_padded.x;
         int plane = row / out_padded.y;

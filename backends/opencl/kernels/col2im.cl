@@ -7,14 +7,13 @@ typedef T Bits;  // an element of any type, moved as an integer of its size
 kernel void col2im(global const Bits *restrict src, View in, global Bits *restrict dst, View out, int groups)
 {
     // One more, so that a column does not lie in one memory bank.
-    local Bits tile[TILE][TILE + 1];  // equivalent mutant (constant): so would two more
+    local Bits tile[TILE][TILE + 1];
     int channel = get_group_id(0) * TILE, pixel = get_group_id(1) * TILE, matrix = get_global_id(2);
     int channels = in.shape.x - channel, pixels = in.shape.y - pixel;  // how many are left from the tile's corner on
     int lane = get_local_id(0), first = get_local_id(1);
 
     int from = index_of(in, channel + lane, pixel, matrix, 0);
     for (int step = 0; step < TILE; step += TILE_ROWS) {
-        // equivalent mutant (comparison, operator): it reads astray, but none of that is stored
         if (lane < channels && first + step < pixels)
             tile[first + step][lane] = src[from + (first + step) * in.stride.y];
     }

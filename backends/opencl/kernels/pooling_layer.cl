@@ -26,7 +26,6 @@ kernel void pooling_layer(global const T *restrict src, View in, global T *restr
     if (is_outside(out, at))
         return;
     int2 start = at.xy * stride - pad_before;
-    // equivalent mutant (min-max, operator): further rows lie in no window that is stored
     int2 end = min(start + window + (int2)(0, (min(out.shape.y - at.y, STRIP) - 1) * stride.y), in.shape.xy);
 
     float results[STRIP];
@@ -36,7 +35,7 @@ kernel void pooling_layer(global const T *restrict src, View in, global T *restr
     for (int y = max(start.y, 0); y < end.y; y++) {
         for (int x = max(start.x, 0); x < end.x; x++) {
             float value = load(src, in, index_of(in, x, y, at.z, at.w));
-            for (int row = 0; row < STRIP; row++) {  // equivalent mutant (comparison): a turn past the array is dropped
+            for (int row = 0; row < STRIP; row++) {
                 if ((uint)(y - start.y - row * stride.y) < window.y)
                     results[row] = FOLD(results[row], value);
             }
@@ -45,7 +44,7 @@ kernel void pooling_layer(global const T *restrict src, View in, global T *restr
 
 #ifndef POOL_MAX
     int columns = counted(start.x, window.x, in.shape.x, pad_after.x, exclude_padding);
-    for (int row = 0; row < STRIP; row++) {  // equivalent mutant (comparison): a turn past the array is dropped
+    for (int row = 0; row < STRIP; row++) {
         results[row] /= columns * counted(start.y + row * stride.y, window.y, in.shape.y, pad_after.y, exclude_padding);
 #ifdef POOL_L2
         results[row] = sqrt(results[row]);

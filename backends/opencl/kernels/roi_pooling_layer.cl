@@ -15,7 +15,7 @@ kernel void roi_pooling_layer(global const T *restrict src, View in, global cons
     int field = list.stride.x;
     float2 corner = (float2)(roi[field], roi[2 * field]);
     float2 far_corner = (float2)(roi[3 * field], roi[4 * field]);
-    int2 anchor = convert_int2(round(corner * spatial_scale));  // equivalent mutant (rounding): it is whole already
+    int2 anchor = convert_int2(round(corner * spatial_scale));
     float2 extent = max(round((far_corner - corner) * spatial_scale), 1.0f);
     int2 first = anchor + convert_int2((float2)(fractions_x[bin.x], fractions_y[bin.y]) * extent);
     int2 last = anchor + convert_int2((float2)(fractions_x[bin.x + 1], fractions_y[bin.y + 1]) * extent);

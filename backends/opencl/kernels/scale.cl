@@ -65,7 +65,6 @@ kernel void scale(global const T *restrict src, View in, global T *restrict dst,
     float results[STRIP];
     for (int row = 0; row < STRIP; row++) {
         // A short strip repeats its last row.
-        // equivalent mutant (operator): it reads astray, for rows not stored
         float y = fmin((float)at.y + row, out.shape.y - 1);
 #if defined(NEAREST_NEIGHBOR)
         int x = nearest(at.x, ratio.x, centre, align_corners);

@@ -13,7 +13,6 @@ int4 strip_of(View view)
 
 bool is_outside(View view, int4 at)
 {
-    // equivalent mutant (comparison): a strip just below the last row stores nothing
     return at.x >= view.shape.x || at.y >= view.shape.y || at.z >= view.shape.z;
 }
 
@@ -21,11 +20,11 @@ void store_strip(global T *data, View view, int4 at, const float *values)
 {
     int top = index_of(view, at.x, at.y, at.z, at.w), rows = view.shape.y - at.y;
     // A loop of a fixed length has no tests left in it.
-    if (rows >= STRIP) {  // equivalent mutant (comparison): a whole strip can also take the slow way
+    if (rows >= STRIP) {
         for (int row = 0; row < STRIP; row++)
             store(data, view, top + row * view.stride.y, values[row]);
     } else {
-        for (int row = 0; row < STRIP; row++) {  // equivalent mutant (comparison): `rows` is less than that
+        for (int row = 0; row < STRIP; row++) {
             if (row < rows)
                 store(data, view, top + row * view.stride.y, values[row]);
         }
