@@ -18,7 +18,7 @@ lint: .venv/installed-dev build/typing/kerncheck
 
 benchmark: .venv/installed-dev
 	$(BIN)/pip install --quiet torch==2.13.0
-	for name in runner suites memory native references derived slowdown mutation; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in runner suites memory native references derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -118,7 +118,7 @@ class Builder:
                 )
                 defines = [*_DEFINE_OPTION.findall(" ".join(self._options)), *source.defines]
                 save_trace(folder, shared, trace := Trace(self._backend.name, "", defines, texts))
-            save_trace(folder, own, trace._replace(kernel=self._name))
+            save_trace(folder, own, trace._replace(kernel=self._backend.entry_point or self._name))
         return own
 
 

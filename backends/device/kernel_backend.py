@@ -34,6 +34,9 @@ class KernelBackend(Backend, Allocator):
     quick_options: Sequence[str] = ()
     """Options that turn optimisation off. `mutate` uses them if the suite then still passes."""
 
+    entry_point: str | None = None
+    """The function that runs, if that does not depend on the kernel's name."""
+
     _probe_program: Program
 
     @abstractmethod

@@ -45,6 +45,7 @@ class GLESBackend(KernelBackend):
         layout(std430, binding = 0) buffer Number { int number; };
         void main() { number += 1; }
     """
+    entry_point = "main"
     to_half = "unpackHalf2x16(packHalf2x16(vec2(x))).x"
 
     context: "Context"

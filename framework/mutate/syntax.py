@@ -147,9 +147,10 @@ def _classes_in(node: Node, code: str, owner: str) -> Iterator[Piece]:
 
 def _variables(node: Node, code: str, owner: str) -> Iterator[Piece]:
     """A class's fields go by its name. A prototype gives none."""
-    start, end = node.byte_range
+    kind = text_of(node.child_by_field_name("type"))
     for declarator in node.children_by_field_name("declarator"):
         value = declarator.child_by_field_name("value") or node.child_by_field_name("default_value")
         if value or not any(each.type == "function_declarator" for each in walk(declarator)):
             name = owner or declared_name(declarator)
-            yield Piece(Kind.NAMED, start, end, code[start:end], name, nodes=(value,) if value else ())
+            start, end = declarator.start_byte, (value or declarator).end_byte
+            yield Piece(Kind.NAMED, start, end, f"{kind} {code[start:end]}", name, nodes=(value,) if value else ())

@@ -1,5 +1,7 @@
 """The ways in which other people's OpenCL kernels and shaders want to be called."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -205,3 +207,9 @@ def test_gles_falls_back_to_the_default_display(project):
         print(backend.device.name)
     """
     assert "OpenGL ES 3" in project.shell(["python", project.write(script)], {"EGL_PLATFORM": "surfaceless"}).stdout
+
+
+@pytest.mark.parametrize("flag", ["--stress", "--sanitize"])
+def test_the_examples_pass(project, flag):
+    run = project.cli("run", Path(__file__).parents[2] / "examples/conventions", flag, "--strict", "--max-skipped=0")
+    assert run.returncode == 0, run.stdout

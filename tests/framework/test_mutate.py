@@ -6,47 +6,91 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.mutate.directives import outline_of
+from kerncheck.framework.mutate.equivalents import apply_marks
 from kerncheck.framework.mutate.mutants import mutants_of
+from kerncheck.framework.mutation import Trace, UsedText
 
 
-def mutants(text):
-    return list(mutants_of("key", "k.cl", 1, text))
+def mutants(text, kernel="f", defines=()):
+    """With every branch of an #if kept."""
+    used = UsedText("k.cl", 1, text, [region for _, region in outline_of(text).regions])
+    found = mutants_of({"build": Trace("opencl", kernel, defines, [used])})
+    apply_marks(found)
+    return found
+
+
+def faults_of(body, kind=None):
+    text = f"#include <a-1.h>\nstruct S {{ int a[2]; }};\nkernel void f(int height, global int *b) {{\n{body}\n}}"
+    return {" ".join(mutant.after.split()) for mutant in mutants(text) if kind in (None, mutant.fault.kind)}
+
+
+def reached(text, kernel="f", defines=()):
+    return {mutant.within for mutant in mutants(text, kernel, defines) if mutant.builds}
 
 
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
         ("return a<b;", {"return a<=b;"}),
-        ("return a-1;", {"return a+ 1;", "return a-2;"}),
-        ("return -0.5f * 0x1Fu;", {"return -1.5f * 0x1Fu;", "return -0.5f + 0x1Fu;", "return -0.5f * 0x20u;"}),
-        ("float *p = &a;", set()),
+        ("return a-1;", {"return a+ 1;", "return a-2;", "return a;"}),
+        ("return -0.5f, 0x1Fu;", {"return -1.5f, 0x1Fu;", "return -0.5f, 0x20u;"}),
+        ("global Real *p = &a;", set()),
         ("a <<= b;", {"a >>= b;", ";"}),
         (
             "return fmin(p.x, width);",
             {"return fmax(p.x, width);", "return fmin(p.y, width);", "return fmin(p.x, height);"},
         ),
-        (
-            "return convert_char_sat(round(a));",
-            {
-                "return convert_char_sat_rte(round(a));",
-                "return convert_char(round(a));",
-                "return convert_char_sat(trunc(a));",
-            },
-        ),
+        ("return convert_char_sat(a);", {"return convert_char_sat_rte(a);", "return convert_char(a);"}),
+        ("return rintf(a);", {"return roundf(a);", "return truncf(a);"}),
         ("return clamp(f(a, b), c, d);", {"return (f(a, b));"}),
         ("if (a) barrier(b); else return;", {"if (a) ; else return;", "if (a) barrier(b); else ;"}),
         ("""const char *s = "a < 1", c = '+'; /* x + 1; */ // min(x)""", set()),
+        ("return std::max<T>(static_cast<A<B>>(a), b);", {"return std::min<T>(static_cast<A<B>>(a), b);"}),
+        ("return a < b || c >= d;", {"return a <= b || c >= d;", "return a < b || c > d;"}),
+        ("LOOP(int, i, N, { a = b; })", {"LOOP(int, i, N, { ; })"}),
     ],
 )
 def test_the_faults_of_a_line(line, expected):
-    text = f"#include <a-1.h>\nstruct S {{ int a[2]; }};\nint f(int height, int *b) {{\n{line}\n}}"
-    assert {mutant.after for mutant in mutants(text)} == expected
+    assert faults_of(line) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "expected"),
+    [
+        ("term", "return a * b * c;", {"return b * c;", "return a * c;", "return a * b;"}),
+        ("term", "return a / b - c;", {"return a - c;", "return a / b;"}),
+        ("narrowing", "float s = 0;\nfor (;;) s += a[i];", {"for (;;) s = kerncheck_to_half(s + (a[i]));"}),
+        ("narrowing", "float s = 0;\ns = fma(a, b, s);", {"s = kerncheck_to_half(fma(a, b, s));"}),
+        ("narrowing", "double s = 0;\ns += a;", {"float s = 0;"}),
+        ("narrowing", "size_t at = row * n;\nint i = n + 1;", {"int at = row * n;"}),
+        ("narrowing", "int count = 0; float4 v = 0;\ncount += 2; v += a;", set()),
+        ("start", "float top = -INFINITY;\ntop = fmax(top, a);", {"float top = 0.0f;"}),
+        ("start", "int top = a[0];\nif (a[i] > top) { top = a[i]; }", {"int top = 0;"}),
+        ("start", "float top = 0, low = 9;\ntop = fmax(top, a); low = fmin(low, a);", set()),
+    ],
+)
+def test_the_faults_that_people_ship(kind, body, expected):
+    assert faults_of(body, kind) == expected
 
 
 @given(
     st.lists(
         st.sampled_from(
-            [*'(){};,<-*=\n"#1 ', "x", "if", "clamp", "/*", "*/", "//", "#if 0\n", "#endif\n", "#define A ", "\\\n"]
+            [
+                *'(){};,<>-*=\n"#1 é',
+                "x",
+                "if",
+                "clamp",
+                "/*",
+                "*/",
+                "//",
+                "#if 0\n",
+                "#endif\n",
+                "#define A ",
+                "\\\n",
+                "A",
+            ]
         )
     )
 )
@@ -58,12 +102,57 @@ def test_any_text_gives_mutants_that_keep_its_lines(pieces):
 
 
 def test_a_mark_needs_a_reason_and_covers_its_kinds():
-    text = "int f() {\n// equivalent mutant (constant): why\nreturn a + 1;\n"
+    text = "int f() {\n// equivalent mutant (constant): why\nreturn a < 1;\n"
     text += "return 2; /* Equivalent mutant: too */\nreturn 3;\n}"
     assert [mutant.reason for mutant in mutants(text)] == ["", "why", "too", ""]
     for mark in "equivalent mutant", "equivalent mutant (typo): why":
         with pytest.raises(UsageError, match=r"k\.cl:1: write"):
-            mutants(f"// {mark}")
+            mutants(f"// {mark}\nint f() {{ return 1; }}")
+
+
+MACROS = """
+#define relu_op(x) max(x, 0)
+#define tanh_op(x) tanh(x * 2)
+#define APPLY_(name, x) name##_op(x)
+#define APPLY(name, x) APPLY_(name, x)
+#define DEFINE(name, body) kernel void name(global float *y) { *y = body; }
+#define SIZE 4
+constant float table[SIZE] = {1}, other[] = {2};
+float helper(float x) { return table[0] + x; }
+float unused(float x) { return other[0] + x; }
+DEFINE(made, unused(3))
+kernel void f(global float *y) { *y = APPLY(ACT, helper(1)); }
+kernel void g(global float *y) { *y = OPERATOR + 1; }
+"""
+CLASSES = """
+namespace ops { namespace {
+template <class T, int N = 4> struct Sum {
+    T total = 1;
+    explicit Sum(T first) : total{first + 1} {}
+    T operator()(T x) const noexcept { return total + x; }
+    auto twice() const -> T;
+};
+template <class T, int N> auto Sum<T, N>::twice() const -> T { return total * 2; }
+struct Other { int operator[](int i) { return i + 1; } };
+} }
+using Accumulator = ops::Sum<float>;
+extern "C" { __global__ void __launch_bounds__(64) f(float *y) { *y = [](float x) { return Accumulator(x)(2); }(*y); } }
+template <> float g<float>(Accumulator sum) { return sum.twice() - 1; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "kernel", "defines", "expected"),
+    [
+        (MACROS, "f", [("ACT", "relu")], {"f", "relu_op", "helper", "table", "SIZE"}),
+        (MACROS, "g", [("OPERATOR", "tanh_op(unused(0))")], {"g", "tanh_op", "unused", "other", "SIZE"}),
+        (MACROS, "made", [], {"DEFINE", "unused", "other", "SIZE"}),
+        (CLASSES, "f", [], {"f", "Sum"}),
+        (CLASSES, "g<float>", [], {"g", "Sum", "twice"}),
+    ],
+)
+def test_only_what_the_kernel_reaches_is_mutated(text, kernel, defines, expected):
+    assert reached(text, kernel, defines) == expected
 
 
 BODY = """
@@ -114,7 +203,7 @@ def test_crashes_hangs_invalid_and_equivalent_mutants_are_counted_apart(project)
             volatile int left = 1;
             while (left) left = 0;
             y[(long)left << 40] = 7;  // equivalent mutant: 0 stays 0 when it is shifted
-            typedef int Number; Number *unused = y;
+            int w, h, *unused = y;
         }''', "k")
 
         @test_case("T")
@@ -165,6 +254,89 @@ def test_the_tolerance_audit_flags_each_weakness(project):
     ]
 
 
-def test_functions_inside_extern_c_are_mutated():
-    text = '#ifdef __cplusplus\nextern "C" {\n#endif\nint f() { return 1; }\n#ifdef __cplusplus\n}\n#endif'
-    assert [mutant.after for mutant in mutants(text)] == ["int f() { return 2; }"]
+@pytest.fixture
+def two_kernels(project):
+    project.write(
+        """
+        #define UNUSED(x) (x + 1)
+        float k(const float *x, int n) {
+            float sum = 0;
+            for (int i = 0; i < n; i++)
+                sum += x[i];
+            if (n > 100) return 0;
+            if (n > 100) return 0;
+            return sum;
+        }
+        float other(float x) { return 2 * x; }
+        """,
+        "kernels/k.c",
+    )
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        test_case("T")(lambda: expect_equal(Kernel("kernels/k.c", "k")(np.float32([4097, 2]), 2), 4099))
+    """)
+
+
+def fates(file="out.json"):
+    return {
+        (mutant["line"], mutant["after"]): mutant["fate"] for mutant in json.loads(Path(file).read_text())["mutants"]
+    }
+
+
+def test_the_rest_of_a_file_is_listed_and_only_narrows_further(project, two_kernels):
+    run = project.cli("mutate", "suite.py", "--only=k.c:1-5,10", "--json-file=out.json")
+    assert "kernels/k.c: not reached: UNUSED, other\n" in run.stdout
+    assert "Mutation score: 100.0% (6 of 6 caught)" in run.stdout
+    assert fates()[5, "sum = kerncheck_to_half(sum + (x[i]));"] == "caught"
+    assert fates()[10, "float other(float x) { return 3 * x; }"] == "not_reached"
+    assert "(1 of 1 caught)" in project.cli("mutate", "suite.py", "--kind=narrowing").stdout
+    run = project.cli("mutate", "suite.py", "--only=kernels/k.c:10")
+    assert (run.returncode, "no kernel reaches a mutant at" in run.stdout) == (2, True)
+
+
+def test_an_excuse_names_one_mutant_and_is_reported_when_it_is_out_of_date(project, two_kernels):
+    def entry(after, more="", file="kernels/k.c"):
+        return (
+            f"[[mutant]]\nfile = '{file}'\nbefore = 'if (n>100) return 0;'\nafter = '{after}'\nreason = 'why'\n{more}\n"
+        )
+
+    entries = [
+        entry("if (n >= 100) return 0;", "occurrence = 2"),
+        entry("if (n > 101) return 0;"),
+        entry("if (n < 5);"),
+    ]
+    Path("equivalent-mutants.toml").write_text(
+        "".join([*entries, entry("", file="gone.c")]), "utf-8-sig", newline="\r\n"
+    )
+    printed = project.cli("mutate", "suite.py", "--kind=comparison", "--json-file=out.json").stdout
+    assert [fates()[line, "if (n >= 100) return 0;"] for line in (6, 7)] == ["survived", "equivalent"]
+    for words in "2 matches 2 mutants", "3 no longer matches a mutant of kernels/k.c", "4 no longer matches":
+        assert f"equivalent-mutants.toml: entry {words}" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[mutant]", "is not TOML"),
+        ("[mutant]\nfile = 'k.c'", "start with [[mutant]]"),
+        ("[[mutant]]", "entry 1 needs"),
+    ],
+)
+def test_a_malformed_file_of_excuses_is_refused(project, two_kernels, text, message):
+    Path("equivalent-mutants.toml").write_text(text)
+    run = project.cli("mutate", "suite.py")
+    assert (run.returncode, message in run.stdout) == (2, True)
+
+
+def test_mutants_are_optimised_if_the_suite_needs_that(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        kernel = Kernel.from_source('''int k(int x) {
+            #ifdef __OPTIMIZE__
+            return x > 5;
+            #endif
+            return 7;
+        }''', "k")
+        test_case("T")(lambda: expect_equal(kernel(9), 1))
+    """)
+    assert "Mutation score: 0.0% (0 of 3 caught)" in project.cli("mutate", "suite.py").stdout
