@@ -145,8 +145,8 @@ template <> float g<float>(Accumulator sum) { return sum.twice() - 1; }
     ("text", "kernel", "defines", "expected"),
     [
         (MACROS, "f", [("ACT", "relu")], {"f", "relu_op", "helper", "table", "SIZE"}),
-        (MACROS, "g", [("OPERATOR", "tanh_op(unused(0))")], {"g", "tanh_op", "unused", "other", "SIZE"}),
-        (MACROS, "made", [], {"DEFINE", "unused", "other", "SIZE"}),
+        (MACROS, "g", [("OPERATOR", "tanh_op(unused(0))")], {"g", "tanh_op", "unused", "other"}),
+        (MACROS, "made", [], {"DEFINE", "unused", "other"}),
         (CLASSES, "f", [], {"f", "Sum"}),
         (CLASSES, "g<float>", [], {"g", "Sum", "twice"}),
     ],

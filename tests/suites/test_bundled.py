@@ -11,6 +11,9 @@ from kerncheck.backends import cpu, opencl
 from kerncheck.core import PriorBoxLayerInfo
 from kerncheck.framework.backend import load_backends
 from kerncheck.framework.declare.collect import collect
+from kerncheck.framework.mutate.equivalents import apply_excuses, excuses_in
+from kerncheck.framework.mutate.mutants import mutants_of
+from kerncheck.framework.mutation import Trace, UsedText
 from kerncheck.framework.run.execute import execute
 from kerncheck.framework.settings import Settings
 
@@ -108,3 +111,20 @@ def test_the_main_job_passes_from_another_folder(project):
 )
 def test_a_planted_fault_is_caught_on_each_backend(run_with_fault, file, old, new, pattern):
     assert {result.status for result in run_with_fault(file, old, new, pattern)} == {"SUCCESS", "FAILED"}
+
+
+def test_each_excuse_of_the_bundled_suites_matches_one_mutant(cases):
+    excuses = excuses_in(case.test.declared_in for case in cases)
+    texts = [UsedText(str(file), 1, file.read_text(), [0]) for file in {excuse.file for excuse in excuses}]
+    mutants = mutants_of({"build": Trace("any", "none", (), texts)})
+    assert apply_excuses(excuses, mutants, [text.file for text in texts]) == []
+    assert sum(bool(mutant.reason) for mutant in mutants) == len(excuses) > 0
+
+
+@pytest.mark.parametrize(
+    ("suite", "place", "flag"),
+    [("CL/Col2Im/Edges", "col2im.cl:17", "--under=fenced"), ("NEON/Scale/Edges/Types", "scale.c:81", "--sanitize")],
+)
+def test_a_mutant_that_only_reads_astray_is_not_excused_but_caught(project, suite, place, flag):
+    arguments = "mutate", f"--filter=^{suite}", f"--only={place}", "--kind=comparison", "--min-score=100", "--seed=1"
+    assert [project.cli(*arguments, *flags).returncode for flags in ([], [flag])] == [1, 0]
