@@ -64,7 +64,9 @@ class CType:
         if not self.entry or self.tag not in ("base_type", "enumeration_type") or "bf16" in name_of(self.entry):
             return None
         attributes = self.entry.attributes
-        kind = _KINDS.get(attributes["DW_AT_encoding"].value) if self.tag == "base_type" else "i"
+        if self.tag == "enumeration_type" and "DW_AT_type" in attributes:
+            return self.inner.number()
+        kind = _KINDS.get(attributes["DW_AT_encoding"].value) if "DW_AT_encoding" in attributes else "i"
         try:
             return np.dtype(f"{kind}{attributes['DW_AT_byte_size'].value}")
         except TypeError:  # such as __int128
@@ -93,16 +95,20 @@ class CType:
         return None if element is None or self.is_vector or not all(shape) else np.dtype((element, shape))
 
     @property
+    def is_pointer(self) -> bool:
+        return self.tag in _POINTERS
+
+    @property
     def is_vector(self) -> bool:
         return self.entry is not None and "DW_AT_GNU_vector" in self.entry.attributes
 
     def as_parameter(self, name: str) -> Parameter:
         """Raises BuildError if it cannot be passed."""
-        if self.tag not in _POINTERS:
+        if not self.is_pointer:
             if (layout := self.by_value()) is None:
                 raise BuildError(
-                    f"`{self.spelled()} {name}` cannot be passed by value, as only numbers and plain structs of them "
-                    "can. Call the function from one that takes a pointer to it."
+                    f"`{self.spelled()} {name}` cannot be passed by value, as only plain structs and numbers other "
+                    "than halves can. Call the function from one that takes a pointer to it."
                 )
             if layout.names or layout.kind == "c":
                 return StructParameter(name, self.spelled(), VALUE, layout=layout)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
-from ..device.signatures import Parameter
+from ..device.signatures import VALUE, Parameter
 
 ENTRY = "kerncheck_entry"  # a pointer that is added to a source, for a function that has no symbol of its own
 
@@ -42,18 +43,33 @@ class StructParameter(Parameter):
     layout: np.dtype[Any] = field(kw_only=True)
 
     def convert(self, value: Any) -> Array:
-        names = self.layout.names or ()
-        if isinstance(value, np.void) and value.dtype.names and len(value.dtype.names) == len(names):
-            value = value.item()
-        if isinstance(value, Mapping) and value.keys() == set(names):
-            value = tuple(value[name] for name in names)
+        return np.array([_converted(value, self.layout)], self.layout)
+
+
+def _converted(value: Any, layout: np.dtype[Any]) -> Any:
+    """NumPy alone would repeat a short list, and cut a float to an integer. Raises TypeError."""
+    if layout.subdtype:
+        if not (isinstance(value, tuple | list | np.ndarray) and len(value) == layout.shape[0]):
+            raise TypeError(f"needs an array of shape {layout.shape}, and got {value!r}")
+        inner = np.dtype((layout.base, layout.shape[1:]))
+        return [_converted(item, inner) for item in value]
+    if layout.kind == "c" and isinstance(value, numbers.Number):
+        return value
+    if not (names := layout.names):
+        return Parameter("", "", VALUE, layout.name).convert(value)[0]
+    if isinstance(value, Mapping) and value.keys() == set(names):
+        value = [value[name] for name in names]
+    if isinstance(value, np.void) and value.dtype.names:
+        value = [value[name] for name in value.dtype.names]
+    if not (isinstance(value, tuple | list) and len(value) == len(names)):
+        raise TypeError(f"needs a dictionary or a tuple of {', '.join(names)}, and got {value!r}")
+    fields = []
+    for index, name in enumerate(names):
         try:
-            if isinstance(value, tuple) == bool(names):
-                return np.array([value], self.layout)
-        except (ValueError, TypeError, OverflowError):
-            pass
-        wanted = f"a dictionary or a tuple of {', '.join(names)}" if names else "a complex number"
-        raise TypeError(f"needs {wanted}, and got {value!r}")
+            fields.append(_converted(value[index], layout[name]))
+        except TypeError as error:
+            raise TypeError(f"in `{name}` {error}") from None
+    return tuple(fields)
 
 
 def to_c(value: Array) -> Any:

@@ -7,7 +7,7 @@ from typing import Self
 
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.errors import BuildError, UsageError
 
 from ..device import kernel
 from ..device.kernel_backend import KernelBackend
@@ -22,14 +22,7 @@ from .lookup import Loader, find_function
 from .prebuilt import Prebuilt
 
 _FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
-# At -O1 intrinsics that need constants still compile.
-_SANITIZER_OPTIONS = (
-    "-O1",
-    "-fsanitize=address,undefined",
-    "-fno-sanitize-recover=all",
-    "-fno-omit-frame-pointer",
-    "-g",
-)
+_SANITIZER_OPTIONS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -73,8 +66,16 @@ class CPUBackend(KernelBackend):
         return None if self._is_sanitizing else super().adopt(host)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
-        own_options = _SANITIZER_OPTIONS if self._is_sanitizing else ()
-        program = find_function(self.compiler, source, name, [*own_options, *options], self._load)
+        def built(*own_options: str) -> Program:
+            return find_function(self.compiler, source, name, [*own_options, *options], self._load)
+
+        if not self._is_sanitizing:
+            program = built()
+        else:
+            try:
+                program = built("-O0", *_SANITIZER_OPTIONS)  # the optimiser would remove a read whose value is dropped
+            except BuildError:  # some intrinsics and inline functions need it
+                program = built("-O1", *_SANITIZER_OPTIONS)
         program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
         return program
 

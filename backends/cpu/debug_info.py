@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
 
@@ -37,7 +38,9 @@ class Definition:
         result = CType.of(self.entry if "DW_AT_type" in self.entry.attributes else self.declaration)
         if result.tag in ("structure_type", "class_type", "union_type") and result.by_value() is None:
             raise BuildError(f"Its result, `{result.spelled()}`, is no number, nor a plain struct of numbers.")
-        return Signature(symbol or self.symbol, parameters, result.by_value())
+        return Signature(
+            symbol or self.symbol, parameters, np.dtype(np.uintp) if result.is_pointer else result.by_value()
+        )
 
 
 class DebugInfo:

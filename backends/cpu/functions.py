@@ -1,5 +1,6 @@
 """Call a C function that has been loaded."""
 
+import copy
 import ctypes
 import functools
 import itertools
@@ -27,6 +28,11 @@ class Function(Program):
         self.signature = signature
         self.has_grid = [parameter.name for parameter in signature.parameters[-2:]] == ["begin", "end"]
         self.parameters = signature.parameters[:-2] if self.has_grid else signature.parameters
+
+    def ungridded(self) -> Program:
+        whole = copy.copy(self)
+        whole.has_grid, whole.parameters = False, self.signature.parameters
+        return whole
 
     def calls(self, launch: Launch) -> list[Sequence[Any]]:
         """The arguments of each thread."""

@@ -39,6 +39,7 @@ VARIABLES = (
 _LINKING = ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-t")
 _ONLY_WHAT_IS_USED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 _STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug", "-gsplit-dwarf")
+_OPTION_OF_C = re.compile(r"^.*-Werror=implicit-function-declaration. is not valid for C\+\+.*\n?", re.MULTILINE)
 _LINE_MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)".*$', re.MULTILINE)
 
 
@@ -81,7 +82,7 @@ def library_of(
         except BuildError as error:
             if re.search("cannot execute .cc1plus", str(error)):
                 skip("The C compiler has no C++. Install it (Debian: apt install g++).")
-            raise BuildError(with_origins(str(error), source)) from None
+            raise BuildError(with_origins(_OPTION_OF_C.sub("", str(error)), source)) from None
     for file in library.inputs.digests:
         source.inputs.add(file)
     return library

@@ -50,7 +50,7 @@ def _search(
         try:
             library = library_of(compiler, source, options, entry)
         except BuildError as error:
-            problem = problem or (error if not name.isidentifier() else None)
+            problem = problem or (error if name.rstrip().endswith(">") else None)  # a template may not take these types
             continue
         if signature := _remembered(library, name, _entry_signature):
             return entry, _loaded(library, signature, load)
@@ -89,8 +89,9 @@ def _entry_signature(info: "DebugInfo", name: str) -> Signature | None:
 
 
 def _no_such_function(library: Library, name: str) -> str:
-    names = [definition.name for definition in _debug_info(library).definitions()]
-    nearest = difflib.get_close_matches(name, names, n=5, cutoff=0)
+    definitions = _debug_info(library).definitions()
+    names = [str(definition) if "(" in name else definition.name for definition in definitions]
+    nearest = difflib.get_close_matches(name, sorted(set(names)), n=5, cutoff=0)
     listed = f" The nearest are {', '.join(nearest)}." if nearest else ""
     return f'The source has no function of that name.{listed} A template needs its arguments, as in "scale<float>".'
 

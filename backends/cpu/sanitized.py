@@ -38,6 +38,9 @@ class Server:
         name = f"libclang_rt.asan-{platform.machine()}.so" if "__clang__" in compiler.macros else "libasan.so"
         if not Path(runtime := run_compiler(compiler.command, f"-print-file-name={name}").strip()).is_absolute():
             raise MachineError(f"--sanitize needs the compiler's {name}. Install it (Debian: apt install gcc).")
+        # The runtime can pass on a C++ exception only if that library is there when it starts.
+        cpp = run_compiler(compiler.command, "-print-file-name=libstdc++.so").strip()
+        preloaded = [runtime, cpp] if Path(cpp).is_absolute() else [runtime]
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - the server writes to it until this process ends
         self._connection, theirs = Pipe()
         self._process = subprocess.Popen(
@@ -45,7 +48,7 @@ class Server:
             stdin=subprocess.DEVNULL,
             stderr=self._log,
             pass_fds=[theirs.fileno()],
-            env={**os.environ, **_ENVIRONMENT, "LD_PRELOAD": runtime},
+            env={**os.environ, **_ENVIRONMENT, "LD_PRELOAD": ":".join(preloaded)},
         )
         theirs.close()
 

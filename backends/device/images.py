@@ -90,7 +90,7 @@ def image(array: ArrayLike, *, normalized: bool = False, sampler: Sampler | None
             f"An image is (height, width, channels) or (depth, height, width, channels), with 1, 2 or 4 channels, "
             f"and is not empty; got {values.shape}."
         )
-    if values.dtype.name not in _ELEMENTS:
+    if str(values.dtype) not in _ELEMENTS:
         raise UsageError(f"An image holds {', '.join(_ELEMENTS)}; got {values.dtype}.")
     if normalized and (values.dtype.kind == "f" or values.itemsize > 2):
         raise UsageError(f"normalized is for integers of 8 or 16 bits; got {values.dtype}.")

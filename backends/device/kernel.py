@@ -89,6 +89,8 @@ class Kernel:
         started, context = time.perf_counter(), attempt.launch_context()
         self.backend.require_device()
         program = self._builder.program({**self._defines, **(defines or {})}, context)
+        if global_size is None and len(arguments) + len(named) > len(program.parameters):
+            program = program.ungridded()
         grid = self._grid(program, global_size, local_size)
         offset = None if global_offset is None else self._offset(program, global_offset, len(grid[0]))
         ordered = in_order(self.name, program.parameters, arguments, named)

@@ -52,6 +52,10 @@ class Program(ABC):
     takes_offset = False
     local_size: tuple[int, ...] | None = None
 
+    def ungridded(self) -> "Program":
+        """For a call with too many arguments and no `global_size`: one that takes its range as arguments, if it can."""
+        return self
+
     @abstractmethod
     def run(self, launch: Launch) -> float | None:
         """Run the kernel to its end. If the device has timed that, the answer is its seconds."""

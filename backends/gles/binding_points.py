@@ -60,7 +60,7 @@ class BindingPoints:
 
     def _for(self, declared: Declaration) -> Iterator[tuple[Parameter, Setter]]:
         opaque = _OPAQUE.fullmatch(declared.type_name)
-        if declared.is_array and (declared.members or opaque):
+        if declared.dimensions and (declared.members or opaque):
             raise BuildError(f"`{declared.name}` is an array of blocks or images. Declare each by itself.")
         if declared.type_name == "buffer":
             yield self._storage_block(declared)
@@ -117,15 +117,15 @@ class BindingPoints:
 
     def _value(self, declared: Declaration, resource: str) -> Parameter:
         name, type_name = declared.name, declared.type_name
-        if not (kind := TYPES.get(type_name)):
+        if not (kind := TYPES.get(type_name)) or declared.dimensions > 1:
             raise BuildError(
-                f"`uniform {type_name} {name}` cannot be passed. A uniform is a scalar, a vector, a matrix or an array "
-                f"of them, or a sampler or an image that is {', '.join(TARGETS)}."
+                f"`uniform {type_name} {name}` cannot be passed. A uniform is a scalar, a vector, a matrix or a flat "
+                f"array of them, or a sampler or an image that is {', '.join(TARGETS)}."
             )
-        if not declared.is_array and kind.columns == 1:
+        if not declared.dimensions and kind.columns == 1:
             return Parameter(name, type_name, VALUE, kind.element, kind.lanes)
         (count,) = self._properties(gl.GL_UNIFORM, resource, gl.GL_ARRAY_SIZE) or [0]
-        spelled = f"{type_name}[]" if declared.is_array else type_name
+        spelled = f"{type_name}[]" if declared.dimensions else type_name
         return UniformArray(name, spelled, VALUE, kind.element, kind.lanes, columns=kind.columns, count=count)
 
     def _image(self, declared: Declaration, numbers: str, use: str, target_name: str) -> tuple[Parameter, Setter]:

@@ -14,7 +14,7 @@ class Declaration(NamedTuple):
     name: str  # for a block, its own and not its instance's
     type_name: str  # "buffer" or "uniform" for a block
     qualifiers: frozenset[str]
-    is_array: bool = False
+    dimensions: int = 0  # of an array
     instance: str = ""
     members: Sequence["Declaration"] = ()
 
@@ -60,7 +60,7 @@ def _declared_in(statement: list[str]) -> Iterator[Declaration]:
     members = [each for line in _statements(statement[start + 1 : end]) for each in _variables(line)]
     kind, instance = "buffer" if "buffer" in statement[:start] else "uniform", statement[end + 1 :]
     yield Declaration(
-        statement[start - 1], kind, frozenset(statement[:start]), "[" in instance, "".join(instance[:1]), members
+        statement[start - 1], kind, frozenset(statement[:start]), instance.count("["), "".join(instance[:1]), members
     )
 
 
@@ -75,6 +75,6 @@ def _variables(statement: Sequence[str]) -> Iterator[Declaration]:
             parts[-1].append(token)
         depth += (token in ("(", "[")) - (token in (")", "]"))
     *_, type_name, first = (word for word in parts[0] if word != "[")
-    is_array_type = parts[0][parts[0].index(type_name) + 1] == "["
+    of_type = parts[0][: parts[0].index(first)].count("[")
     for name, part in zip([first, *(part[0] for part in parts[1:])], parts, strict=True):
-        yield Declaration(name, type_name, frozenset(statement), is_array_type or part[-1] == "[")
+        yield Declaration(name, type_name, frozenset(statement), of_type + part[part.index(name) :].count("["))

@@ -53,6 +53,8 @@ class UniformArray(Parameter):
             raise TypeError(
                 f"needs an array of {self.count} item(s) of {size} number(s), and got {numbers.size} number(s)"
             )
+        if self.columns > 1 and numbers.ndim > 1 and numbers.shape[-1] not in (self.lanes, size):
+            raise TypeError(f"needs {self.columns} columns of {self.lanes} numbers, and got the shape {numbers.shape}")
         items = [
             Parameter.convert(self, item if self.lanes > 1 else item[0]) for item in numbers.reshape(-1, self.lanes)
         ]

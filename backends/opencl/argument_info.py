@@ -78,7 +78,7 @@ def _base(parameter: Parameter) -> str:
 def _may_be_number(name: str, source: Source) -> bool:
     """It spares a build where the type plainly is a struct."""
     ends_struct = re.compile(rf"\}}\s*{re.escape(name)}\s*;")
-    starts_plain = re.compile(rf"typedef[^{{}};]*\b{re.escape(name)}\b")
+    starts_plain = re.compile(rf"typedef(\s+enum[^{{}};]*\{{[^{{}}]*\}})?[^{{}};]*\b{re.escape(name)}\b")
     texts = [fragment.text for fragment in source.includes]
     return name.isidentifier() and (any(map(starts_plain.search, texts)) or not any(map(ends_struct.search, texts)))
 

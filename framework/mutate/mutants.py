@@ -91,4 +91,4 @@ def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: s
 
 def _name_of(piece: Piece) -> str:
     names = names_of(piece, Expander([])) if piece.kind is Kind.FUNCTION else [piece.name]
-    return next(filter(None, reversed(names)), "operator")
+    return next(filter(None, names), "operator")

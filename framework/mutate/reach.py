@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..preprocessing import Expander
-from .syntax import Kind, Piece
+from .syntax import Kind, Piece, has_parameters
 
 _NO_FUNCTIONS = ("__attribute__", "layout", "__launch_bounds__", "_Pragma", "decltype", "noexcept", "alignas")
 
@@ -27,8 +27,6 @@ def reach_of(kernel: str, defines: Iterable[Sequence[str]], pieces: Sequence[Pie
     for piece in pieces:
         for name in names_of(piece, expander):
             called[name].append(piece)
-        if piece.kind is Kind.OTHER and "(" not in piece.text:
-            expander.expand(piece.text)
     reach = Reach(set(), set())
     waiting = ["", *expander.expand(kernel)]
     while waiting:
@@ -51,11 +49,14 @@ def names_of(piece: Piece, expander: Expander) -> list[str]:
     if piece.kind is Kind.NAMED:
         return [piece.name]
     tokens = expander.expand(piece.head, is_use=False)
-    if piece.kind is Kind.OTHER and "{" not in tokens:  # a prototype, or the shader's layout
+    if piece.kind is Kind.OTHER and not has_parameters(piece.head):  # such as a shader's layout or block
+        return [""]
+    if piece.kind is Kind.OTHER and "{" not in tokens:  # a prototype
         return []
-    if "operator" in tokens:
-        return [piece.name]
-    return list(_function_names(tokens))
+    names = list(_function_names(tokens))
+    if "operator" in tokens or {"begin", "end"} & set(names):  # they are called without their names
+        return [*names, piece.name] if piece.name or "operator" in tokens else names
+    return [*names, ""] if "constructor" in tokens or not names else names
 
 
 def _function_names(tokens: Sequence[str]) -> Iterator[str]:

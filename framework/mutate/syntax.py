@@ -27,6 +27,10 @@ _LESS_THAN = re.compile(r"(?<!<)<(?![<=])(?=[^<>;{}]*(?:\|\||&&|\?)\s*[^\s<>;{},
 _MACRO_WITH_BLOCK = re.compile(
     r"\b[A-Z][A-Z_\d]+\s*\((?:[^(){};]|\([^(){};]*\))*,\s*(?=\{[^{}]*[;{])"
 )  # LOOP(i, n, {...})
+_BRACKET = re.compile(
+    r'(?P<scope>\b(?:namespace[\w\s:]*|extern\s*" *"\s*))?\{|^[ \t]*(?P<call>[A-Z][A-Z_\d]+ ?\()|[()}]', re.MULTILINE
+)
+_ENDS_CALL = re.compile(r"\s*(?![\s{=]|\w+\s*[=\[;,])")  # or it is a function's head, or a variable's type
 _CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _SCOPES = ("translation_unit", "namespace_definition", "linkage_specification", "declaration_list", "ERROR")
 _AROUND_MACRO = "void f(){", ";}"
@@ -59,7 +63,10 @@ def pieces_of(text: str, regions: frozenset[int]) -> list[Piece]:
     outline = outline_of(text)
     code = outline.code(regions)
     macros = [_macro(text, macro) for macro in outline.macros if outline.region_at(macro.start) in regions]
-    return [*_pieces_in(_parsed(code), code, ""), *macros]
+    calls, rest = list(_macro_calls(code)), bytearray(code, "ascii")
+    for call in calls:
+        rest[call.start : call.end] = b" " * len(call.text)
+    return [*_pieces_in(_parsed(rest.decode()), rest.decode(), "", 0), *calls, *macros]
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -72,6 +79,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 def text_of(node: Node | None) -> str:
     return (node.text or b"").decode() if node else ""
+
+
+def has_parameters(head: str) -> bool:
+    return "(" in _QUALIFIER.sub("", head)
 
 
 def declared_name(declarator: Node | None) -> str:
@@ -97,52 +108,81 @@ def _macro(text: str, macro: Macro) -> Piece:
     # Pasted tokens read as one name, and a # as nothing.
     body = re.sub(r"\s*##\s*", lambda found: "_" * len(found[0]), definition[macro.body - macro.start :])
     tree, shift = _parsed(body.replace("#", " ").join(_AROUND_MACRO)), macro.body - len(_AROUND_MACRO[0])
-    return Piece(Kind.MACRO, macro.start, macro.end, definition, macro.name, nodes=(tree,), shift=shift)
+    return Piece(Kind.MACRO, macro.body, macro.end, definition, macro.name, nodes=(tree,), shift=shift)
 
 
-def _pieces_in(node: Node, code: str, owner: str) -> Iterator[Piece]:
-    """`owner` is the class that they stand in."""
-    start, end = node.byte_range
+def _macro_calls(code: str) -> Iterator[Piece]:
+    """Those that stand by themselves outside any function, and may define one. The grammar cannot read them."""
+    brackets: list[bool] = []  # those that are open: whether each only opens a namespace
+    start = None
+    for found in _BRACKET.finditer(code):
+        if found["call"] and all(brackets):
+            start = found.start("call")
+        if found[0][-1] in "({":
+            brackets.append(bool(found["scope"]))
+            continue
+        del brackets[-1:]
+        if start is not None and all(brackets):
+            if _ENDS_CALL.match(code, found.end()):
+                text, shift = code[start : found.end()], start - len(_AROUND_MACRO[0])
+                tree = _parsed(text.join(_AROUND_MACRO))
+                yield Piece(Kind.OTHER, start, found.end(), text, text.partition("(")[0].strip(), text, (tree,), shift)
+            start = None
+
+
+def _pieces_in(node: Node, code: str, owner: str, start: int) -> Iterator[Piece]:
+    """`owner` is the class that they stand in. `start` is before the qualifiers that the grammar has not seen."""
+    end = node.end_byte
     text = code[start:end]
     if node.type in (*_SCOPES, "field_declaration_list", "template_declaration"):
-        yield from _pieces_among(node.children, code, owner)
+        yield from _pieces_among(node.children, code, owner, start)
     elif node.type in _CLASSES and (body := node.child_by_field_name("body")):
         name = re.sub("<.*", "", text_of(node.child_by_field_name("name")), flags=re.DOTALL) or owner
         yield Piece(Kind.NAMED, start, body.start_byte, code[start : body.start_byte], name)
-        yield from _pieces_in(body, code, name)
+        yield from _pieces_in(body, code, name, body.start_byte)
     elif node.type == "function_definition" and (body := node.child_by_field_name("body")):
         head, runs = code[start : body.start_byte], ("field_initializer_list", body.type)
         nodes = tuple(child for child in node.children if child.type in runs)
-        yield Piece(Kind.FUNCTION, start, end, text, owner, head, nodes)
+        yield _function(start, text, head, owner, nodes)
+    elif node.type == "enum_specifier" and (body := node.child_by_field_name("body")):
+        for each in body.named_children:
+            name, value = text_of(each.child_by_field_name("name")), each.child_by_field_name("value")
+            yield Piece(Kind.NAMED, *each.byte_range, text_of(each), name, nodes=(value,) if value else ())
     elif node.type in ("type_definition", "alias_declaration"):
         name = declared_name(node.child_by_field_name("declarator") or node.child_by_field_name("name"))
         yield Piece(Kind.NAMED, start, end, text, name)
         yield from _classes_in(node, code, name)
     elif node.type in ("declaration", "field_declaration") and (variables := list(_variables(node, code, owner))):
         yield from variables
+        yield Piece(Kind.OTHER, start, node.start_byte, code[start : node.start_byte])  # such as the shader's layout
         yield from _classes_in(node, code, owner)
     elif node.is_named:
         yield Piece(Kind.OTHER, start, end, text, head=text)
         yield from _classes_in(node, code, owner)
 
 
-def _pieces_among(nodes: list[Node], code: str, owner: str) -> Iterator[Piece]:
+def _pieces_among(nodes: list[Node], code: str, owner: str, head_start: int) -> Iterator[Piece]:
     """A block by itself is the body of a function whose head a macro has made unreadable."""
-    head_start = nodes[0].start_byte if nodes else 0
     for node in nodes:
         if node.type == "compound_statement":
             text, head = code[head_start : node.end_byte], code[head_start : node.start_byte]
-            yield Piece(Kind.FUNCTION, head_start, node.end_byte, text, owner, head, (node,))
+            yield _function(head_start, text, head, owner, (node,))
         else:
-            yield from _pieces_in(node, code, owner)
-        if code[node.end_byte - 1 : node.end_byte] in (";", "}"):
+            yield from _pieces_in(node, code, owner, head_start)
+        if code[node.end_byte - 1 : node.end_byte] in (";", "{", "}"):
             head_start = node.end_byte
+
+
+def _function(start: int, text: str, head: str, owner: str, nodes: tuple[Node, ...]) -> Piece:
+    if not has_parameters(head):  # a block of GLSL's
+        return Piece(Kind.OTHER, start, start + len(text), text, head=head)
+    return Piece(Kind.FUNCTION, start, start + len(text), text, owner, head, nodes)
 
 
 def _classes_in(node: Node, code: str, owner: str) -> Iterator[Piece]:
     for child in node.children:
-        if child.type in _CLASSES:
-            yield from _pieces_in(child, code, owner)
+        if child.type in (*_CLASSES, "enum_specifier"):
+            yield from _pieces_in(child, code, owner, child.start_byte)
 
 
 def _variables(node: Node, code: str, owner: str) -> Iterator[Piece]:

@@ -81,7 +81,7 @@ def _is_index(value: Node) -> bool:
 def _is_maximum(assignment: Node, name: str) -> bool:
     """As in `top = fmax(top, x)`, `top = x > top ? x : top` or `if (x > top) top = x`."""
     value = text_of(assignment.child_by_field_name("right"))
-    if re.match(rf"[\w:]*(max|MAX)\w*\s*\(.*\b{name}\b", value, re.DOTALL):
+    if re.match(rf"[\w:]*(max|MAX)\w*\s*(<.*>)?\(.*\b{name}\b", value, re.DOTALL):
         return True
     guard = assignment
     while guard.parent and guard.type in ("assignment_expression", "expression_statement", "compound_statement"):

@@ -41,7 +41,7 @@ def _numbers(column: str, labels: Sequence[str]) -> Iterator[tuple[str, NDArray[
         shapes = [list(map(int, re.findall(r"\d+", label))) for label in labels]
         for axis in range(min(max(map(len, shapes)), _MAX_DIMENSIONS)):
             yield f"{column}[{axis}]", np.array([shape[axis] if axis < len(shape) else 1 for shape in shapes], float)
-        if len(set(map(len, shapes))) > 1:  # in a NumPy shape of any rank, the last is the length of a row
+        if labels[0].startswith("[") and len(set(map(len, shapes))) > 1:  # NumPy's shapes end with a row's length
             yield f"{column}[-1]", np.array([shape[-1] for shape in shapes], float)
 
 

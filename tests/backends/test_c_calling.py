@@ -74,6 +74,15 @@ def test_typedefs_and_structs_by_value_and_results():
     assert function(text, "narrow")(None) == -1
     with pytest.raises(UsageError, match="needs a dictionary or a tuple of a, b, and got 1"):
         function(text)(0, 1, 2)
+    assert function(text)(0, (0, 0), {"sides": np.int32([0, 0, 1]), "pair": {"a": 0, "b": 2}})["b"] == 3
+    for sides, message in ([5], "needs an array of shape"), ([0, 0, 2.9], "needs one integer"):
+        with pytest.raises(UsageError, match=f"in `sides` {message}"):
+            function(text)(0, (0, 0), (sides, (0, 0)))
+
+
+def test_unsigned_enumerations_and_a_range_that_is_given():
+    text = "enum class E : unsigned char { A = 200 }; E k(E e, int begin, int end) { return E(int(e) + end - begin); }"
+    assert function(text, options=["-std=c++17"])(200, 1, end=4) == 203
 
 
 @pytest.mark.parametrize("members", ["float *p;", "int a : 3;", "char a; int b __attribute__((packed));"])
@@ -107,7 +116,8 @@ def test_the_functions_of_a_cpp_file_share_its_variables(cpp):
     ("name", "message"),
     [
         ("ops::first", r"Write one of these: .*ops::first\(const float\*\)"),
-        ("cuont", "no function of that name. The nearest are ops::count"),
+        ("ops::first(double)", r"The nearest are ops::first\(const"),
+        ("cuont", "no function of that name. The nearest are .*ops::count"),
         ("ops::top<float>", "error"),
         ("unrelated", "undefined symbol: elsewhere"),
     ],
@@ -182,12 +192,15 @@ SANITIZED = """#include <assert.h>
 static int calls;
 int k(const float *x, float **y, int fault) {
     float own[2] = {1, 2};
-    if (fault == 1) calls += x[8] == 5;
+    if (fault == 1) { float dropped = x[8]; }
     if (fault == 2) y[0][0] = own[fault + calls - calls];
     if (fault == 3) calls = fault * 1000000000;
     if (fault == 4) y[0][-1] = 0;
     assert(fault != 5);
     y[0][0] = x[7];
+#ifdef __cplusplus
+    try { throw 1; } catch (int) {}
+#endif
     return ++calls;
 }
 """

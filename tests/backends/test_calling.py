@@ -187,6 +187,19 @@ def test_uniforms_of_every_shape_alone_and_in_a_block(declarations):
         call(y, 2, (0, 0, 3), [4, 5], np.zeros((2, 3)), [0] * 4, global_size=1)
 
 
+def test_an_array_of_arrays_and_a_transposed_matrix_are_refused():
+    with pytest.raises(UsageError, match="`uniform float a` cannot be passed"):
+        shader("uniform float a[2][2];", "y[0] = a[1][0];")(X, np.eye(2), global_size=1)
+    with pytest.raises(UsageError, match="needs 2 columns of 3"):
+        shader("uniform mat2x3 m;", "y[0] = m[1][0];")(X, np.ones((3, 2)), global_size=1)
+
+
+def test_an_enumeration_takes_an_integer():
+    text = "typedef enum { A, B } Mode; kernel void k(global float *y, Mode mode) { *y = mode; }"
+    kernel(text)(y := output(1, np.float32), 1, global_size=1)
+    assert y[0] == 1
+
+
 def test_a_uniform_block_can_be_given_as_a_dictionary():
     call = shader(
         "layout(std140) uniform Settings { float a; int b; } settings;", "y[0] = settings.a * float(settings.b);"

@@ -123,6 +123,7 @@ def test_a_changed_input_image_is_caught(backend):
         (lambda: image(X)[1:], "a part or a copy"),
         (lambda: image(X[..., :3]), "1, 2 or 4 channels"),
         (lambda: image(X.astype(np.float64)), "An image holds float32"),
+        (lambda: image(X.astype(">f4")), "An image holds float32"),
         (lambda: image(X, normalized=True), "integers of 8 or 16 bits"),
         (lambda: image(X, sampler=sampler("wrap")), "addressing is one of"),
         (lambda: image(X.astype(np.uint8)), "cannot take an image of rgba8ui. Integers stand for floats"),

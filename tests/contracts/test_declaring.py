@@ -144,6 +144,12 @@ def test_a_failure_names_a_parameter_that_may_be_misspelt(project):
     )
 
 
+def test_a_group_names_the_length_of_a_row_in_shapes_of_any_rank(project):
+    faulty = "lambda x: x.max(-1) - (x.shape[-1] >= 7)"
+    project.write(f"{IMPORT}contracts.reduction('M', 'max', data_types=['int8'])({faulty})")
+    assert "failed: all with Shape[-1] >= 7\n" in project.cli("run", "suite.py").stdout
+
+
 def test_a_dropped_nan_fails_only_on_request(project):
     results = project.execute(f"""
         {IMPORT}

@@ -66,6 +66,7 @@ def test_the_faults_of_a_line(line, expected):
         ("narrowing", "size_t at = row * n;\nint i = n + 1;", {"int at = row * n;"}),
         ("narrowing", "int count = 0; float4 v = 0;\ncount += 2; v += a;", set()),
         ("start", "float top = -INFINITY;\ntop = fmax(top, a);", {"float top = 0.0f;"}),
+        ("start", "T top = lowest();\ntop = std::max<T>(top, a);", {"T top = 0.0f;"}),
         ("start", "int top = a[0];\nif (a[i] > top) { top = a[i]; }", {"int top = 0;"}),
         ("start", "float top = 0, low = 9;\ntop = fmax(top, a); low = fmin(low, a);", set()),
     ],
@@ -124,6 +125,24 @@ DEFINE(made, unused(3))
 kernel void f(global float *y) { *y = APPLY(ACT, helper(1)); }
 kernel void g(global float *y) { *y = OPERATOR + 1; }
 """
+INDIRECT = """
+#define GROUP 8
+#define UNARY(name, e) float name(float v) { return e; }
+enum { TILE = 4, UNUSED = 5 };
+const int SIZE = 3;
+UNARY(half_of, v / 2)
+struct Range { int *begin() { return data + 1; } int data[SIZE]; };
+__attribute__((constructor)) static void prepare(void) { state = 1; }
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void f(Range r) { for (int x : r) half_of(x + TILE); }
+"""
+SHADER = """
+#define WIDTH 8
+#define UNUSED 9
+layout(local_size_x = WIDTH) in;
+const int TAPS = 3;
+layout(std140) uniform Settings { float weights[TAPS]; float more[2]; } settings;
+void main() { y[0] = settings.weights[1]; }
+"""
 CLASSES = """
 namespace ops { namespace {
 template <class T, int N = 4> struct Sum {
@@ -147,8 +166,10 @@ template <> float g<float>(Accumulator sum) { return sum.twice() - 1; }
         (MACROS, "f", [("ACT", "relu")], {"f", "relu_op", "helper", "table", "SIZE"}),
         (MACROS, "g", [("OPERATOR", "tanh_op(unused(0))")], {"g", "tanh_op", "unused", "other"}),
         (MACROS, "made", [], {"DEFINE", "unused", "other"}),
-        (CLASSES, "f", [], {"f", "Sum"}),
-        (CLASSES, "g<float>", [], {"g", "Sum", "twice"}),
+        (INDIRECT, "f", [], {"f", "UNARY", "GROUP", "TILE", "SIZE", "begin", "prepare"}),
+        (SHADER, "main", [], {"main", "WIDTH", "TAPS"}),
+        (CLASSES, "f", [], {"f", "Sum", "operator"}),
+        (CLASSES, "g<float>", [], {"g", "Sum", "operator", "twice"}),
     ],
 )
 def test_only_what_the_kernel_reaches_is_mutated(text, kernel, defines, expected):
@@ -275,6 +296,12 @@ def two_kernels(project):
         from kerncheck.backends.cpu import Kernel
         test_case("T")(lambda: expect_equal(Kernel("kernels/k.c", "k")(np.float32([4097, 2]), 2), 4099))
     """)
+
+
+def test_the_arguments_of_a_macro_that_defines_a_function_are_mutated():
+    found = mutants("#define UNARY(name, e) float name(float v) { return e; }\nUNARY(g, v < 1)\nUNARY(f, v + a)\n")
+    assert {mutant.after for mutant in found if mutant.builds} == {"UNARY(f, v - a)", "UNARY(f, v)", "UNARY(f, a)"}
+    assert {mutant.line for mutant in found if mutant.fate == "not_reached"} == {2}
 
 
 def fates(file="out.json"):

@@ -188,9 +188,12 @@ def test_a_static_function_is_not_mistaken_for_the_c_library_s(project, name):
     result = project.body(f"""
         from kerncheck.backends.cpu import Kernel
         uses_the_c_library = "int getpid(void); int f() {{ return getpid(); }}"
-        Kernel.from_source("static void {name}(int n) {{}} " + uses_the_c_library, "{name}")(1)
+        own = Kernel.from_source("static int {name}(int n) {{ return n + 41; }} " + uses_the_c_library, "{name}")
+        expect_equal(own(1), 42)
+        with expect_raises(BuildError, match="no function of that name"):
+            Kernel.from_source(uses_the_c_library, "getpid")()
     """)
-    assert "or it is static" in result.failures[0].text
+    assert result.status == "SUCCESS", result.failures
 
 
 @pytest.mark.parametrize("backend", HEADS)
