@@ -91,7 +91,8 @@ def _meanings(typedefs: Sequence[str], device: cl.Device, build_with: Callable[[
     for typedef in typedefs:
         tests = (f"{i + 1} * __builtin_types_compatible_p({typedef}, {name})" for i, name in enumerate(known))
         size = f"reqd_work_group_size(1 + {' + '.join(tests)}, 1, 1)"
-        lines.append(f"__kernel __attribute__(({size})) void kerncheck_{typedef}(void) {{}}")
+        # NVIDIA cannot describe a kernel with no parameter.
+        lines.append(f"__kernel __attribute__(({size})) void kerncheck_{typedef}(int kerncheck_unused) {{}}")
     try:
         program = build_with("\n".join(lines))
     except BuildError:  # a compiler without that built-in
