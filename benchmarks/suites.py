@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from measure import command, row, typical
+from mutation import OPERATORS
 
 POOLING = "^CL/PoolingLayer/Float/"
 PYTEST = """
@@ -33,9 +34,9 @@ def main(folder):
     row("`kerncheck run`, warm", typical(folder, "kerncheck", "run", env=caches))
     row("The same under `--stress`", typical(folder, "kerncheck", "run", "--stress", env=caches))
 
-    seconds = typical(folder, "kerncheck", "run", "--filter=^CL", "--jobs=0", env=caches).seconds
+    seconds = typical(folder, "kerncheck", "run", f"--filter={OPERATORS}", "--jobs=0", env=caches).seconds
     header = json.loads((folder / ".kerncheck/last.jsonl").read_text().partition("\n")[0])
-    row("OpenCL cases in one process", f"{header['selection']['count'] / seconds:.0f} a second")
+    row("The five OpenCL operators in one process", f"{header['selection']['count'] / seconds:.0f} a second")
 
     (folder / "test_peer.py").write_text(PYTEST)
     ours = typical(folder, "kerncheck", "run", f"--filter={POOLING}", env=caches).seconds

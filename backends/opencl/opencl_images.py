@@ -1,5 +1,7 @@
 """OpenCL's images and samplers, for the time of one launch."""
 
+import operator
+
 import numpy as np
 import pyopencl as cl
 
@@ -32,18 +34,16 @@ class DeviceImage:
         access = getattr(cl.mem_flags, parameter.qualifiers.strip("_").upper())
         if layout not in cl.get_supported_image_formats(context.context, access, kind):
             skip(f"The OpenCL device has no {parameter.type_name} of {order} and {element}.")
+        limits = _limits(context.device, parameter.type_name)  # NVIDIA would make a larger one
+        if any(map(operator.gt, texels.extents, limits)):
+            skip(f"The OpenCL device has {parameter.type_name} of at most {limits}.")
         is_array, data = parameter.type_name == "image2d_array_t", texels.view.snapshot()
         flags, self._buffer = access | cl.mem_flags.COPY_HOST_PTR, None
-        try:
-            if parameter.type_name == "image1d_buffer_t":
-                self._buffer = cl.Buffer(context.context, flags, hostbuf=data)
-                self.handle = cl.create_image(context.context, access, layout, texels.extents, buffer=self._buffer)
-            else:
-                self.handle = cl.create_image(context.context, flags, layout, texels.extents, None, data, is_array)
-        except cl.Error as error:
-            if error.code == cl.status_code.INVALID_IMAGE_SIZE:
-                skip(f"The OpenCL device has no {parameter.type_name} as large as {texels.extents}.")
-            raise
+        if parameter.type_name == "image1d_buffer_t":
+            self._buffer = cl.Buffer(context.context, flags, hostbuf=data)
+            self.handle = cl.create_image(context.context, access, layout, texels.extents, buffer=self._buffer)
+        else:
+            self.handle = cl.create_image(context.context, flags, layout, texels.extents, None, data, is_array)
 
     def copy_back(self) -> None:
         if not self._is_written:
@@ -64,6 +64,15 @@ def device_sampler(context: Context, sampler: Sampler) -> cl.Sampler:
     addressing = getattr(cl.addressing_mode, sampler.addressing.upper())
     filtering = getattr(cl.filter_mode, sampler.filter.upper())
     return cl.Sampler(context.context, sampler.normalized_coordinates, addressing, filtering)
+
+
+def _limits(device: cl.Device, type_name: str) -> tuple[int, ...]:
+    if type_name == "image1d_buffer_t":
+        return (device.image_max_buffer_size,)
+    if type_name == "image3d_t":
+        return device.image3d_max_width, device.image3d_max_height, device.image3d_max_depth
+    plane = device.image2d_max_width, device.image2d_max_height
+    return (*plane, device.image_max_array_size) if type_name == "image2d_array_t" else plane
 
 
 def _channel_type(texels: Texels) -> str:

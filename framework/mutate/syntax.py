@@ -24,9 +24,8 @@ _QUALIFIER = re.compile(
 )
 # The grammar would take `x < 0 || x >= n` for a template.
 _LESS_THAN = re.compile(r"(?<!<)<(?![<=])(?=[^<>;{}]*(?:\|\||&&|\?)\s*[^\s<>;{},.][^;{}]*>)")
-_MACRO_WITH_BLOCK = re.compile(
-    r"\b[A-Z][A-Z_\d]+\s*\((?:[^(){};]|\([^(){};]*\))*,\s*(?=\{[^{}]*[;{])"
-)  # LOOP(i, n, {...})
+# The start of LOOP(i, n, {...}).
+_MACRO_WITH_BLOCK = re.compile(r"\b[A-Z][A-Z_\d]+\s*\((?:[^(){};]|\([^(){};]*\))*,\s*(?=\{[^{}]*[;{])")
 _BRACKET = re.compile(
     r'(?P<scope>\b(?:namespace[\w\s:]*|extern\s*" *"\s*))?\{|^[ \t]*(?P<call>[A-Z][A-Z_\d]+ ?\()|[()}]', re.MULTILINE
 )

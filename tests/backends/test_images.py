@@ -142,7 +142,7 @@ def test_an_image_must_have_the_format_of_its_layout():
 def test_an_image_beyond_the_device_is_skipped():
     wide = image(np.zeros((1, 300_000, 1), np.float32))
     for copy in shader(), kernel("write_imagef(y, p, read_imagef(x, p));"):
-        with pytest.raises(Skipped, match=r"at most|as large as"):
+        with pytest.raises(Skipped, match="of at most"):
             copy(wide, image(output(X.shape, np.float32)), global_size=1)
 
 
