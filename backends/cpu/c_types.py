@@ -112,7 +112,7 @@ class CType:
                 )
             if layout.names or layout.kind == "c":
                 return StructParameter(name, self.spelled(), VALUE, layout=layout)
-            return Parameter(name, self.spelled(), VALUE, layout.name)
+            return Parameter(name, self.spelled(), VALUE, layout.name, is_typedef=self.typedef not in ("", *_STANDARD))
         target, kind = (self.inner.inner, TABLE) if self.inner.tag == "pointer_type" else (self.inner, BUFFER)
         is_const, is_typedef, over_aligned = target.is_const, bool(self.typedef), target.is_aligned
         while target.tag == "array_type":
@@ -128,6 +128,7 @@ class CType:
             read_only=is_const,
             over_aligned=over_aligned or target.tag in (*_STRUCTS, "union_type"),
             takes_null=self.tag == "pointer_type",
+            takes_address=True,
             is_typedef=is_typedef or target.typedef not in ("", *_STANDARD) or target.tag == "enumeration_type",
         )
 

@@ -43,6 +43,9 @@ class StructParameter(Parameter):
     layout: np.dtype[Any] = field(kw_only=True)
 
     def convert(self, value: Any) -> Array:
+        is_number = isinstance(value, np.generic) and not isinstance(value, np.void)
+        if is_number and self.layout.names and value.itemsize == self.layout.itemsize:
+            return np.array([value]).view(self.layout)  # as for `struct { uint16_t bits; }`
         return np.array([_converted(value, self.layout)], self.layout)
 
 

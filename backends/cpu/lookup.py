@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Loader = Callable[[Path, Signature], Function]
 
-_SIGNATURES_VERSION = 1
+_SIGNATURES_VERSION = 2
 
 
 def find_function(compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader) -> Function:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, is_real
+from kerncheck.framework.checks.elements import Array, is_float, is_real
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 TABLE = "table"  # a pointer to pointers
@@ -17,11 +17,11 @@ TABLE = "table"  # a pointer to pointers
 class Parameter:
     """One parameter of a kernel, against which its argument is checked.
 
-    `type_name` is as the kernel's language spells it. `kind` is "buffer", "value" or that of an `Argument`.
-    `element` names a NumPy type, or is None for a typedef, a struct or plain bytes. `lanes` is the width of a vector.
+    `type_name` is as the kernel's language spells it. `kind` is "buffer", "value" or that of an `Argument`. `element`
+    names a NumPy type, or is None for a typedef, a struct or plain bytes. `lanes` is the width of a vector.
     `over_aligned` says that a pointer's type may demand more alignment than the array's elements do. A buffer that
-    `takes_null` can be given None. If `element` is known through a typedef, only floats of another width are refused.
-    `aliases` are other names by which it can be given.
+    `takes_null` can be given None, and one that `takes_address` a `np.uintp`. If `element` is known through a typedef,
+    only floats of another width are refused. `aliases` are other names by which it can be given.
     """
 
     name: str
@@ -35,6 +35,7 @@ class Parameter:
     takes_null: bool = False
     is_typedef: bool = False
     aliases: Sequence[str] = ()
+    takes_address: bool = False
 
     def __str__(self) -> str:
         return f"{self.type_name} {self.name}"
@@ -62,16 +63,19 @@ class Parameter:
             return np.array([value])
         if isinstance(value, np.void) and value.nbytes == self._size:  # a record of the lanes
             return np.frombuffer(value.tobytes(), self.element, self.lanes)
+        is_narrow_float = isinstance(value, np.generic) and is_float(value.dtype) and value.itemsize <= 2
+        if is_narrow_float and self.is_typedef and "int" in self.element and value.itemsize == self._size:
+            return np.array([value]).view(self.element)  # as in `typedef ushort bf16`
         if self.lanes == 2 and isinstance(value, complex | np.complexfloating):
             value = value.real, value.imag
         items = list(value) if self.lanes > 1 and isinstance(value, tuple | list | np.ndarray) else [value]
-        is_float = self.element.startswith("float")
-        if len(items) != self.lanes or not all(map(_is_number if is_float else _is_whole, items)):
-            noun = "number" if is_float else "integer"
+        holds_floats = self.element.startswith("float")
+        if len(items) != self.lanes or not all(map(_is_number if holds_floats else _is_whole, items)):
+            noun = "number" if holds_floats else "integer"
             wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
             raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
         try:
-            return np.array(items if is_float else [int(item) for item in items], self.element)
+            return np.array(items if holds_floats else [int(item) for item in items], self.element)
         except OverflowError:
             raise TypeError(f"cannot hold {value}") from None
 

@@ -154,6 +154,8 @@ class Transfer:
             return value
         if argument is None and parameter.takes_null:
             return None
+        if parameter.takes_address and isinstance(argument, np.uintp | np.intp):  # such as a handle that was returned
+            return np.array([argument])
         if parameter.kind == BUFFER and not isinstance(argument, Argument):
             return Pending([self._checked_array(parameter, argument)], operator.itemgetter(0))
         if parameter.kind == TABLE and isinstance(argument, list | tuple):

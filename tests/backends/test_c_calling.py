@@ -80,6 +80,16 @@ def test_typedefs_and_structs_by_value_and_results():
             function(text)(0, (0, 0), (sides, (0, 0)))
 
 
+def test_numpy_scalars_stand_for_handles_and_for_wrapped_bits():
+    text = """
+        typedef struct Context { int n; } *Handle; typedef struct { unsigned short bits; } Wrapped;
+        typedef unsigned short Bits;
+        Handle make(void) { static struct Context context = {7}; return &context; }
+        int k(Handle handle, Wrapped wrapped, Bits bits) { return handle->n + wrapped.bits + bits; }
+    """
+    assert function(text)(function(text, "make")(), np.uint16(2), np.float16(1)) == 7 + 2 + 0x3C00
+
+
 def test_unsigned_enumerations_and_a_range_that_is_given():
     text = "enum class E : unsigned char { A = 200 }; E k(E e, int begin, int end) { return E(int(e) + end - begin); }"
     assert function(text, options=["-std=c++17"])(200, 1, end=4) == 203
