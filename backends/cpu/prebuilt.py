@@ -7,8 +7,8 @@ from pathlib import Path
 from kerncheck.framework.errors import BuildError, UsageError
 from kerncheck.framework.launch_context import LaunchContext
 from kerncheck.framework.places import shortened
+from kerncheck.framework.provenance import digest_of_file, note_read
 
-from ..device.build_inputs import BuildInputs
 from ..device.source import Fragment, Source
 from .c_values import Signature
 from .compiler import Compiler
@@ -38,7 +38,7 @@ class Prebuilt:
         """The prototype is taken as C, and if the library has no such symbol, as C++."""
         file = (self._folder / self._path).resolve()
         library = str(self._path if len(self._path.parts) == 1 and not file.exists() else file)
-        BuildInputs().add(str(file))  # so that --resume notices a new one
+        note_read(str(file), digest_of_file(file))  # so that --resume notices a new one
         problems = []
         for language in _LANGUAGES:
             try:

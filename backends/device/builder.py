@@ -18,7 +18,6 @@ from kerncheck.framework.places import shortened
 from .defines import spelled
 from .kernel_backend import KernelBackend
 from .launch import Program
-from .regions import used_texts
 from .source import Defines, Editor, Fragment, Site, Source
 from .staging import answer_in
 
@@ -107,6 +106,8 @@ class Builder:
 
     def _trace(self, source: Source, folder: Path) -> str:
         """The name of this build's trace. The kernels of one source share the work."""
+        from .regions import used_texts  # only `mutate` is to pay for that import
+
         shared = key_of(self._backend.name, source.originals, source.defines, self._options)
         own = key_of(shared, self._name)
         if not (folder / own).exists():

@@ -25,7 +25,7 @@ _INCLUDE = re.compile(
     rf"""|{COMMENT}|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])'""",
     re.MULTILINE,
 )
-_RAW_STRING = re.compile(rf'(?P<before>(?:\s|{COMMENT})*+)R"(?P<mark>\w*)\(')
+_RAW_STRING = re.compile(rf'(?:\s|{COMMENT})*+R"(?P<mark>\w*)\(')
 
 Defines = tuple[tuple[str, str], ...]
 Site = tuple[str, int]  # a file, and which of its includes

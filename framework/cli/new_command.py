@@ -1,6 +1,5 @@
 """`kerncheck new`."""
 
-import importlib.resources
 import re
 import shlex
 from pathlib import Path
@@ -44,6 +43,8 @@ def new(folder: Path, backend: str, contract: str | None) -> int:
 
 def _contract_starter(name: str, backend: str, contract: str) -> dict[str, str]:
     """A copy of that contract's bundled suite, and of each file that it leads to."""
+    import importlib.resources
+
     bundled = {file.name: file for file in importlib.resources.files(_STARTERS).iterdir()}
     contracts = sorted(found[1] for file in bundled if (found := re.fullmatch(rf"{backend}_(\w+)_suite\.py", file)))
 

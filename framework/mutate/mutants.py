@@ -66,8 +66,10 @@ def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
         reach = reach_of(trace.kernel, trace.defines, list(pieces))
         mentioned |= reach.names
         for piece, text in pieces.items():
-            for fault in faults_in(piece, text.text) if piece in reach.pieces else ():
-                mutants.setdefault((text.key, fault), Mutant(text, fault, _name_of(piece))).builds.add(build)
+            if piece in reach.pieces:
+                name = _name_of(piece)
+                for fault in faults_in(piece, text.text):
+                    mutants.setdefault((text.key, fault), Mutant(text, fault, name)).builds.add(build)
         for text in trace.texts:
             built[text.key].update(text.regions)
     for text in {text.key: text for trace in traces.values() for text in trace.texts}.values():
@@ -80,13 +82,14 @@ def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
 def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: set[str]) -> Iterator[Mutant]:
     outline = outline_of(text.text)
     for piece in pieces_of(text.text, frozenset(region for _, region in outline.regions)):
+        name = _name_of(piece)
         is_reached = any(piece.start <= offset < piece.end for offset in reached)
         for fault in faults_in(piece, text.text):
             is_built = outline.region_at(fault.start) in built
-            if not is_built and (is_reached or _name_of(piece) in mentioned):
-                yield Mutant(text, fault, _name_of(piece), fate=Fate.NEVER_BUILT)
+            if not is_built and (is_reached or name in mentioned):
+                yield Mutant(text, fault, name, fate=Fate.NEVER_BUILT)
             elif not is_reached:
-                yield Mutant(text, fault, _name_of(piece), fate=Fate.NOT_REACHED)
+                yield Mutant(text, fault, name, fate=Fate.NOT_REACHED)
 
 
 def _name_of(piece: Piece) -> str:

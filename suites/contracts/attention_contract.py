@@ -10,6 +10,7 @@ from kerncheck.framework import make, table
 
 from .contract import Contract, Decorator
 from .contract_options import Options
+from .row_tables import masks, unmasked
 
 _COLUMNS = ["Batches", "Heads", "Queries", "Keys", "Depth"]
 _SIZES = table(
@@ -39,13 +40,11 @@ _LARGE_SIZES = table(_COLUMNS, [(1, 2, 515, 515, 64), (2, 2, 3, 4100, 128), (1, 
 _HARD = make("Data", [Data.ALL_NEGATIVE, Data.LARGE_MEAN, Data.TINY, Data.MIXED_ROWS, Data.CONSTANT_ROWS, Data.SPIKE])
 _PLAIN = make("Data", [Data.UNIFORM, Data.WHOLE])  # whole numbers spread the scores, so that few keys share the weight
 _CAUSAL = make("Causal", [False, True])
-_UNMASKED = make("Mask", Mask.KEEP_ALL)
-_MASKS = make("Mask", Mask).filter(lambda mask: mask is not Mask.KEEP_ALL)
 
 _SMALL = (
-    _SIZES * _PLAIN * _CAUSAL * _UNMASKED
-    + _FEW_SIZES * _HARD * _CAUSAL * _UNMASKED
-    + _FEW_SIZES * make("Data", Data.WHOLE) * _CAUSAL * _MASKS
+    _SIZES * _PLAIN * _CAUSAL * unmasked
+    + _FEW_SIZES * _HARD * _CAUSAL * unmasked
+    + _FEW_SIZES * make("Data", Data.WHOLE) * _CAUSAL * masks
 )
 
 
@@ -60,7 +59,7 @@ def attention(name: str, **options: Unpack[Options]) -> Decorator:
         inputs=_inputs,
         reference=_reference,
         small=_SMALL,
-        large=_LARGE_SIZES * make("Data", Data.WHOLE) * _CAUSAL * _UNMASKED,
+        large=_LARGE_SIZES * make("Data", Data.WHOLE) * _CAUSAL * unmasked,
     )(name, **options)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerncheck import reference
 from kerncheck.fixtures.data_kinds import Data
-from kerncheck.framework import Dataset, make, table
+from kerncheck.framework import make, table
 
 from .contract import Contract, Decorator
 from .contract_options import Options
@@ -39,6 +39,7 @@ _HARD = [
     Data.NAN,
 ]
 _PLAIN = make("Data", [Data.UNIFORM, Data.WHOLE])
+_BATCHES = make("Batches", 3)
 _UNSCALED = table(["Alpha", "Beta"], [(1.0, 1.0)])
 _SCALED = table(
     ["Alpha", "Beta"],
@@ -52,20 +53,19 @@ def gemm(name: str, *, batched: bool = False, **options: Unpack[Options]) -> Dec
     8-bit inputs give int32, and their `c` is that too. With `batched`, all arrays have one more axis in front.
     """
     small = (_SIZES * _PLAIN + _FEW_SIZES * make("Data", _HARD)) * _UNSCALED + _FEW_SIZES * _PLAIN * _SCALED
+    large = _LARGE_SIZES * _PLAIN * _UNSCALED
+    if batched:
+        small, large = _BATCHES * small, _BATCHES * large
     return Contract(
         takes=["a", "b"],
         may_take={"c": None, "alpha": 1.0, "beta": 1.0},
         inputs=_inputs,
         reference=_reference,
-        small=_in_batches(small) if batched else small,
-        large=_in_batches(_LARGE_SIZES * _PLAIN * _UNSCALED) if batched else _LARGE_SIZES * _PLAIN * _UNSCALED,
+        small=small,
+        large=large,
         integer_types=[np.int8, np.uint8],
         fits=_fits,
     )(name, **options)
-
-
-def _in_batches(rows: Dataset) -> Dataset:
-    return make("Batches", 3) * rows
 
 
 def _fits(data_type: np.dtype[Any], data: Data, alpha: float, beta: float, k: int) -> bool:

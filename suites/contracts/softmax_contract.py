@@ -13,7 +13,7 @@ from kerncheck.reference.activation_reference import CLAMPED_EXP
 
 from .contract import Contract, Decorator
 from .contract_options import Options
-from .row_tables import hard_data_shapes, inner_axes, last_axis
+from .row_tables import hard_data_shapes, inner_axes, last_axis, masks, unmasked
 
 # Any maximum gives the right answer on friendly data. A spike shows one that has missed part of its row.
 _PLAIN = make("Data", [Data.UNIFORM, Data.SPIKE])
@@ -31,19 +31,17 @@ _HARD = make(
         Data.MINUS_INFINITY,
     ],
 )
-_UNMASKED = make("Mask", Mask.KEEP_ALL)
-_MASKS = make("Mask", Mask).filter(lambda mask: mask is not Mask.KEEP_ALL)
 
 _SMALL = (
-    (row_shapes * last_axis + inner_axes) * _PLAIN * _UNMASKED
-    + hard_data_shapes * last_axis * _HARD * _UNMASKED
+    (row_shapes * last_axis + inner_axes) * _PLAIN * unmasked
+    + hard_data_shapes * last_axis * _HARD * unmasked
     # Equal terms round alike, so a narrow accumulator shows even if many lanes share the row.
-    + make("Shape", [(3, 4100)]) * last_axis * make("Data", Data.TIES) * _UNMASKED
+    + make("Shape", [(3, 4100)]) * last_axis * make("Data", Data.TIES) * unmasked
     # On LARGE data, a masked element outweighs any finite penalty, and must not be the maximum.
-    + hard_data_shapes * last_axis * make("Data", [Data.UNIFORM, Data.LARGE]) * _MASKS
+    + hard_data_shapes * last_axis * make("Data", [Data.UNIFORM, Data.LARGE]) * masks
     + inner_axes * make("Data", Data.MIXED) * make("Mask", Mask.EMPTY_ROWS)
 )
-_LARGE = large_row_shapes * last_axis * make("Data", [Data.UNIFORM, Data.SPIKE, Data.MINUS_INFINITY]) * _UNMASKED
+_LARGE = large_row_shapes * last_axis * make("Data", [Data.UNIFORM, Data.SPIKE, Data.MINUS_INFINITY]) * unmasked
 
 
 def softmax(name: str, **options: Unpack[Options]) -> Decorator:
