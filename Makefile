@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core framework datasets reference backends fixtures suites
 
-.PHONY: run test lint benchmark
+.PHONY: run test test-gpu lint benchmark
 
 run: .venv/installed
 	$(BIN)/kerncheck run $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto $(ARGS)
+
+test-gpu: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[pytorch]'
+	CI=true $(BIN)/pytest -n 4 --dist=loadgroup -m gpu $(ARGS)
 
 lint: .venv/installed-dev build/typing/kerncheck
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""What it takes to write an operator or a backend. Each device API is a subpackage: `opencl`, `gles` and `cpu`."""
+"""What it takes to write an operator or a backend. Each device API, such as `opencl`, is a subpackage."""
 
 from .device.arrays import inout, output, padded
 from .device.buffer import View

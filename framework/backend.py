@@ -54,6 +54,13 @@ class Backend(ABC):
         """Before any device is listed: offer only one that reports faults in kernels. False if there is no such."""
         return False
 
+    def wrappers(self) -> Sequence[Sequence[str]]:
+        """Once a device is open: tools that have to start the process in which a case runs, each as a command.
+
+        A case then runs under each in turn, until it fails. A process that such a tool has started is not asked.
+        """
+        return ()
+
     def starter(self, name: str) -> dict[str, str]:
         """The files that `kerncheck new` writes, by their names."""
         return {}

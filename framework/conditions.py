@@ -20,6 +20,7 @@ class Condition(StrEnum):
     TIES = auto()
     OFFSET = auto()
     TINY = auto()
+    STRIDED = auto()
     WIDE = auto()
     SPECIAL = auto()
     IN_PLACE = auto()

@@ -12,33 +12,41 @@ WALL_CLOCK, DEVICE_TIMER, DEVICE_MEMORY = "wall_clock_timer", "opencl_timer", "o
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
+class Scale(NamedTuple):
+    title: str
+    unit: str
+
+
 class _Instrument(NamedTuple):
+    measures: str
     title: str
     units: dict[str, str]  # by the suffix of its name
 
 
+_DEVICE_UNITS = {"": "ns", "_us": "us", "_ms": "ms", "_s": "s"}
 _INSTRUMENTS = {
-    WALL_CLOCK: _Instrument("Wall clock", {"": "us", "_ms": "ms", "_s": "s"}),
-    DEVICE_TIMER: _Instrument("OpenCLTimer", {"": "ns", "_us": "us", "_ms": "ms", "_s": "s"}),
-    DEVICE_MEMORY: _Instrument("OpenCLMemoryUsage", {"": "B", "_k": "KB", "_m": "MB"}),
+    WALL_CLOCK: _Instrument(WALL_CLOCK, "Wall clock", {"": "us", "_ms": "ms", "_s": "s"}),
+    DEVICE_TIMER: _Instrument(DEVICE_TIMER, "OpenCLTimer", _DEVICE_UNITS),
+    "device_timer": _Instrument(DEVICE_TIMER, "DeviceTimer", _DEVICE_UNITS),  # the same, by a name that suits any API
+    DEVICE_MEMORY: _Instrument(DEVICE_MEMORY, "OpenCLMemoryUsage", {"": "B", "_k": "KB", "_m": "MB"}),
 }
 _SIZE_OF = {**SECONDS_IN, "B": 1, "KB": 1e3, "MB": 1e6}
 _SPELLINGS = {
-    name + suffix: {name: unit}
+    name + suffix: {instrument.measures: Scale(instrument.title, unit)}
     for name, instrument in _INSTRUMENTS.items()
     for suffix, unit in instrument.units.items()
 }
 _SPELLINGS |= {
     "wall_clock": _SPELLINGS[WALL_CLOCK],
-    "all": {name: instrument.units[""] for name, instrument in _INSTRUMENTS.items()},
+    "all": _SPELLINGS[WALL_CLOCK] | _SPELLINGS[DEVICE_TIMER] | _SPELLINGS[DEVICE_MEMORY],
     "none": {},
 }
 
 
 @functools.cache
-def units_of(text: str) -> dict[str, str]:
-    """The instruments that `--instruments` names, each with its unit."""
-    units: dict[str, str] = {}
+def units_of(text: str) -> dict[str, Scale]:
+    """The instruments that `--instruments` names, each with its title and unit."""
+    units: dict[str, Scale] = {}
     for word in text.lower().split(","):
         if word.strip() not in _SPELLINGS:
             raise UsageError(f"--instruments: {word.strip()!r} is not offered. Choose from {', '.join(_SPELLINGS)}.")
@@ -82,6 +90,8 @@ class Meter:
 
     def append_to(self, measurements: dict[str, Measurement]) -> None:
         for (instrument, name), value in self._readings.items():
-            unit, key = self.units[instrument], f"{_INSTRUMENTS[instrument].title}/{name}"
-            measurement = measurements.setdefault(key, Measurement(unit, [], self._bytes[instrument, name]))
+            title, unit = self.units[instrument]
+            measurement = measurements.setdefault(
+                f"{title}/{name}", Measurement(unit, [], self._bytes[instrument, name])
+            )
             measurement.raw.append(float(f"{value / _SIZE_OF[unit]:.10g}"))

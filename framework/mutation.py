@@ -26,6 +26,7 @@ KINDS = (
     "clamp",
     "statement",
     "barrier",
+    "mask",
 )
 TO_HALF = "kerncheck_to_half"  # a macro that a mutant may call, and that each backend defines in its language
 
@@ -54,6 +55,8 @@ class UsedText(NamedTuple):
     line: int
     text: str
     regions: list[int]  # those that the preprocessor has kept
+    function: str = ""  # if the text is one function, in a language unlike C. Its backend then finds the faults
+    faults: Sequence[Fault] = ()
 
     @property
     def key(self) -> str:
@@ -89,4 +92,7 @@ def save_trace(folder: Path, build: str, trace: Trace) -> None:
 
 def load_trace(folder: Path, build: str) -> Trace:
     backend, kernel, defines, texts = json.loads((folder / build).read_text(encoding="utf-8"))
-    return Trace(backend, kernel, defines, [UsedText(*fields) for fields in texts])
+    used = [UsedText(*fields) for fields in texts]
+    return Trace(
+        backend, kernel, defines, [text._replace(faults=[Fault(*row) for row in text.faults]) for text in used]
+    )

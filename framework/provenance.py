@@ -72,6 +72,12 @@ def follow(folder: Path, listener: Listener) -> None:
         listener({os.path.relpath(file, folder): digest})
 
 
+def pass_on(digests: dict[str, str]) -> None:
+    """Files that another process has read for this one."""
+    if _follower and digests:
+        _follower[1](digests)
+
+
 def _is_generated(file: str) -> bool:
     """A file that a suite has written follows from that suite, and may well be gone afterwards."""
     path = Path(file)

@@ -38,6 +38,7 @@ class Settings:
     mutation: Mutation | None = None
     quick_builds: bool = False  # without optimisation, which takes most of a build's time
     only_backends: frozenset[str] | None = None  # the others are opened only if a case asks
+    wrapper: tuple[str, ...] = ()  # the tool that starts each worker
 
     @property
     def is_measuring(self) -> bool:

@@ -106,6 +106,19 @@ def project(tmp_path, monkeypatch):
             del sys.modules[name]
 
 
+@pytest.fixture(scope="session")
+def records_of(tmp_path_factory):
+    """Those of one run of the installed command, by their names."""
+
+    def run(*arguments):
+        project = Project(tmp_path_factory.mktemp("run"))
+        done = project.cli("run", *arguments, "--seed=1")
+        assert done.returncode in (0, 1), done.stdout
+        return {record["name"]: record for record in project.stored()[1]}
+
+    return run
+
+
 @pytest.fixture
 def run_with_fault():
     """The results of the bundled cases that match `pattern`, with `old` replaced by `new` in one kernel file."""

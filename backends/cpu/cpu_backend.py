@@ -43,7 +43,7 @@ class CPUBackend(KernelBackend):
     _is_sanitizing = False
 
     def starter(self, name: str) -> dict[str, str]:
-        return starter_files(self.name, name, ".c", _STARTER, has_grid=False)
+        return starter_files(self.name, name, ".c", _STARTER, grid="")
 
     def list_devices(self) -> list[Device]:
         compiler = Compiler.find()

@@ -12,6 +12,7 @@ from kerncheck.core import DataType, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array, is_finite
 from kerncheck.framework.checks.history import History, history_of, share_between_cases
+from kerncheck.framework.checks.operands import to_numpy
 from kerncheck.framework.checks.poison import fill_with_poison
 from kerncheck.framework.checks.weakness import remark_if_stale
 from kerncheck.framework.errors import UsageError
@@ -77,8 +78,7 @@ class Padded(PlainResults):
     @property
     def element_strides(self) -> tuple[int, ...]:
         """For each axis, how many elements lie between one index and the next."""
-        shape = self.layout.stored_shape
-        return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return self.layout.element_strides
 
     @property
     def offset(self) -> int:
@@ -102,7 +102,7 @@ def inout(values: ArrayLike) -> Output:
     """A copy of `values` for a kernel to update in place. The original stays as it is, for the reference."""
     if isinstance(values, Padded) and values.values is not None:
         raise UsageError("inout(padded(...)) would lose the padding. Write padded(inout(...), pad).")
-    original = np.asarray(values)
+    original = to_numpy(values)
     array = _new_output(original.shape, original.dtype, History())
     array[...] = original
     note_input(original, attempt.launch_context().trail)
@@ -120,7 +120,7 @@ def padded(array: ArrayLike, pad: int | Sequence[int], offset: int = 0) -> Padde
     """
     if isinstance(array, Padded) and isinstance(array.values, Output):
         array = array.view(Output)  # padded anew, and still to be written
-    values = array if isinstance(array, Output) else np.asarray(array)
+    values = array if isinstance(array, Output) else to_numpy(array)
     if not values.ndim:
         raise UsageError("padded needs an array with at least one axis; got a scalar.")
     pads = list(pad) if isinstance(pad, Sequence | np.ndarray) else [0] * (values.ndim - 1) + [pad]

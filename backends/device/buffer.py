@@ -11,9 +11,9 @@ from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import LaunchContext
 
 from .filler import Filler, dirt_under
-from .layout import Box, Layout, Piece
+from .layout import Box, Layout, Piece, StridedLayout
 from .memory import Allocator, HostMemory, Memory, Placement
-from .placing import Place, harsh_place
+from .placing import Need, Place, harsh_place
 
 
 class Touched(NamedTuple):
@@ -38,11 +38,12 @@ class Buffer:
         context: LaunchContext,
         memory: Memory | None = None,
         over_aligned: bool = False,
+        name: str = "tensor",
     ) -> None:
         self.size = size
         seed, stress = context.next_seed(), context.stress
-        place = harsh_place(allocator, size, dtype, stress, seed, over_aligned) if stress else None
-        self.placement, memory, self.fence = place or Place(allocator.placement, memory)
+        place = harsh_place(allocator, Need(name, size, dtype, over_aligned), stress, seed) if stress else None
+        self.placement, memory, self.fence, self.fatal_side = place or Place(allocator.placement, memory)
         has_floats_to_dirty = stress and is_float(dtype) and self.placement != Placement(0, 0)
         self.filler = Filler(dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
         total = self.placement.before + size + self.placement.after
@@ -59,7 +60,8 @@ class Buffer:
         context.meter.note_buffer(self, size)
 
     def view(self, layout: Layout, skipped_bytes: int = 0) -> "View":
-        return View(self, layout, self.placement.before + skipped_bytes)
+        kind = StridedView if isinstance(layout, StridedLayout) else View
+        return kind(self, layout, self.placement.before + skipped_bytes)
 
     def written_before(self) -> Array | None:
         """Which bytes of the first guard band have changed, as places in the memory. The band is then mended."""
@@ -91,6 +93,11 @@ class View:
     def address(self) -> int:
         """The pointer, as an integer. Raises UsageError unless the memory is the host's."""
         return int(self._host_memory().host.ctypes.data) + self.start
+
+    @property
+    def pointer(self) -> int:
+        """The address on the device, for an API that has such."""
+        return self.memory.pointer + self.start
 
     def as_array(self) -> Array:
         """The values as a NumPy array that lies in this very memory. Raises UsageError unless that is the host's."""
@@ -185,6 +192,38 @@ class View:
         if not isinstance(self.memory, HostMemory):
             raise UsageError("This memory is on a device, where the host cannot point. Use view.memory and view.start.")
         return self.memory
+
+
+class StridedView(View):
+    """Its values form no box, so it is handled whole, and not in pieces."""
+
+    def write(self, values: Array) -> None:
+        elements = self._filler()
+        self.layout.values_in(elements)[...] = bits(np.asarray(values))
+        self.restore(elements.view(np.uint8))
+
+    def read_into(self, values: Array) -> None:
+        bits(np.asarray(values))[...] = bits(self.read())
+
+    def differences(self, values: Array) -> Touched | None:
+        flags = np.zeros(self.layout.elements, bool)
+        self.layout.values_in(flags)[...] = bits(self.read()) != bits(np.asarray(values))
+        return _touched(self._whole, flags) if flags.any() else None
+
+    def written_gaps(self, allowed: Box) -> Touched | None:
+        found, expected = self._read_piece(self._whole), self._filler()
+        self.layout.values_in(expected)[...] = self.layout.values_in(found)
+        if not (differs := found != expected).any():
+            return None
+        self.restore(expected.view(np.uint8))
+        return _touched(self._whole, differs)
+
+    @property
+    def _whole(self) -> Piece:
+        return Piece(0, (0,), (self.layout.elements,))
+
+    def _filler(self) -> Array:
+        return self._filler_for(self._whole)
 
 
 def _touched(piece: Piece, flags: Array) -> Touched:

@@ -77,6 +77,7 @@ class Kernel:
         global_size: Size | None = None,
         local_size: Size | None = None,
         global_offset: Size | None = None,
+        shared_bytes: int = 0,
         defines: Mapping[str, object] | None = None,
         **named: Any,
     ) -> Any:
@@ -84,6 +85,7 @@ class Kernel:
 
         Arguments go by position, and then by the kernel's own names. A C function's return value is the call's.
         These `defines` add to the kernel's. With a 0 in `global_size`, no work item runs.
+        `shared_bytes` is CUDA's dynamic shared memory.
         Raises BuildError, or UsageError if an argument does not fit.
         """
         started, context = time.perf_counter(), attempt.launch_context()
@@ -93,9 +95,10 @@ class Kernel:
             program = program.ungridded()
         grid = self._grid(program, global_size, local_size)
         offset = None if global_offset is None else self._offset(program, global_offset, len(grid[0]))
+        shared = self._shared(program, shared_bytes) if shared_bytes else 0
         ordered = in_order(self.name, program.parameters, arguments, named)
         transfer = Transfer(self.backend, context, self.name)
-        launch = Launch(transfer.send(program.parameters, ordered), *grid, context, offset)
+        launch = Launch(transfer.send(program.parameters, ordered), *grid, context, offset, shared)
         if program.flushes_subnormals:
             context.stress.cannot_meet(Condition.TINY, "the device or the build may flush subnormals")
         if all(launch.global_size):  # not every API takes an empty grid
@@ -136,6 +139,13 @@ class Kernel:
         if len(offset := _extents("global_offset", global_offset, least=0)) != dimensions:
             raise UsageError(f"global_offset needs a number for each dimension of global_size; got {offset}.")
         return offset
+
+    def _shared(self, program: Program, shared_bytes: Any) -> int:
+        if not program.takes_shared_bytes:
+            raise UsageError(f"The {self.backend.name} backend has no shared_bytes. That is for CUDA.")
+        if not isinstance(shared_bytes, int | np.integer) or shared_bytes < 0:
+            raise UsageError(f"shared_bytes is an integer of 0 or more; got {shared_bytes!r}.")
+        return int(shared_bytes)
 
 
 def calling_file(outside: str = "") -> str:

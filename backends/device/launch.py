@@ -1,15 +1,30 @@
 """One run of a built kernel."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kerncheck.framework.enums import FailureKind
+from kerncheck.framework.errors import UsageError
 from kerncheck.framework.instruments import DEVICE_TIMER
 from kerncheck.framework.launch_context import LaunchContext
 
 from .signatures import Parameter
+
+_USUAL_GROUP = 256
+
+
+class DeviceFault(UsageError):
+    """A kernel has stopped its device, which is then lost. The text goes on from "The kernel NAME"."""
+
+    kind = FailureKind.DEATH
+
+
+class IllegalAddress(DeviceFault):
+    kind = FailureKind.STRAY_ACCESS
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class Launch:
     local_size: tuple[int, ...] | None = None
     context: LaunchContext = field(default_factory=LaunchContext)
     global_offset: tuple[int, ...] | None = None
+    shared_bytes: int = 0
     returned: list[Any] = field(default_factory=list)
 
     @property
@@ -50,6 +66,7 @@ class Program(ABC):
     has_grid = True
     flushes_subnormals = False
     takes_offset = False
+    takes_shared_bytes = False
     local_size: tuple[int, ...] | None = None
 
     def ungridded(self) -> "Program":
@@ -59,6 +76,17 @@ class Program(ABC):
     @abstractmethod
     def run(self, launch: Launch) -> float | None:
         """Run the kernel to its end. If the device has timed that, the answer is its seconds."""
+
+
+def usual_group(
+    items: Sequence[int], limits: Sequence[int] = (_USUAL_GROUP,) * 3, most: int = _USUAL_GROUP
+) -> tuple[int, ...]:
+    """As large as divides the grid, which is what OpenCL's runtimes choose."""
+    group: tuple[int, ...] = ()
+    for extent, limit in zip(items, limits, strict=False):
+        room = min(min(most, _USUAL_GROUP) // math.prod(group), limit)
+        group += (next(size for size in range(room, 0, -1) if extent % size == 0),)
+    return group
 
 
 def run_measured(program: Program, launch: Launch, name: str, bytes_moved: int) -> None:

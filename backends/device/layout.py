@@ -1,7 +1,7 @@
 """How an array's values lie in a buffer. Large ones are handled a piece at a time, so that no copy is needed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -67,6 +67,11 @@ class Layout:
     def has_gaps(self) -> bool:
         return self.elements > self.value_count
 
+    @property
+    def element_strides(self) -> tuple[int, ...]:
+        """For each stored axis."""
+        return tuple(math.prod(self.stored_shape[axis + 1 :]) for axis in range(len(self.stored_shape)))
+
     def in_stored_order(self, values: Array) -> Array:
         return values.transpose(self.order) if self.order else values
 
@@ -81,6 +86,9 @@ class Layout:
         stored = np.unravel_index(element - self.offset, self.stored_shape)
         index = [int(position) - span.start for position, span in zip(stored, self.box, strict=True)]
         return [index[axis] for axis in np.argsort(self.order)] if self.order else index
+
+    def place_of_gap(self, element: int) -> str:
+        return "before its offset" if element < self.offset else f"at {self.coordinates(element)}"
 
     def pieces(self) -> Iterator[Piece]:
         """They cover the whole buffer, in order."""
@@ -106,3 +114,41 @@ class Layout:
                 extents = (1,) * axis + (min(steps, shape[axis] - first), *inner)
                 yield Piece(start, (*outer, first) + (0,) * len(inner), extents)
                 start += math.prod(extents)
+
+
+@dataclass(frozen=True)
+class StridedLayout(Layout):
+    """The values lie `strides` elements apart, in any order, and several may be one. `stored_shape` is their own."""
+
+    strides: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, values: Array, strides: Sequence[int]) -> "StridedLayout":
+        """`values` is not empty, and no stride is negative."""
+        return cls(values.dtype, values.shape, Layout.dense(values).box, strides=tuple(strides))
+
+    @cached_property
+    def elements(self) -> int:
+        return 1 + sum((extent - 1) * stride for extent, stride in zip(self.stored_shape, self.strides, strict=True))
+
+    @property
+    def has_gaps(self) -> bool:
+        return True
+
+    @property
+    def element_strides(self) -> tuple[int, ...]:
+        return self.strides
+
+    def values_in(self, elements: Array) -> Array:
+        steps = [stride * elements.itemsize for stride in self.strides]
+        return np.ndarray(self.stored_shape, elements.dtype, elements.view(np.uint8).data, strides=steps)
+
+    def place_of_gap(self, element: int) -> str:
+        return f"behind {self.coordinates(element)}"
+
+    def coordinates(self, element: int) -> list[int]:
+        index = [0] * len(self.strides)
+        for axis in np.argsort(self.strides)[::-1]:
+            if self.strides[axis] and self.stored_shape[axis] > 1:
+                index[axis], element = divmod(element, self.strides[axis])
+        return index

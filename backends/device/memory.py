@@ -23,6 +23,11 @@ class Memory(ABC):
     alignment = 1
     """A kernel can be pointed only at multiples of this many bytes into it."""
 
+    @property
+    def pointer(self) -> int:
+        """The address of its first byte on the device, for an API that has such."""
+        raise NotImplementedError
+
     @abstractmethod
     def write(self, start: int, data: Array) -> None:
         """Copy `data` to the bytes from `start` on, and wait until that is done."""
@@ -38,6 +43,10 @@ class HostMemory(Memory):
     def __init__(self, host: Array) -> None:
         self.host = host
         self.size = host.size
+
+    @property
+    def pointer(self) -> int:
+        return int(self.host.ctypes.data)
 
     def write(self, start: int, data: Array) -> None:
         self.host[start : start + data.size] = data
@@ -83,6 +92,10 @@ class Allocator:
     """Where buffers get their memory. As it stands, that is the host's."""
 
     placement = Placement()
+    promised_alignment = 1
+    """Kernels may count on buffers that start at multiples of this, whatever a `Memory` allows."""
+    has_fences = False
+    """Whether it has `allocate_fenced`."""
 
     @functools.cached_property
     def pool(self) -> MemoryPool:
@@ -95,6 +108,10 @@ class Allocator:
     def allocate(self, size: int) -> Memory:
         """New memory of `size` bytes, with any contents. Call `skip` if the device cannot hold that many."""
         return HostMemory(aligned_bytes(size))
+
+    def allocate_fenced(self, size: int, at_end: bool) -> Memory:
+        """Memory that ends, or else starts, where the device has none. A kernel that gets there raises DeviceFault."""
+        raise NotImplementedError
 
     def adopt(self, host: Array) -> Memory | None:
         """Memory that is these very bytes, if the device can work in them.

@@ -87,7 +87,7 @@ def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: La
     array, layout = twins[0], twins[0].layout
     may_adopt = any(twin.is_writable for twin in twins) and not context.stress.trial
     memory, over_aligned = _adopted(array, allocator) if may_adopt else None, any(twin.over_aligned for twin in twins)
-    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned).view(layout)
+    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned, array.name).view(layout)
     if not memory:
         view.write(array.values)
     return view
@@ -110,9 +110,8 @@ def _in_shared_buffer(
         if array.layout.has_gaps or not array.values.flags.c_contiguous:
             raise _cannot_share(group, f"`{array.name}` is padded or not contiguous")
     size = max(array.address + array.values.nbytes for array in group) - first.address
-    buffer = Buffer(
-        allocator, size, first.layout.dtype, context, over_aligned=any(array.over_aligned for array in group)
-    )
+    over_aligned = any(array.over_aligned for array in group)
+    buffer = Buffer(allocator, size, first.layout.dtype, context, over_aligned=over_aligned, name=first.name)
     views = {}
     for array in group:
         distance, alignment = array.address - first.address, buffer.memory.alignment

@@ -46,14 +46,15 @@ class Parameter:
             return
         # No kernel language has these, so they travel as integers of their width.
         has_no_type = dtype.kind == "b" or dtype.type.__module__ == "ml_dtypes"
-        element = np.dtype(self.element)
+        element = dtype_named(self.element)
         if self.is_typedef and not dtype.kind == element.kind == "f":
             return
         if has_no_type and element.kind in "iu" and element.itemsize == dtype.itemsize:
             return
         if dtype.kind == "c" and np.finfo(dtype).dtype == element:
             return
-        raise TypeError(f"needs {element} elements, and got {dtype}. Convert with .astype(np.{element})")
+        library = "ml_dtypes" if element.type.__module__ == "ml_dtypes" else "np"
+        raise TypeError(f"needs {element} elements, and got {dtype}. Convert with .astype({library}.{element})")
 
     def convert(self, value: Any) -> Array:
         """A number, or a sequence of them for a vector, in the declared type. Raises TypeError."""
@@ -69,19 +70,28 @@ class Parameter:
         if self.lanes == 2 and isinstance(value, complex | np.complexfloating):
             value = value.real, value.imag
         items = list(value) if self.lanes > 1 and isinstance(value, tuple | list | np.ndarray) else [value]
-        holds_floats = self.element.startswith("float")
+        holds_floats = "float" in self.element
         if len(items) != self.lanes or not all(map(_is_number if holds_floats else _is_whole, items)):
             noun = "number" if holds_floats else "integer"
             wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
             raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
         try:
-            return np.array(items if holds_floats else [int(item) for item in items], self.element)
+            return np.array(items if holds_floats else [int(item) for item in items], dtype_named(self.element))
         except OverflowError:
             raise TypeError(f"cannot hold {value}") from None
 
     @property
     def _size(self) -> int:
-        return np.dtype(self.element).itemsize * (4 if self.lanes == 3 else self.lanes)
+        assert self.element
+        return dtype_named(self.element).itemsize * (4 if self.lanes == 3 else self.lanes)
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Of NumPy or of ml_dtypes. Raises TypeError."""
+    if name.startswith(("bfloat", "float8_")):
+        import ml_dtypes  # noqa: F401 - it teaches NumPy the names, and is slow to import
+
+    return np.dtype(name)
 
 
 def _is_whole(item: object) -> bool:

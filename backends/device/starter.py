@@ -20,13 +20,12 @@ def _(size, factor, rng):
 """)
 
 
-def starter_files(backend: str, name: str, suffix: str, kernel: str, has_grid: bool = True) -> dict[str, str]:
+def starter_files(backend: str, name: str, suffix: str, kernel: str, grid: str = "global_size=size") -> dict[str, str]:
     """`kernel` is source that computes y = factor * x + 1. `$function` in it stands for the function's name."""
     function = f"{name.replace('-', '_')}_kernel" if "$function" in kernel else "main"
-    grid = ", global_size=size" if has_grid else ""
     return {
         f"{name}{suffix}": Template(kernel).substitute(function=function),
         f"{name}_suite.py": _SUITE.substitute(
-            backend=backend, name=name, file=f"{name}{suffix}", function=function, grid=grid
+            backend=backend, name=name, file=f"{name}{suffix}", function=function, grid=f", {grid}" if grid else ""
         ),
     }

@@ -22,6 +22,7 @@ from kerncheck.framework.records import Failure
 from .arrays import Output, note_input, values_and_layout
 from .buffer import Buffer, View
 from .fences import watched
+from .launch import DeviceFault, IllegalAddress
 from .memory import Allocator
 from .sharing import HostArray, in_place, uploaded
 from .signatures import BUFFER, TABLE, VALUE, Parameter
@@ -106,22 +107,29 @@ class Transfer:
         """For the block in which the kernel runs."""
         return watched(list({view.buffer.fence for view in self._uses if view.buffer.fence}))
 
-    def run(self, launch: Callable[[], None]) -> None:
-        """Call `launch`. Under the condition `again`, put the outputs back, call it once more, and compare."""
+    def add_output(self, parameter: Parameter, array: Output) -> View:
+        """As `upload`, for an output that the code asks for while it runs."""
+        view = self.upload(parameter, array)
+        for output in UnsetOutput.among([self._uses[view]], self.context):
+            output.before_launch()
+            self._unset.append(output)
+        return view
+
+    def run(self, launch: Callable[[], None], has_results: bool = False) -> None:
+        """Call `launch`. Under the condition `again`, put the outputs back, call it once more, and compare.
+
+        If it `has_results` of its own, the caller compares those.
+        """
         written = [use for use in self._uses.values() if use.is_writable and use.view.size]
-        if not (written and self.context.stress.meets(Condition.AGAIN, "each launch is repeated on the same inputs")):
-            with self.fenced():
-                launch()
-            return
-        snapshots = [use.view.snapshot() for use in written]
-        launch()
-        first_results = [np.array(use.view.read()) for use in written]
-        for use, snapshot in zip(written, snapshots, strict=True):
-            use.view.restore(snapshot)
-        launch()
-        for use, values in zip(written, first_results, strict=True):
-            for failure in use.changed_result(values):
-                self.fail(failure.text, failure.kind)
+        words = "each launch is repeated on the same inputs"
+        try:
+            if (written or has_results) and self.context.stress.meets(Condition.AGAIN, words):
+                self._run_twice(launch, written)
+            else:
+                with self.fenced():
+                    launch()
+        except DeviceFault as fault:
+            raise self._explained(fault) from None
 
     def receive(self) -> None:
         """After the call: bring the outputs back, and fail the case for all that it should not have written."""
@@ -143,6 +151,23 @@ class Transfer:
     def bytes_moved(self) -> int:
         """The size of all arrays' values, each counted once."""
         return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
+
+    def _run_twice(self, launch: Callable[[], None], written: Sequence[Use]) -> None:
+        snapshots = [use.view.snapshot() for use in written]
+        launch()
+        first_results = [np.array(use.view.read()) for use in written]
+        for use, snapshot in zip(written, snapshots, strict=True):
+            use.view.restore(snapshot)
+        launch()
+        for use, values in zip(written, first_results, strict=True):
+            for failure in use.changed_result(values):
+                self.fail(failure.text, failure.kind)
+
+    def _explained(self, fault: DeviceFault) -> DeviceFault:
+        """Only one argument is fenced at a time, and the case has passed without that."""
+        fenced = [use for use in self._uses.values() if use.view.buffer.fatal_side]
+        text = fenced[0].touched_fatal_side() if fenced and isinstance(fault, IllegalAddress) else str(fault)
+        return type(fault)(f"{self._noun} {self._name} {text}")
 
     def _bind(self, parameter: Parameter, argument: Any) -> Any:
         if isinstance(argument, Argument) and argument.kind == parameter.kind:

@@ -13,6 +13,8 @@ from kerncheck.framework.records import Failure
 from .buffer import View
 from .layout import Box
 
+_IF_IT_MAY = 'If it may, give its test not_under={"fenced": "the reason"}.'
+
 
 @dataclass(eq=False)
 class Use:
@@ -61,8 +63,7 @@ class Use:
         layout = self.view.layout
         if not (touched := self.view.written_gaps(self.allowed_gaps or layout.box)):
             return
-        place = "before its offset" if touched.first < layout.offset else f"at {layout.coordinates(touched.first)}"
-        text = f"wrote into the padding of `{self.name}`: {touched.elements:,} element(s), the first {place}"
+        text = f"wrote into the padding of `{self.name}`: {touched.elements:,} element(s), the first {layout.place_of_gap(touched.first)}"
         text += f" (flat index {touched.first})."
         if self.is_resident:
             text += " Only padding that `configure` has asked for may be written."
@@ -75,7 +76,13 @@ class Use:
         return Failure(
             FailureKind.STRAY_ACCESS,
             f"read {side} of `{self.name}`, or wrote there: at flat index {element}, in a buffer of {layout.elements}. "
-            'If it may, give its test not_under={"fenced": "the reason"}.',
+            + _IF_IT_MAY,
+        )
+
+    def touched_fatal_side(self) -> str:
+        return (
+            f"read {self.view.buffer.fatal_side} of `{self.name}`, or wrote there, in a buffer of "
+            f"{self.view.layout.elements}. --sanitize gives the line. {_IF_IT_MAY}"
         )
 
     def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:

@@ -17,13 +17,11 @@ from kerncheck.framework.instruments import DEVICE_MEMORY, Meter
 from ..device.buffer import View
 from ..device.filler import dirt_under
 from ..device.images import Sampler, Texels
-from ..device.launch import Launch, Program
+from ..device.launch import Launch, Program, usual_group
 from ..device.signatures import Parameter
 from .local_memory import Local
 from .opencl_images import DeviceImage, device_sampler
 from .platforms import Context, OpenCLMemory
-
-_USUAL_GROUP = 256
 
 
 class OpenCLProgram(Program):
@@ -90,7 +88,7 @@ class OpenCLProgram(Program):
         queue = self._context.profiling_queue if launch.wants_device_time else self._context.queue
         group = launch.local_size
         if not group and self._context.sanitizer:  # it would take groups of one, in which nothing can race
-            group = _usual_group(launch.global_size)
+            group = usual_group(launch.global_size)
         try:
             return cl.enqueue_nd_range_kernel(queue, self._kernel, launch.global_size, group, launch.global_offset)
         except cl.Error:
@@ -117,15 +115,6 @@ class OpenCLProgram(Program):
             case Sampler():
                 return device_sampler(self._context, argument)
         return None  # a null pointer
-
-
-def _usual_group(items: Sequence[int]) -> tuple[int, ...]:
-    """As large as divides the grid, which is what runtimes choose."""
-    group: tuple[int, ...] = ()
-    for extent in items:
-        room = _USUAL_GROUP // math.prod(group)
-        group += (next(size for size in range(room, 0, -1) if extent % size == 0),)
-    return group
 
 
 def _note_memory(meter: Meter) -> None:

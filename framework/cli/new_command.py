@@ -14,7 +14,9 @@ _STARTERS = "kerncheck.suites.starters"
 
 @click.command(cls=Command)
 @click.argument("folder", metavar="NAME", type=click.Path(path_type=Path))
-@click.option("--backend", metavar="NAME", default="opencl", show_default=True, help="opencl, gles or cpu.")
+@click.option(
+    "--backend", metavar="NAME", default="opencl", show_default=True, help="opencl, cuda, pytorch, gles or cpu."
+)
 @click.option("--contract", metavar="OPERATOR", help="A kernel for this operator, such as softmax, with its contract.")
 def new(folder: Path, backend: str, contract: str | None) -> int:
     """Write a small kernel and a suite for it, in the folder NAME."""

@@ -84,7 +84,7 @@ execution_options = _together(
         multiple=True,
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
-    toggle("sanitize", "Find stray reads and more: OpenCL under Oclgrind, C under the compiler's sanitizers."),
+    toggle("sanitize", "Find stray reads, races and more, with Oclgrind, compute-sanitizer or the C compiler."),
     toggle("stress", "Run each case that passes again, under the default conditions: harsher memory and data."),
     click.option(
         "--under",

@@ -58,7 +58,11 @@ class Campaign:
             if traces and not self._settings.sanitize:
                 self._try_quick_builds(pool)
         if not traces:
-            raise NothingToRun(" ".join(["no selected case that passes launches a Kernel.", *sorted(self.skipped)]))
+            raise NothingToRun(
+                " ".join(
+                    ["no selected case that passes launches a Kernel, or Triton in a Function.", *sorted(self.skipped)]
+                )
+            )
         self._settings = replace(self._settings, only_backends=frozenset(trace.backend for trace in traces.values()))
         self._passed = self._likeliest_first(passed)
         self.files = {text.file for trace in traces.values() for text in trace.texts}

@@ -40,10 +40,10 @@ def apply_excuses(excuses: Sequence[Excuse], mutants: Sequence[Mutant], files: I
     """Give each its reason. The answer has a line for each that is out of date, if its file is in use or is gone."""
     alike: defaultdict[tuple[Path, str, str], list[Mutant]] = defaultdict(list)
     for mutant in mutants if excuses else ():
-        alike[Path(mutant.text.file), _squeezed(mutant.before), _squeezed(mutant.after)].append(mutant)
+        alike[_look(Path(mutant.text.file), mutant.before, mutant.after)].append(mutant)
     in_use, complaints = set(map(Path, files)), []
     for excuse in excuses:
-        found = alike[excuse.file, _squeezed(excuse.before), _squeezed(excuse.after)]
+        found = alike[_look(excuse.file, excuse.before, excuse.after)]
         if excuse.occurrence:
             found = found[excuse.occurrence - 1 : excuse.occurrence]
         if len(found) == 1:
@@ -56,9 +56,10 @@ def apply_excuses(excuses: Sequence[Excuse], mutants: Sequence[Mutant], files: I
 
 
 def apply_marks(mutants: Sequence[Mutant]) -> None:
-    reasons = {text.key: dict(_marks(text)) for text in {mutant.text.key: mutant.text for mutant in mutants}.values()}
+    like_c = {mutant.text.key: mutant.text for mutant in mutants if not mutant.text.function}
+    reasons = {key: dict(_marks(text)) for key, text in like_c.items()}
     for mutant in mutants:
-        if marked := reasons[mutant.text.key]:
+        if marked := reasons.get(mutant.text.key):
             mutant.reason = marked.get((mutant.line, mutant.fault.kind), "")
 
 
@@ -88,9 +89,10 @@ def _read(file: Path) -> Iterator[Excuse]:
         yield Excuse(where, kernel, entry["before"], entry["after"], entry["reason"], occurrence)
 
 
-def _squeezed(line: str) -> str:
+def _look(file: Path, before: str, after: str) -> tuple[Path, str, str]:
     """Blanks and comments may change."""
-    return re.sub(r"\s+|//.*|/\*.*?(\*/|$)", "", line)
+    ignored = r"\s+|#.*" if file.suffix == ".py" else r"\s+|//.*|/\*.*?(\*/|$)"
+    return file, re.sub(ignored, "", before), re.sub(ignored, "", after)
 
 
 def _marks(used: UsedText) -> Iterator[tuple[tuple[int, str], str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -58,6 +58,21 @@ class Mutant:
 
 def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
     """In all texts of these builds, also where no kernel gets."""
+    like_c = {build: trace for build, trace in traces.items() if not any(text.function for text in trace.texts)}
+    others = {build: trace for build, trace in traces.items() if build not in like_c}
+    return sorted([*_parsed(like_c), *_given(others)], key=lambda mutant: (mutant.text[:2], mutant.fault.start))
+
+
+def _given(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
+    mutants: dict[tuple[str, Fault], Mutant] = {}
+    for build, trace in traces.items():
+        for text in trace.texts:
+            for fault in text.faults:
+                mutants.setdefault((text.key, fault), Mutant(text, fault, text.function)).builds.add(build)
+    return mutants.values()
+
+
+def _parsed(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
     mutants: dict[tuple[str, Fault], Mutant] = {}
     built: defaultdict[str, set[int]] = defaultdict(set)  # the regions of each text
     mentioned: set[str] = set()
@@ -76,7 +91,7 @@ def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
         reached = [mutant.fault.start for mutant in mutants.values() if mutant.text.key == text.key]
         for mutant in _left_over(text, built[text.key], reached, mentioned):
             mutants.setdefault((text.key, mutant.fault), mutant)
-    return sorted(mutants.values(), key=lambda mutant: (mutant.text[:2], mutant.fault.start))
+    return mutants.values()
 
 
 def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: set[str]) -> Iterator[Mutant]:

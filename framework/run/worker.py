@@ -12,35 +12,20 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from enum import Enum
 from typing import IO
 
 from .. import provenance, relay
 from ..backend import Backend, connect_backends, device_names
 from ..conditions import Trial
-from ..declare.catalog import Catalog
 from ..declare.collect import collect
 from ..enums import BROKEN, FAILING, Weakness
 from ..errors import UsageError
 from ..settings import Settings
 from . import capture
-from .execute import execute
-
-DUMP_STACK = signal.SIGURG  # no driver takes this one; LLVM takes SIGUSR1
+from .replies import DUMP_STACK, Reply
+from .wrapped import Execute, executing
 
 _BATCH_SECONDS = 0.2  # the rest of a slow batch goes back, for other workers to share
-
-
-class Reply(bytes, Enum):
-    IMPORTING = b"<"  # a suite file
-    IMPORTED = b">"  # all of them, or as many as could be
-    GREETING = b"="  # what it has found, or an error
-    SOURCES = b"#"  # files that it has read
-    TRIAL = b"?"  # the running case goes on under a condition
-    # The record of a case, and what comes next:
-    MORE = b"+"
-    IDLE = b"."
-    RETIRING = b"!"
 
 
 def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
@@ -57,6 +42,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
             return
         provenance.follow(catalog.folder, lambda digests: say(Reply.SOURCES, digests))
         backends = connect_backends(settings)
+        run_case = executing(catalog, backends, settings)
     except UsageError as error:
         say(Reply.GREETING, {"error": str(error)})
         return
@@ -67,7 +53,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
     output = os.dup(1)
     while orders.peek(1):  # type: ignore[attr-defined]
         settings, ids = pickle.load(orders)
-        _run_batch(catalog, backends, settings, ids, replies, output)
+        _run_batch(run_case, backends, settings, ids, replies, output)
 
 
 def _dump_stacks_to(descriptor: int) -> None:
@@ -77,7 +63,7 @@ def _dump_stacks_to(descriptor: int) -> None:
 
 
 def _run_batch(
-    catalog: Catalog,
+    run_case: Execute,
     backends: Sequence[Backend],
     settings: Settings,
     ids: Sequence[int],
@@ -90,12 +76,12 @@ def _run_batch(
         _say(replies, Reply.TRIAL, [trial.condition, trial.words])
 
     for case_id in ids:
-        result = execute(catalog.case(case_id), settings, announce)
+        result = run_case(case_id, settings, announce)
         signal.alarm(0)  # one that the case has set would end the next
         for standard in 1, 2:  # the case may have closed or redirected them
             os.dup2(output, standard)
         printed, failing = capture.take(output), result.status in FAILING
-        result.output = printed if failing else ""
+        result.output = (result.output or printed) if failing else ""
         is_last = case_id == ids[-1] or time.monotonic() > deadline or (failing and settings.stop_on_error)
         state = Reply.IDLE if is_last else Reply.MORE
         has_left_work = any(remark.kind == Weakness.LEFT_RUNNING for remark in result.weak)

@@ -24,10 +24,10 @@ from ..places import is_ours, located, shortened
 from ..provenance import Ledger
 from ..records import Failure, Result
 from ..settings import Settings
-from . import capture, worker
+from . import capture
 from .execute import blank_result
+from .replies import DUMP_STACK, Reply
 from .trials import attribute
-from .worker import Reply
 
 _SECONDS_TO_START = 120
 _SECONDS_TO_IMPORT = 15  # at the least, for a short --timeout is not meant for importing PyTorch
@@ -76,7 +76,7 @@ class WorkerProcess:
         self._replies, their_replies = os.pipe()
         theirs = their_orders, their_replies, self._stacks.fileno()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", worker.__name__, *map(str, theirs)],
+            [*settings.wrapper, sys.executable, "-P", "-u", "-m", f"{__package__}.worker", *map(str, theirs)],
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,
@@ -206,7 +206,7 @@ class WorkerProcess:
         return results
 
     def _dump_stack(self) -> None:
-        self._process.send_signal(worker.DUMP_STACK)
+        self._process.send_signal(DUMP_STACK)
         for _ in range(50):
             was_written = os.fstat(self._stacks.fileno()).st_size
             time.sleep(0.02)

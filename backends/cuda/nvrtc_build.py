@@ -1,0 +1,108 @@
+"""Build CUDA kernels with NVRTC, and keep their binaries. That needs no GPU."""
+
+import functools
+import json
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda import pathfinder
+from cuda.bindings import nvrtc
+
+from kerncheck.framework.errors import BuildError
+
+from ..device.cache import CacheEntry
+from ..device.signatures import Parameter
+from ..device.source import Source
+from ..device.staging import staged, with_origins
+from . import cuda_signatures
+from .standard_headers import HEADERS, PRELUDE
+
+_ENTRY_VERSION = 1
+_FLUSHING_OPTIONS = {"use_fast_math", "ftz=true"}
+_PLACE = re.compile(r"^(.+)\((\d+)\): (?=catastrophic|error|warning|note|remark)", re.MULTILINE)
+_WARNING = re.compile(r"^.*: warning #.*\n(?:[ \t].*\n|\n|Remark: .*\n)*", re.MULTILINE)
+_NAME_ERROR = re.compile(r"^__nv_name_map:\d+: error: (.*)", re.MULTILINE)
+_HOST_CODE = "NVRTC builds only device code. Put the host's under #ifndef __CUDACC_RTC__."
+
+
+class Binary(NamedTuple):
+    code: bytes
+    symbol: str
+    parameters: list[Parameter]
+    sizes: list[int]  # of the parameters, in bytes
+    flushes_subnormals: bool
+
+
+def build(source: Source, name: str, options: Sequence[str], architecture: str) -> Binary:
+    """Raises BuildError."""
+    flags = [flag for option in options for flag in shlex.split(option, posix=False)]
+    if not any(re.match("-arch|--gpu-architecture", flag) for flag in flags):
+        flags.append(f"-arch={architecture}")
+    flushes = any(flag.lstrip("-") in _FLUSHING_OPTIONS for flag in flags)
+    entry = CacheEntry("cuda", _ENTRY_VERSION, source.identity, name, flags, nvrtc.nvrtcVersion(), _folders(), HEADERS)
+    if cached := entry.read():
+        head, code = cached.split(b"\n", 1)
+        symbol, rows, sizes = json.loads(head)
+        return Binary(code, symbol, [Parameter(*row) for row in rows], sizes, flushes)
+    code, symbol, described = _compile(source, name, flags)
+    parameters, sizes = cuda_signatures.read(described, name, source)
+    if not source.is_mutated:  # a mutant is built once
+        entry.write(json.dumps([symbol, list(map(astuple, parameters)), sizes]).encode() + b"\n" + code)
+    return Binary(code, symbol, parameters, sizes, flushes)
+
+
+def _compile(source: Source, name: str, flags: Sequence[str]) -> tuple[bytes, str, str]:
+    """The code, the kernel's symbol, and the symbol that describes its parameters."""
+    expressions = name.encode(), cuda_signatures.question(name).encode()
+    all_flags = [flag.encode() for flag in ("-lineinfo", *flags, *(f"-I{folder}" for folder in _folders()))]
+    with staged(source) as (text, _), _program(PRELUDE + cuda_signatures.HELPERS + text) as program:
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression)
+        if nvrtc.nvrtcCompileProgram(program, len(all_flags), all_flags)[0]:
+            log = _fetched(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            raise BuildError(_explained(log.rstrip(b"\0").decode(errors="replace"), source))
+        if not (code := _fetched(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)):
+            raise BuildError("The options give no machine code. Name a real architecture, such as -arch=sm_90.")
+        symbol, described = (nvrtc.nvrtcGetLoweredName(program, each)[1].decode() for each in expressions)
+    return code, symbol, described
+
+
+@contextmanager
+def _program(text: str) -> Iterator[Any]:
+    names, texts = [name.encode() for name in HEADERS], [header.encode() for header in HEADERS.values()]
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"<kerncheck>", len(names), texts, names)
+    try:
+        yield program
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _fetched(program: Any, size_of: Any, fetch: Any) -> bytes:
+    content = bytearray(size_of(program)[1])
+    fetch(program, content)
+    return bytes(content)
+
+
+@functools.cache
+def _folders() -> list[str]:
+    """Those with NVIDIA's headers, from its wheels or its toolkit."""
+    found = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl"))
+    return [str(Path(folder)) for folder in found if folder]
+
+
+def _explained(log: str, source: Source) -> str:
+    log = _WARNING.sub("", _PLACE.sub(r"\1:\2: ", log))
+    if (about_name := _NAME_ERROR.search(log)) and "error" not in log[: about_name.start()]:
+        kernels = ", ".join(cuda_signatures.kernel_names(source)) or "none"
+        return (
+            f"NVRTC does not take that for one kernel: {about_name[1]}. The source has: {kernels}. "
+            'A template needs its arguments, as in "scale<float, 4>".'
+        )
+    log = re.sub(r"^__nv_name_map.*\n(?:[ \t].*\n|\n)*|^\d+ .*errors? detected.*", "", log, flags=re.MULTILINE)
+    advice = f"\n{_HOST_CODE}" if re.search("host function|host variable|open source file", log) else ""
+    return with_origins(log.replace("Compilation terminated.", ""), source) + advice

@@ -1,0 +1,1 @@
+"""What the backends on an NVIDIA GPU share: its driver, memory and sanitizer."""

@@ -1,0 +1,126 @@
+"""Poison and guard the tensors that a callable allocates, in Python or in C++."""
+
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.history import owner_of
+from kerncheck.framework.places import is_ours, located
+
+from ..device.arrays import Output, output
+from ..device.fences import watched
+from ..device.signatures import BUFFER, Parameter
+from ..device.transfer import Transfer
+from .tensors import numpy_type, tensor_in, values_of
+
+_UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FILLED = {spelling for name in ("zeros", "ones", "full") for spelling in (name, f"{name}_like", f"new_{name}")}
+_COPIES = {"clone", "_to_copy"}  # which `contiguous` and `to` come down to
+_GUARDED = {getattr(torch.ops.aten, name) for name in _UNSET | _FILLED | _COPIES}
+_RESIZING = {torch.ops.aten.resize_, torch.ops.aten.resize_as_}
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
+
+
+class Allocations(TorchDispatchMode):  # type: ignore[misc]
+    """A mode in which PyTorch's operators pass through `__torch_dispatch__`. Guarded memory joins the transfer."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, transfer: Transfer, device: Any, fences: ExitStack) -> None:
+        super().__init__()
+        self._transfer, self._device, self._fences = transfer, device, fences
+        self._outputs: dict[int, Output] = {}  # by the address of their storage on the device
+        self.seconds = 0.0  # that guarding has taken
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first call would take seconds to import it
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or torch.compile would silently run the code uncompiled
+
+    def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        named = named or {}
+        if (family := getattr(operator, "overloadpacket", None)) is None:  # one of a higher order
+            return operator(*arguments, **named)
+        if operator.namespace not in ("aten", "prims"):
+            return self._inside(operator, arguments, named)
+        if family in _RESIZING and _address(arguments[0]) in self._outputs:
+            arguments[0].set_(arguments[0].clone())  # our memory cannot grow
+        result = operator(*arguments, **named)
+        if family not in _GUARDED or "out" in named or not self._can_guard(result):
+            return result
+        started, caller = time.perf_counter(), _caller()
+        if caller and caller.f_globals.get("__name__", "").startswith("triton."):  # such as the autotuner's 256 MB
+            return result
+        place = f" at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else ""
+        guarded = self._guarded_like(result, family.__name__.strip("_") + place)
+        if family.__name__ not in _UNSET:
+            guarded.copy_(result)
+        self.seconds += time.perf_counter() - started
+        return guarded
+
+    def array_of(self, tensor: Any) -> Array:
+        """Once the outputs are read back. A view of one is a view of its array, so that `validate` knows its poison."""
+        is_plain = tensor.layout is torch.strided and not (tensor.is_conj() or tensor.is_neg())
+        if not (is_plain and tensor.numel() and (whole := self._outputs.get(_address(tensor))) is not None):
+            return np.array(values_of(tensor.to_dense()))
+        dtype = numpy_type(tensor.dtype)
+        steps = [stride * dtype.itemsize for stride in tensor.stride()]
+        return np.ndarray(tensor.shape, dtype, whole.view(np.uint8), tensor.storage_offset() * dtype.itemsize, steps)
+
+    def let_scratch_be_dirty(self, results: Any) -> None:
+        """An output that stays partly unwritten is spared `dirty`, as its case may look for poison. It cannot here."""
+        returned = {id(owner_of(leaf)) for leaf in tree_leaves(results) if isinstance(leaf, np.ndarray)}
+        for array in self._outputs.values():
+            if id(array) not in returned and array.launch_history:
+                self._transfer.context.stress.partly_unwritten.discard(array.launch_history.poison_seed)
+
+    def _inside(self, operator: Any, arguments: Any, named: Any) -> Any:
+        """A mode is off while it runs an operator, and would miss what a custom one allocates."""
+        tensors = [leaf for leaf in tree_leaves((arguments, named)) if isinstance(leaf, torch.Tensor)]
+        if not (tensors and all(map(self._is_plain, tensors))):
+            return operator(*arguments, **named)
+        key = getattr(torch.DispatchKey, self._device.type.upper())
+        with self:
+            return operator.redispatch(torch.DispatchKeySet(key), *arguments, **named)
+
+    def _is_plain(self, tensor: Any) -> bool:
+        is_here = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.device == self._device
+        return is_here and tensor.layout is torch.strided and not tensor.is_quantized
+
+    def _can_guard(self, tensor: Any) -> bool:
+        """An empty tensor is made to be resized. While a graph is captured, nothing may be copied."""
+        is_capturing = self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+        return self._is_plain(tensor) and tensor.numel() > 0 and not is_capturing
+
+    def _guarded_like(self, model: Any, name: str) -> Any:
+        array = output(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
+        view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
+        if view.buffer.fence:
+            self._fences.enter_context(watched([view.buffer.fence]))
+        tensor = tensor_in(view, model.dtype, model.shape, model.stride(), self._device)
+        self._outputs[_address(tensor)] = array
+        return tensor
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
+
+
+def _caller() -> FrameType | None:
+    """The nearest frame outside PyTorch. None if a Function has called PyTorch itself."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith((__file__, _TORCH_FOLDER)):
+        frame = frame.f_back
+    return None if not frame or is_ours(frame.f_code.co_filename) else frame

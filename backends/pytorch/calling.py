@@ -1,0 +1,138 @@
+"""One call of a Function."""
+
+import textwrap
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map_only, tree_unflatten
+
+from kerncheck.framework import UsageError, skip
+from kerncheck.framework.checks.elements import bits
+from kerncheck.framework.conditions import Condition
+from kerncheck.framework.enums import FailureKind
+from kerncheck.framework.errors import MachineError
+from kerncheck.framework.instruments import DEVICE_TIMER
+from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.tracebacks import format_error
+
+from ..device.launch import DeviceFault
+from ..device.transfer import Transfer
+from .allocations import Allocations
+from .kernel_times import timing_kernels
+from .pytorch_backend import PyTorchBackend
+from .tensor_arguments import TensorArgument, becomes_tensor
+
+_MAY_BE_REFUSED = Condition.STRIDED, Condition.UNALIGNED, Condition.FENCED  # a fenced input is unaligned too
+_ON_CPU = "It ran on the CPU. If it cannot, write Function(..., needs_cuda=True), and it is skipped there."
+
+
+class Call:
+    def __init__(
+        self, backend: PyTorchBackend, context: LaunchContext, function: Callable[..., Any], name: str
+    ) -> None:
+        self._backend, self._context, self._function, self._name = backend, context, function, name
+        self._transfer = Transfer(backend, context, name, noun="The function")
+
+    def run(self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """`names` are those of the first parameters."""
+        positional, keywords = self._sent(names, arguments, named)
+        results = []
+        with ExitStack() as fences:
+            allocations = Allocations(self._transfer, self._backend.torch_device, fences)
+            try:
+                self._transfer.run(
+                    lambda: results.append(self.run_measured(allocations, positional, keywords)), has_results=True
+                )
+            except DeviceFault:
+                raise
+            except Exception as error:
+                self._transfer.receive()  # an error that the case expects must not hide a stray write
+                self._consider(error)
+                raise
+        self._transfer.receive()
+        arrays = [tree_map_only(torch.Tensor, allocations.array_of, result) for result in results]
+        if self._context.stress.wants(Condition.DIRTY):
+            allocations.let_scratch_be_dirty(arrays)
+        if len(arrays) > 1:
+            self._compare(*arrays)
+        return arrays[-1]
+
+    def run_measured(self, allocations: Allocations, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        """By this name in a dead worker's stack, the runner knows that the code under test was running."""
+        meter, gpu = self._context.meter, self._backend.gpu
+        times_kernels = bool(gpu) and meter.wants(DEVICE_TIMER)
+        with ExitStack() as stack:
+            kernel_seconds = stack.enter_context(timing_kernels()) if times_kernels else {}
+            if self._backend.has_triton:
+                from .triton_launches import watching_triton
+
+                stack.enter_context(watching_triton(self._backend.name, self._context, interprets=not gpu))
+            started = time.perf_counter()
+            with self._finishing(), allocations:
+                result = self._function(*positional, **keywords)
+            seconds = time.perf_counter() - started - allocations.seconds
+        moved = self._transfer.bytes_moved if meter.is_on and meter.units else 0
+        meter.add_wall_time(seconds, moved)
+        for name, each in (kernel_seconds if gpu else {self._name: seconds}).items():
+            meter.add(DEVICE_TIMER, name, each, moved if len(kernel_seconds) <= 1 else 0)
+        return result
+
+    @contextmanager
+    def _finishing(self) -> Iterator[None]:
+        """Wait for all streams. A fault on the GPU also takes the place of the error that PyTorch makes of it."""
+        try:
+            yield
+        finally:
+            if gpu := self._backend.gpu:
+                try:
+                    gpu.wait()
+                finally:
+                    self._backend.report_faults(self._context)
+
+    def _sent(
+        self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """The arguments as the callable gets them."""
+        entries, structure = tree_flatten_with_path((list(arguments), dict(named)))
+        leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for _, leaf in entries]
+        tensors = {
+            position: self._argument(_name_at(path, names), leaf)
+            for position, (path, leaf) in enumerate(entries)
+            if becomes_tensor(leaf)
+        }
+        parameters, arrays = [each.parameter for each in tensors.values()], [each.array for each in tensors.values()]
+        for (position, argument), view in zip(tensors.items(), self._transfer.send(parameters, arrays), strict=True):
+            leaves[position] = argument.tensor(view, self._backend.torch_device)
+        positional, keywords = tree_unflatten(leaves, structure)
+        return positional, keywords
+
+    def _argument(self, name: str, given: Any) -> TensorArgument:
+        try:
+            return TensorArgument.of(name, given, self._context.stress)
+        except TypeError as error:
+            raise UsageError(f"The argument `{name}` of {self._name} {error}.") from None
+
+    def _consider(self, error: Exception) -> None:
+        """The case has passed plainly, so an error on other strides or addresses is the callable's refusal of them."""
+        if self._context.stress.condition in _MAY_BE_REFUSED and not isinstance(error, MachineError):
+            words = f"{type(error).__name__}: {error}".rstrip(": ")
+            skip(f"{self._name} refuses such an input, with {textwrap.shorten(words, 80)}")
+        if not self._backend.gpu and "cuda" in format_error(error).lower():
+            error.add_note(_ON_CPU)
+
+    def _compare(self, first: Any, second: Any) -> None:
+        for number, (earlier, later) in enumerate(zip(tree_leaves(first), tree_leaves(second), strict=False), start=1):
+            if isinstance(earlier, np.ndarray) and not np.array_equal(bits(earlier), bits(np.asarray(later))):
+                self._transfer.fail(f"gave other bits in result {number} the second time.", FailureKind.UNREPEATABLE)
+
+
+def _name_at(path: Sequence[Any], names: Sequence[str]) -> str:
+    """`path` leads to an argument by position or by name, and then into it."""
+    _, argument, *inside = path
+    if hasattr(argument, "key"):
+        return f"{argument.key}{keystr(inside)}"
+    return f"{names[argument.idx] if argument.idx < len(names) else f'argument {argument.idx + 1}'}{keystr(inside)}"

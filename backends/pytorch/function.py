@@ -1,0 +1,51 @@
+"""Call code that works on tensors as if it were a kernel."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kerncheck.framework import UsageError, attempt, skip
+
+from .pytorch_backend import backend
+
+
+class Function:
+    """Any callable on tensors, with the checks of a `Kernel`. It has the callable's signature, so contracts take it.
+
+    One that `needs_cuda` is skipped on the CPU. Raises UsageError for anything that cannot be called.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, needs_cuda: bool = False) -> None:
+        if hasattr(function, "warmup") and hasattr(function, "__getitem__"):
+            raise UsageError("Function takes the Python function that launches a Triton kernel, and not the kernel.")
+        if not callable(function):
+            raise UsageError(f"Function takes something to call, such as a kernel's wrapper; got {function!r}.")
+        functools.update_wrapper(self, getattr(function, "forward", function), updated=())  # a Module's says more
+        self._function, self._needs_cuda = function, needs_cuda
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        """Run it to its end on the backend's device. The tensors in its result come back as NumPy arrays.
+
+        Arrays and tensors, also in lists, tuples and dictionaries, reach it as guarded tensors with the same strides.
+        Only an `output` or an `inout` may change. What it allocates is poisoned and guarded.
+        """
+        started, context = time.perf_counter(), attempt.launch_context()
+        backend.require_device()
+        if self._needs_cuda and not backend.gpu:
+            skip(f"{self.name} needs CUDA, and the pytorch backend's device is the CPU.")
+        from .calling import Call
+
+        result = Call(backend, context, self._function, self.name).run(self._positional_names, arguments, named)
+        context.meter.overhead += time.perf_counter() - started
+        return result
+
+    @functools.cached_property
+    def _positional_names(self) -> list[str]:
+        try:
+            parameters = inspect.signature(self).parameters.values()
+        except (TypeError, ValueError, NameError):  # a built-in, or annotations that are only for type checkers
+            return []
+        return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]

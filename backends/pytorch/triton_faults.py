@@ -1,0 +1,149 @@
+"""The small faults that can be planted in a `@triton.jit` function."""
+
+import ast
+import itertools
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from kerncheck.framework.mutation import Fault
+
+_COMPARISONS = {ast.Lt: "<=", ast.LtE: "<", ast.Gt: ">=", ast.GtE: ">", ast.Eq: "!=", ast.NotEq: "=="}
+_OPERATORS = {
+    ast.Add: "-",
+    ast.Sub: "+",
+    ast.Mult: "+",
+    ast.Div: "*",
+    ast.FloorDiv: "*",
+    ast.Mod: "//",
+    ast.LShift: ">>",
+    ast.RShift: "<<",
+}
+_TERMS = ast.Add, ast.Sub, ast.Mult, ast.Div
+_RENAMINGS = {
+    "min-max": {"min": "max", "max": "min", "minimum": "maximum", "maximum": "minimum"},
+    "rounding": {"floor": "ceil", "ceil": "floor", "rint": "trunc", "round": "rint"},
+    "narrowing": {"float64": "float32", "float32": "float16", "int64": "int32"},
+}
+_MASKING = "mask", "other", "boundary_check", "padding_option"
+_HINTS = re.compile(r"static_assert|static_print|device_assert|device_print|assume")  # they compute nothing
+_LOWEST = re.compile(r"""-\s*float\(["']inf["']\)|float\(["']-inf["']\)|-\s*\d+\.?\d*[eE]\+?\d+""")
+_SIGN = re.compile(r"(?:\s|[()\\]|#.*)*([-+*/%<>=!&]+)[ \t]*")
+
+
+def faults_in(text: str) -> list[Fault]:
+    """`text` is a function with its decorators, as it stands in its file. No two give the same code."""
+    finder = _Finder(text)
+    distinct = {ast.dump(ast.parse(textwrap.dedent(text))): None}
+    faults = []
+    for fault in sorted(finder.faults(), key=lambda fault: fault.start):
+        try:
+            code = ast.dump(ast.parse(textwrap.dedent(fault.planted_in(text))))
+        except SyntaxError:  # it has taken the brackets around a line's end with it
+            continue
+        if code not in distinct:
+            distinct[code] = None
+            faults.append(fault)
+    return faults
+
+
+class _Finder:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._lines = text.split("\n")
+        self._line_starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
+        self._margin = len(text) - len(text.lstrip(" \t"))
+
+    def faults(self) -> Iterator[Fault]:
+        (function,) = ast.parse(textwrap.dedent(self._text)).body
+        assert isinstance(function, ast.FunctionDef)
+        waiting: list[ast.AST] = list(function.body)
+        for node in waiting:
+            if isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and _HINTS.fullmatch(_called(node.value))):
+                continue
+            if isinstance(node, ast.expr) and _LOWEST.fullmatch(self._source(node)):
+                yield self._replacing("start", node, "0.0")
+                continue
+            yield from self._faults_at(node)
+            waiting += [child for child in ast.iter_child_nodes(node) if child is not getattr(node, "annotation", None)]
+
+    def _faults_at(self, node: ast.AST) -> Iterator[Fault]:
+        match node:
+            case ast.Compare(ops=[sign]) if type(sign) in _COMPARISONS:
+                yield Fault("comparison", *self._sign_after(node.left).span(1), _COMPARISONS[type(sign)])
+            case ast.BinOp():
+                yield from self._in_operation(node)
+            case ast.AugAssign():
+                if type(node.op) in _OPERATORS:
+                    yield Fault("operator", *self._sign_after(node.target).span(1), f"{_OPERATORS[type(node.op)]}=")
+                yield self._replacing("statement", node, "pass")
+            case ast.Expr(value=ast.Call()) | ast.Return(value=None):
+                is_barrier = isinstance(node, ast.Expr) and _called(node.value) == "debug_barrier"
+                yield self._replacing("barrier" if is_barrier else "statement", node, "pass")
+            case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+                has_exponent = isinstance(number, float) and "e" in self._source(node).lower()
+                yield self._replacing("constant", node, repr(number * 2 if has_exponent else number + 1))
+            case ast.Attribute(attr=name) | ast.Name(id="min" | "max" as name):
+                for kind, renamings in _RENAMINGS.items():
+                    if name in renamings:
+                        yield Fault(kind, self._end(node) - len(name), self._end(node), renamings[name])
+            case ast.Call():
+                yield from self._in_call(node)
+
+    def _in_operation(self, node: ast.BinOp) -> Iterator[Fault]:
+        if not isinstance(node.op, (*_OPERATORS, ast.BitAnd)):
+            return
+        sign = self._sign_after(node.left)
+        if type(node.op) in _OPERATORS:
+            yield Fault("operator", *sign.span(1), _OPERATORS[type(node.op)])
+        if isinstance(node.op, (*_TERMS, ast.BitAnd)):
+            kind = "mask" if isinstance(node.op, ast.BitAnd) else "term"
+            yield Fault(kind, len(self._text[: sign.start(1)].rstrip(" ")), self._end(node), "")
+            is_one_term = not (isinstance(node.left, ast.BinOp) and type(node.left.op) is type(node.op))
+            if is_one_term and not isinstance(node.op, ast.Sub | ast.Div):
+                yield Fault(kind, self._start(node), sign.end(), "")
+
+    def _in_call(self, node: ast.Call) -> Iterator[Fault]:
+        name, values = _called(node), list(map(self._source, node.args))
+        if name in ("load", "store") or name.startswith("atomic_"):
+            yield from self._without_mask(node, unmasked=1 if name == "load" else 2)
+        elif name == "where" and len(values) == 3:
+            yield self._replacing("mask", node, f"({values[1]})")
+        elif name == "clamp" and len(values) == 3:
+            yield self._replacing("clamp", node, f"({values[0]})")
+        elif name == "cdiv" and len(values) == 2:
+            yield self._replacing("rounding", node, f"(({values[0]}) // ({values[1]}))")
+
+    def _without_mask(self, call: ast.Call, unmasked: int) -> Iterator[Fault]:
+        """`unmasked` arguments come before the mask, if that goes by position."""
+        keywords = [keyword for keyword in call.keywords if keyword.arg not in _MASKING]
+        if len(call.args) > unmasked or len(keywords) < len(call.keywords):
+            kept = ", ".join(map(ast.unparse, [*call.args[:unmasked], *keywords]))
+            yield Fault("mask", self._end(call.func) + 1, self._end(call) - 1, kept)
+
+    def _replacing(self, kind: str, node: Any, replacement: str) -> Fault:
+        return Fault(kind, self._start(node), self._end(node), replacement)
+
+    def _sign_after(self, node: ast.expr) -> re.Match[str]:
+        found = _SIGN.match(self._text, self._end(node))
+        assert found
+        return found
+
+    def _source(self, node: Any) -> str:
+        return self._text[self._start(node) : self._end(node)]
+
+    def _start(self, node: Any) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def _end(self, node: Any) -> int:
+        return self._offset(node.end_lineno, node.end_col_offset)
+
+    def _offset(self, line: int, column: int) -> int:
+        """The parser counts bytes, and has not seen the margin."""
+        return self._line_starts[line - 1] + len(self._lines[line - 1].encode()[: self._margin + column].decode())
+
+
+def _called(node: ast.expr) -> str:
+    """The last part of the name, if it is a call."""
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""

@@ -1,0 +1,69 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+CASES = Path(__file__).with_name("cuda_cases.py")
+EXAMPLES = Path(__file__).parents[2] / "examples/cuda"
+
+
+def check_verdicts(records, faults):
+    for name, (kind, words) in faults.items():
+        failure = records[f"Wrong/{name}"]["failures"][0]
+        assert failure["kind"] == kind, failure
+        assert re.search(words, failure["text"], re.DOTALL), failure
+    assert {record["status"] for name, record in records.items() if name.startswith("Right/")} == {"SUCCESS"}
+
+
+def test_faults_are_named_and_a_lost_device_costs_one_case(records_of):
+    faults = {
+        "WritesPastTheEnd": ("out_of_bounds", "wrote past the end of `y`: 1 element"),
+        "LeavesTail": ("never_written", "1 of them were never written"),
+        "ReadsPastTheEnd": ("stray_access", "under `fenced`.* read past the end of `x`"),
+        "ChangesInput": ("input_changed", r"changed its input `x`.* at \[3\]"),
+        "UsesIllegalAddress": ("stray_access", "far_away used an illegal address"),
+    }
+    check_verdicts(records_of(CASES, "--stress", "--jobs=1"), faults)
+
+
+def test_the_sanitizer_gives_kind_and_line(records_of):
+    faults = {
+        "WritesPastTheEnd": ("sanitizer", r"out-of-bounds write.*faulty.cu:9: y\[i\] = 2"),
+        "ReadsPastTheEnd": ("sanitizer", r"out-of-bounds read.*faulty.cu:7: float value"),
+        "LacksBarrier": ("sanitizer", r"data race \(is a barrier missing\?\).*faulty.cu:17: staged"),
+    }
+    records = records_of(CASES, "--sanitize")
+    check_verdicts(records, faults)
+    assert not records["Right/Twice"].get("weak")
+
+
+def test_a_sanitizer_that_cannot_watch_is_no_pass(project):
+    done = project.cli("run", CASES, "--sanitize", "--jobs=0", "--filter=Right/Twice")
+    assert "compute-sanitizer has not started this process" in done.stdout
+    assert done.returncode == 1
+
+
+def test_the_examples_pass_their_contracts(project):
+    done = project.cli("run", EXAMPLES, "--stress", "--strict", "--max-skipped=0")
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_starter_passes_is_timed_and_catches_its_mutants(project):
+    project.cli("new", "first", "--backend=cuda")
+    done = project.cli("run", "first", "--stress", "--strict", "--max-skipped=0", "--instruments=device_timer_us")
+    assert done.returncode == 0, done.stdout
+    assert project.stored()[1][0]["measurements"]["DeviceTimer/first_kernel"]["raw"][0] > 0
+    done = project.cli("mutate", "first", "--min-score=90")
+    assert done.returncode == 0, done.stdout
+
+
+def test_mutate_catches_each_missing_barrier_under_the_sanitizer(project):
+    shutil.copytree(EXAMPLES, project.folder / "cuda")
+    chosen = "--filter=Gemm.*float32:M=35:.*ALL_NEGATIVE", "--kind=barrier", "--sanitize", "--json-file=s.json"
+    done = project.cli("mutate", "cuda", *chosen)
+    mutants = json.loads((project.folder / "s.json").read_text())["mutants"]
+    assert [mutant["fate"] for mutant in mutants] == ["caught", "caught"], done.stdout

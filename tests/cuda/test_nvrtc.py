@@ -1,0 +1,152 @@
+"""Builds, signatures and their messages need no GPU."""
+
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from kerncheck.backends.cuda import backend
+from kerncheck.backends.cuda import nvrtc_build as nvrtc
+from kerncheck.backends.cuda.cuda_backend import CudaBackend
+from kerncheck.backends.device.builder import Builder
+from kerncheck.framework import BuildError
+from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.mutate.mutants import mutants_of
+from kerncheck.framework.mutation import Mutation, load_trace
+from kerncheck.framework.settings import Settings
+
+EXAMPLES = Path(__file__).parents[2] / "examples/cuda"
+
+
+class OnlyBuilds(CudaBackend):
+    def build(self, source, name, options):
+        return nvrtc.build(source, name, options, "sm_90")
+
+
+@pytest.fixture
+def built(project, monkeypatch):
+    monkeypatch.setenv("KERNCHECK_CACHE", str(project.folder / "cache"))
+
+    def build(text, name="k", options=(), **defines):
+        file = project.write(text, "k.cu")
+        return Builder(OnlyBuilds(), [str(file)], name, [], options).program(defines, LaunchContext())
+
+    return build
+
+
+def test_a_templates_parameters_have_names_and_types(built):
+    text = """
+        #include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        #include <stdint.h>
+        enum class Mode : short { A };
+        template <class A, class B> struct Both { A a; B b; };
+        namespace mine {
+        template <typename T, int N>
+        __global__ void __launch_bounds__(N * 32) k(const T *__restrict__ x,  // the input, (as it is)
+            __nv_bfloat16 y[], T alpha, const float4 *wide, int2 at, Mode mode, Both<int, double> both,
+            const void *bytes, int64_t size = 4) {}
+        }
+    """
+    binary = built(text, "mine::k<__half, 4>")
+    assert [(str(each), each.element, each.lanes, each.read_only) for each in binary.parameters] == [
+        ("const __half* x", "float16", 1, True),
+        ("__nv_bfloat16* y", "bfloat16", 1, False),
+        ("__half alpha", "float16", 1, False),
+        ("const float4* wide", "float32", 1, True),
+        ("int2 at", "int32", 2, False),
+        ("Mode mode", "int16", 1, False),
+        ("Both<int, double> both", None, 1, False),
+        ("const void* bytes", None, 1, True),
+        ("long long size", "int64", 1, False),
+    ]
+    assert binary.sizes == [8, 8, 2, 8, 8, 2, 16, 8, 8]
+
+
+def test_arguments_are_checked_against_bfloat16(built):
+    pointer, value = built("#include <cuda_bf16.h>\n__global__ void k(__nv_bfloat16 *y, __nv_bfloat16 a) {}").parameters
+    pointer.check_elements(np.dtype(ml_dtypes.bfloat16))
+    with pytest.raises(TypeError, match=r"got float16. Convert with .astype\(ml_dtypes.bfloat16\)"):
+        pointer.check_elements(np.dtype(np.float16))
+    assert value.convert(1.5).tobytes() == b"\xc0\x3f"
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('extern "C" __global__ void k(float *y, unsigned n) {}', ["y", "n"]),
+        ("__global__ void k() {}", []),
+        ("#define MAKE(name) __global__ void name(int *y) {}\nMAKE(k)", ["argument_1"]),
+        ("static __global__ void k(float *, int n) {}", ["argument_1", "argument_2"]),
+    ],
+)
+def test_names_come_from_the_text_if_it_has_them(built, text, names):
+    assert [parameter.name for parameter in built(text).parameters] == names
+
+
+def test_the_usual_headers_are_there(built):
+    headers = "assert.h cfloat climits cmath cstdint stddef.h stdio.h cuda_runtime.h cooperative_groups.h mma.h"
+    text = "".join(f"#include <{header}>\n" for header in [*headers.split(), "cuda_fp8.h", "cuda/std/limits"])
+    text += "__global__ void k(float *y) { *y = FLT_MAX - INFINITY + M_PI * std::int8_t(INT_MAX) + NAN; assert(y); }"
+    assert built(text).code.startswith(b"\x7fELF")
+
+
+def test_an_error_names_the_file_and_line_of_a_header(built, project):
+    project.write("#pragma once\n\n__device__ int f() { return unknown; }\n", "mine.cuh")
+    with pytest.raises(BuildError) as raised:
+        built('#include "mine.cuh"\n__global__ void k(int *y) { int idle; *y = f(); }')
+    assert str(raised.value).splitlines()[:2] == [
+        "The kernel k does not build (options: none).",
+        'mine.cuh:3: error: identifier "unknown" is undefined',
+    ]
+    assert "idle" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "options", "words"),
+    [
+        ("__global__ void other(int *y) {}", "k", [], "The source has: other"),
+        ("template <class T> __global__ void k(T *y) {}", "k", [], "A template needs its arguments"),
+        ("__device__ void k(int *y) {}", "k", [], "does not take that for one kernel"),
+        ("__global__ void k(int *y) {}\nvoid launch() { k<<<1, 1>>>(0); }", "k", [], "#ifndef __CUDACC_RTC__"),
+        ("#include <vector>\n__global__ void k(int *y) {}", "k", [], "(?s)k.cu:1: .*#ifndef __CUDACC_RTC__"),
+        ("__global__ void k(int *y) {}", "k", ["--no-such"], "--no-such"),
+        ("__global__ void k(int *y) {}", "k", ["-arch=compute_90"], "real architecture"),
+    ],
+)
+def test_a_failed_build_gives_the_cause(built, text, name, options, words):
+    with pytest.raises(BuildError, match=words):
+        built(text, name, options)
+
+
+def test_the_cache_notices_a_header_a_macro_and_an_option(built, project, monkeypatch):
+    compiled, compile_ = [], nvrtc._compile
+    monkeypatch.setattr(nvrtc, "_compile", lambda *given: compiled.append(1) or compile_(*given))
+    text = '#include "type.h"\n__global__ void k(TYPE *y) { *y = VALUE; }'
+    project.write("#define TYPE int", "type.h")
+    assert built(text, VALUE=1).code == built(text, VALUE=1).code
+    assert len(compiled) == 1
+    assert built(text, VALUE=2).code != built(text, VALUE=1).code
+    assert built(text, options=["--use_fast_math"], VALUE=1).flushes_subnormals
+    project.write("#define TYPE float", "type.h")
+    assert built(text, VALUE=1).parameters[0].element == "float32"
+
+
+def test_the_starter_builds(built):
+    assert len(built(backend.starter("first")["first.cu"], "first_kernel").parameters) == 4
+
+
+def test_mutants_of_a_template_build_and_differ(project):
+    builder = Builder(OnlyBuilds(), [str(EXAMPLES / "row_sum.cu")], "row_sum<float>", [], ())
+    context = LaunchContext(Settings(trace_dir=project.folder))
+    original = builder.program({}, context)
+    mutants = mutants_of({build: load_trace(project.folder, build) for build in context.trail.builds})
+    chosen = [mutant for mutant in mutants if mutant.fault.kind in ("barrier", "narrowing")]
+    assert [(mutant.within, mutant.fault.kind) for mutant in chosen] == [
+        ("row_sum", "narrowing"),
+        ("row_sum", "barrier"),
+    ]
+    for mutant in chosen:
+        settings = Settings(mutation=Mutation(mutant.text.key, mutant.fault))
+        assert builder.program({}, LaunchContext(settings)).code != original.code

@@ -1,0 +1,275 @@
+"""A suite for test_function.py. The cases of `Right` pass under any condition, and those of `Wrong` must not."""
+
+import ml_dtypes
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from kerncheck.backends.pytorch import Function, backend, inout, output, padded
+from kerncheck.fixtures import uniform
+from kerncheck.framework import (
+    DatasetMode,
+    UsageError,
+    expect,
+    expect_equal,
+    expect_raises,
+    make,
+    test_case,
+    test_suite,
+    validate,
+)
+
+SIZE = 100
+
+
+@triton.jit
+def double_kernel(x, y, read, written, step, spoils: tl.constexpr = False):
+    at = tl.arange(0, 128)
+    values = tl.load(x + at * step, mask=at < read)
+    tl.store(y + at, 2 * values, mask=at < written)
+    if spoils:
+        tl.store(x + 3, 7)
+
+
+@triton.autotune([triton.Config({"block": 32}), triton.Config({"block": 64})], key=["size"])
+@triton.heuristics({"is_whole": lambda named: named["size"] % named["block"] == 0})
+@triton.jit
+def tuned_kernel(x, y, size, block: tl.constexpr, is_whole: tl.constexpr):
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    values = tl.load(x + at, mask=at < size)
+    tl.store(y + at, values + values.abs() * 0 + at.to(tl.float32).sum() * 0, mask=at < size)
+
+
+@triton.jit
+def broken_kernel(y):
+    tl.store(y + tl.arange(0, 3), 1.0)
+
+
+@torch.library.custom_op("cases::double_but_last", mutates_args=())
+def double_but_last(x: torch.Tensor) -> torch.Tensor:
+    y = torch.empty_like(x)
+    y[:-1] = 2 * x[:-1]
+    return y
+
+
+def doubled(x, more_read=0, more_written=0, spoils=False, allocate=torch.empty):
+    y = allocate(SIZE, dtype=x.dtype, device=x.device)
+    double_kernel[(1,)](x, y, SIZE + more_read, SIZE + more_written, x.stride(0), spoils)
+    return y
+
+
+def check_doubling(function, rng, dtype=np.float32, **named):
+    x = uniform(rng, SIZE, dtype, -50, 50)
+    validate(Function(function)(x, **named), 2 * x)
+
+
+with test_suite("Wrong"):
+
+    @test_case("WritesPastTheEnd")
+    def _(rng):
+        check_doubling(doubled, rng, more_written=1)
+
+    @test_case("WritesPastZeros")
+    def _(rng):
+        check_doubling(doubled, rng, more_written=1, allocate=torch.zeros)
+
+    @test_case("LeavesTail")
+    def _(rng):
+        check_doubling(doubled, rng, more_written=-1)
+
+    @test_case("LeavesTailOfIntegers")
+    def _(rng):
+        check_doubling(doubled, rng, np.int32, more_written=-4)
+
+    @test_case("LeavesTailInCustomOperator")
+    def _(rng):
+        check_doubling(double_but_last, rng)
+
+    @test_case("ReadsPastTheEnd")
+    def _(rng):
+        check_doubling(doubled, rng, more_read=1)
+
+    @test_case("ChangesInput")
+    def _(rng):
+        check_doubling(doubled, rng, spoils=True)
+
+    @test_case("ChangesInputInList")
+    def _():
+        Function(lambda pair: pair[1][0, 1].zero_())([torch.ones(2), torch.ones(3, 2).T])
+        expect(True)
+
+    @test_case("IgnoresStride")
+    def _(rng):
+        def ignoring(x):
+            y = torch.empty(SIZE, device=x.device)
+            double_kernel[(1,)](x, y, SIZE, SIZE, 1)
+            return y
+
+        check_doubling(ignoring, rng)
+
+    @test_case("WritesIntoGap")
+    def _():
+        y = output((2, 6), np.float32)
+        Function(lambda y: y.as_strided((2, 3), (6, 1)).fill_(1))(y[:, ::2])
+        expect(True)
+
+    @test_case("ReadsUnsetMemory")
+    def _(rng):
+        check_doubling(lambda x: torch.fmax(2 * x, torch.empty_like(x)), rng)
+
+    @test_case("KeepsState", under=["again"], not_under={"fenced": "one is enough"})
+    def _():
+        calls = []
+        y = Function(lambda x: (calls.append(1), x * len(calls))[1])(np.ones(3, np.float32))
+        expect(y[0] > 0)
+
+    @test_case("DoesNotBuild")
+    def _():
+        Function(lambda y: broken_kernel[(1,)](y))(output(3, np.float32))
+
+    @test_case("WritesAstrayAndRaises")
+    def _(rng):
+        with expect_raises(ZeroDivisionError):
+            check_doubling(lambda x: doubled(x, more_written=1).numel() / 0, rng)
+
+
+with test_suite("Right"):
+
+    @test_case("Doubles")
+    def _(rng):
+        check_doubling(doubled, rng)
+
+    @test_case("RefusesStrides")
+    def _(rng):
+        def picky(x):
+            if not x.is_contiguous():
+                raise ValueError("x must be contiguous")
+            return doubled(x)
+
+        check_doubling(picky, rng)
+
+    @test_case("IsTuned")
+    def _(rng):
+        def copied(x):
+            x = x.contiguous()
+            y = torch.empty_like(x)
+            tuned_kernel[lambda named: (triton.cdiv(SIZE, named["block"]),)](x, y, SIZE)
+            return y
+
+        x = uniform(rng, SIZE, np.float32, -1, 1)
+        validate(Function(copied)(x), x)
+
+    @test_case("GivesSeveralResults")
+    def _(rng):
+        x = uniform(rng, (3, 5), np.float32, -1, 1)
+        found = Function(lambda x: {"top": x.max(1), "copy": x.clone()[1:].T, "count": 3})(x)
+        validate(found["top"].values, x.max(1))
+        validate(found["copy"], x[1:].T)
+        expect_equal(found["count"], 3)
+
+    FLOATS = sorted(
+        {each for each in vars(torch).values() if isinstance(each, torch.dtype) and each.is_floating_point}
+        | {torch.complex32, torch.complex64, torch.complex128},
+        key=str,
+    )
+
+    @test_case("TakesEachFloatType", DatasetMode.ALL, make("Dtype", FLOATS), not_under={"strided": "it views bytes"})
+    def _(dtype):
+        def copied(x):
+            y = torch.empty_like(x)
+            y.view(torch.uint8).copy_(x.view(torch.uint8))
+            return y, x.dtype
+
+        data = torch.arange(1, 33, dtype=torch.uint8)
+        y, seen = Function(copied)(data.view(dtype))
+        expect_equal(seen, dtype)
+        validate(y.view(np.uint8), data.numpy())
+
+    @test_case("TakesNarrowArrays", DatasetMode.ALL, make("Dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2]))
+    def _(dtype):
+        x = np.array([1, -2, 0.5], dtype)
+        validate(Function(lambda x: (2 * x.float()).to(x.dtype))(x), (2 * x.astype(np.float32)).astype(dtype))
+
+    VIEWS = {
+        "transposed": lambda x: x.permute(2, 0, 1),
+        "sliced": lambda x: x[1:, ::2, ::3],
+        "expanded": lambda x: x[:, :1].expand(4, 6, 7),
+        "overlapping": lambda x: x.flatten().unfold(0, 5, 2),
+        "empty": lambda x: x[:0],
+        "scalar": lambda x: x[1, 2, 3],
+    }
+
+    @test_case("KeepsStrides", DatasetMode.ALL, make("View", list(VIEWS)), not_under={"strided": "it looks at them"})
+    def _(view):
+        x = VIEWS[view](torch.arange(140.0, device=backend.torch_device).reshape(4, 5, 7))
+        y, strides, device = Function(lambda x: (x + 1, x.stride(), x.device))(x)
+        expect_equal((strides, device), (x.stride(), backend.torch_device))
+        validate(y, x + 1) if x.numel() else expect_equal(y.shape, tuple(x.shape))
+
+    @test_case("WritesOutputs")
+    def _(rng):
+        x = uniform(rng, (3, 4), np.float32, -1, 1)
+        y, z, total = padded(output((3, 4), np.float32), 3, offset=2), output((4, 6), np.float32), inout(x)
+        Function(lambda x, y, z, total: (y.copy_(x), z.copy_(x), total.add_(x)))(x, y, z[:, ::2].T, total=total)
+        validate(y, x)
+        validate(z[:, ::2].T, x)
+        validate(total, x + x)
+
+    @test_case("ResizesAndKeeps")
+    def _(rng, kept=[]):  # noqa: B006
+        def grown(x):
+            kept.append(torch.ones(SIZE, device=x.device))
+            return torch.mul(x, 2, out=torch.empty(3, device=x.device).resize_(SIZE)) * kept[0]
+
+        check_doubling(grown, rng)
+        check_doubling(grown, rng)
+
+    @test_case("Differentiates")
+    def _():
+        x = torch.tensor([1.0, -3.0], requires_grad=True)
+        validate(Function(lambda x: torch.autograd.grad(x.clone().square().sum(), x)[0])(x), 2 * x)
+
+    @test_case("TakesScalars")
+    def _():
+        kinds = Function(lambda *numbers: [getattr(each, "dtype", type(each)) for each in numbers])
+        expect_equal(kinds(1.5, np.float64(1), np.int64(1), np.int8(1)), [float, float, int, torch.int8])
+
+    @test_case("RefusesBadInput")
+    def _():
+        with expect_raises(UsageError, match="launches a Triton kernel"):
+            Function(double_kernel)
+        with expect_raises(UsageError, match=r"`x` of doubled has the type datetime64\[s\], which PyTorch lacks"):
+            Function(doubled)(np.zeros(3, "M8[s]"))
+        with expect_raises(UsageError, match="is sparse"):
+            Function(doubled)(torch.eye(2).to_sparse())
+
+
+with test_suite("Gpu"):
+
+    @test_case("LeavesWorkOnAStream")
+    def _(rng):
+        def late(x):
+            y, stream = torch.empty_like(x), torch.cuda.Stream()
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(20_000_000)
+                torch.mul(x, 2, out=y)
+            return y
+
+        x = uniform(rng, SIZE, np.float32, -1, 1)
+        validate(Function(late, needs_cuda=True)(x), 2 * x)
+
+    @test_case("TakesBFloat16")
+    def _(rng):
+        check_doubling(doubled, rng, ml_dtypes.bfloat16)
+
+    @test_case("UsesLibdevice")
+    def _():
+        y = output(1, np.float32)
+        Function(lambda y: cube_root_kernel[(1,)](y, 1.0))(y)
+        validate(y, np.ones(1, np.float32))
+
+
+@triton.jit
+def cube_root_kernel(y, x):
+    tl.store(y, tl.extra.libdevice.cbrt(x) * 1)

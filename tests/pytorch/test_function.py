@@ -1,0 +1,61 @@
+"""The verdicts on function_cases.py, on the CPU and on a GPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.xdist_group("function")
+
+CASES = Path(__file__).with_name("function_cases.py")
+ALLOCATION = r"`(empty|zeros) at \S*function_cases.py:\d+`"
+FAULTS = {
+    "WritesPastTheEnd": ("out_of_bounds", f"doubled wrote past the end of {ALLOCATION}: 1 element"),
+    "WritesPastZeros": ("out_of_bounds", f"doubled wrote past the end of {ALLOCATION}: 1 element"),
+    "LeavesTail": ("never_written", "1 of them were never written"),
+    "LeavesTailOfIntegers": ("never_written", "4 of them were never written"),
+    "LeavesTailInCustomOperator": ("never_written", "1 of them were never written"),
+    "ReadsPastTheEnd": ("stray_access", "under `fenced`.* read past the end of `x`"),
+    "ChangesInput": ("input_changed", r"changed its input `x`: 1 element\(s\), the first at \[3\]"),
+    "ChangesInputInList": ("input_changed", r"changed its input `pair\[1\]`.* at \[0, 1\], from 1.0 to 0.0"),
+    "IgnoresStride": ("mismatch", r"under `strided` \(`x` is every other element"),
+    "WritesIntoGap": ("out_of_bounds", "wrote into the padding of `y`: 2 element"),
+    "ReadsUnsetMemory": ("mismatch", "under `dirty`"),
+    "KeepsState": ("unrepeatable", "other bits in result 1"),
+    "DoesNotBuild": ("build", r"(?s)tl.arange\(0, 3\).*power of 2|power of 2.*tl.arange\(0, 3\)"),
+    "WritesAstrayAndRaises": ("out_of_bounds", "wrote past the end"),
+}
+
+
+@pytest.fixture(scope="module")
+def records(records_of, device):
+    return records_of(CASES, "--stress", f"--device={device}")
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_caught_and_named(records, name):
+    kind, words = FAULTS[name]
+    failure = records[f"Wrong/{name}"]["failures"][0]
+    assert failure["kind"] == kind
+    assert re.search(words, failure["text"])
+
+
+def test_correct_code_passes_under_all_conditions(records):
+    right = [record for name, record in records.items() if name.startswith("Right/")]
+    assert len(right) > 25
+    assert [record for record in right if record["status"] != "SUCCESS"] == []
+
+
+def test_a_refusal_of_strides_is_told(records):
+    assert "strided" in records["Right/Doubles"]["conditions"]
+    assert "ValueError: x must be contiguous" in records["Right/RefusesStrides"]["obstacles"]["strided"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("LeavesWorkOnAStream", "needs CUDA"), ("TakesBFloat16", "in bfloat16"), ("UsesLibdevice", "lacks libdevice")],
+)
+def test_what_only_a_gpu_can_do_is_skipped_on_the_cpu(records, device, name, reason):
+    record = records[f"Gpu/{name}"]
+    assert record["status"] == ("SUCCESS" if device == "NVIDIA" else "SKIPPED")
+    assert device == "NVIDIA" or reason in record["reason"]
