@@ -21,8 +21,8 @@ lint: .venv/installed-dev build/typing/kerncheck
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed-dev
-	$(BIN)/pip install --quiet torch==2.13.0
-	for name in runner suites memory native references derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+	$(BIN)/pip install --quiet torch==2.13.0 triton==3.9.0
+	for name in runner suites memory native references guarded_call derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -18,6 +18,8 @@ PUBLIC = [
     "backends.opencl",
     "backends.gles",
     "backends.cpu",
+    "backends.cuda",
+    "backends.pytorch",
     "suites.contracts",
 ]
 

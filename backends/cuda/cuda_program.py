@@ -2,25 +2,27 @@
 
 import math
 import operator
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from kerncheck.framework import skip
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.errors import BuildError, UsageError
+from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import LaunchContext
 
 from ..device.buffer import View
+from ..device.filler import dirt_under
 from ..device.launch import Launch, Program, usual_group
-from ..nvidia.driver import DriverError, Gpu, api, checked
+from ..nvidia.driver import Gpu, api, checked
+from .dirty_shared import fill_shared_memory
+from .loaded_kernel import LoadedKernel
 from .nvrtc_build import Binary
 
 _LARGEST_BLOCK = 1024, 1024, 64  # of every GPU since compute capability 3.0
 _LARGEST_GRID = 2**31 - 1, 65_535, 65_535
-_FUNCTION = api.CUfunction_attribute
 
 
 class CudaProgram(Program):
@@ -29,51 +31,35 @@ class CudaProgram(Program):
     def __init__(self, gpu: Gpu, binary: Binary, report_faults: Callable[[LaunchContext], None]) -> None:
         self.parameters, self.flushes_subnormals = binary.parameters, binary.flushes_subnormals
         self._gpu, self._sizes, self._report_faults = gpu, binary.sizes, report_faults
-        gpu.enter()
-        try:
-            module = checked(api.cuModuleLoadData(binary.code))
-        except DriverError as error:
-            raise BuildError(f"The driver does not load it: {error}. Is it older than NVRTC, or -arch wrong?") from None
-        weakref.finalize(self, api.cuModuleUnload, module).atexit = False
-        self._function = checked(api.cuModuleGetFunction(module, binary.symbol.encode()))
-        self._most_threads = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
-        own_shared = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
-        self._most_shared = gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - own_shared
-        dynamic = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        checked(api.cuFuncSetAttribute(self._function, dynamic, self._most_shared))
+        self._kernel = LoadedKernel(gpu, binary)
 
     def run(self, launch: Launch) -> float | None:
-        if launch.shared_bytes > self._most_shared:
-            skip(f"The GPU has {self._most_shared:,} bytes of dynamic shared memory for this kernel.")
-        grid, block = self._geometry(launch)
-        values = self._values(launch.arguments)
-        pointers = np.array([value.ctypes.data for value in values], np.uintp)
-
-        def enqueue() -> None:
-            checked(api.cuLaunchKernel(self._function, *grid, *block, launch.shared_bytes, 0, pointers.ctypes.data, 0))
-
+        kernel, context = self._kernel, launch.context
+        if launch.shared_bytes > kernel.most_shared:
+            skip(f"The GPU has {kernel.most_shared:,} bytes of dynamic shared memory for this kernel.")
+        geometry, values = self._geometry(launch), self._values(launch.arguments)
         self._gpu.enter()
+        if (kernel.own_shared or launch.shared_bytes) and (dirt := dirt_under(context.stress)):
+            fill_shared_memory(self._gpu, dirt)
         try:
-            seconds = _timed(enqueue) if launch.wants_device_time else enqueue()  # type: ignore[func-returns-value]
+            with _timing() if launch.wants_device_time else nullcontext([None]) as seconds:
+                kernel.enqueue(*geometry, launch.shared_bytes, values)
             self._gpu.wait()
         finally:
-            self._report_faults(launch.context)
-        return seconds
-
-    def _attribute(self, attribute: Any) -> int:
-        return int(checked(api.cuFuncGetAttribute(attribute, self._function)))
+            self._report_faults(context)
+        return seconds[0]
 
     def _geometry(self, launch: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:
         threads = (*launch.global_size, 1, 1)[:3]
         block = (
             (*launch.local_size, 1, 1)[:3]
             if launch.local_size
-            else usual_group(threads, _LARGEST_BLOCK, self._most_threads)
+            else usual_group(threads, _LARGEST_BLOCK, self._kernel.most_threads)
         )
         grid = tuple(map(operator.floordiv, threads, block))
-        if math.prod(block) > self._most_threads or any(map(operator.gt, block, _LARGEST_BLOCK)):
+        if math.prod(block) > self._kernel.most_threads or any(map(operator.gt, block, _LARGEST_BLOCK)):
             raise UsageError(
-                f"The block {block} is too large. This kernel can have {self._most_threads} threads, "
+                f"The block {block} is too large. This kernel can have {self._kernel.most_threads} threads, "
                 f"and CUDA at most {_LARGEST_BLOCK} in each dimension."
             )
         if any(map(operator.gt, grid, _LARGEST_GRID)):
@@ -92,14 +78,17 @@ class CudaProgram(Program):
         return values
 
 
-def _timed(enqueue: Callable[[], None]) -> float:
+@contextmanager
+def _timing() -> Iterator[list[float | None]]:
+    """Once the block has ended, the list holds the seconds of what it has enqueued."""
     start, end = checked(api.cuEventCreate(0)), checked(api.cuEventCreate(0))
+    seconds: list[float | None] = []
     try:
         checked(api.cuEventRecord(start, 0))
-        enqueue()
+        yield seconds
         checked(api.cuEventRecord(end, 0))
         checked(api.cuEventSynchronize(end))
-        return float(checked(api.cuEventElapsedTime(start, end))) * 1e-3
+        seconds.append(checked(api.cuEventElapsedTime(start, end)) * 1e-3)
     finally:
         api.cuEventDestroy(start)
         api.cuEventDestroy(end)

@@ -27,6 +27,10 @@ class IllegalAddress(DeviceFault):
     kind = FailureKind.STRAY_ACCESS
 
 
+class MisalignedAddress(DeviceFault):
+    pass
+
+
 @dataclass(frozen=True)
 class Launch:
     """All that a `Program` needs to run.

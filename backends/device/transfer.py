@@ -22,7 +22,7 @@ from kerncheck.framework.records import Failure
 from .arrays import Output, note_input, values_and_layout
 from .buffer import Buffer, View
 from .fences import watched
-from .launch import DeviceFault, IllegalAddress
+from .launch import DeviceFault, IllegalAddress, MisalignedAddress
 from .memory import Allocator
 from .sharing import HostArray, in_place, uploaded
 from .signatures import BUFFER, TABLE, VALUE, Parameter
@@ -30,6 +30,7 @@ from .unset_outputs import UnsetOutput
 from .uses import Use
 
 _HOST = Allocator()
+_IF_ALIGNED = 'A slice such as x[1:] is like that. If it need not take one, write not_under={"unaligned": "why"}.'
 _SPELLINGS = {BUFFER: "a NumPy array", TABLE: "a list of arrays", "image": "image(array)", "sampler": "sampler(...)"}
 
 
@@ -167,6 +168,8 @@ class Transfer:
         """Only one argument is fenced at a time, and the case has passed without that."""
         fenced = [use for use in self._uses.values() if use.view.buffer.fatal_side]
         text = fenced[0].touched_fatal_side() if fenced and isinstance(fault, IllegalAddress) else str(fault)
+        if isinstance(fault, MisalignedAddress) and self.context.stress.condition is Condition.UNALIGNED:
+            text += f" {_IF_ALIGNED}"
         return type(fault)(f"{self._noun} {self._name} {text}")
 
     def _bind(self, parameter: Parameter, argument: Any) -> Any:

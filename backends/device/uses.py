@@ -63,7 +63,8 @@ class Use:
         layout = self.view.layout
         if not (touched := self.view.written_gaps(self.allowed_gaps or layout.box)):
             return
-        text = f"wrote into the padding of `{self.name}`: {touched.elements:,} element(s), the first {layout.place_of_gap(touched.first)}"
+        place = layout.place_of_gap(touched.first)
+        text = f"wrote into the padding of `{self.name}`: {touched.elements:,} element(s), the first {place}"
         text += f" (flat index {touched.first})."
         if self.is_resident:
             text += " Only padding that `configure` has asked for may be written."

@@ -7,13 +7,12 @@ from cuda.bindings import driver as api
 
 from kerncheck.framework import skip
 
-from ..device.launch import DeviceFault, IllegalAddress
+from ..device.launch import DeviceFault, IllegalAddress, MisalignedAddress
 
 __all__ = ["DriverError", "Gpu", "api", "checked", "gpu_names"]
 
 _Result = api.CUresult
 _FAULTS = {
-    _Result.CUDA_ERROR_MISALIGNED_ADDRESS: "used an address that is not aligned for its load or store",
     _Result.CUDA_ERROR_ILLEGAL_INSTRUCTION: "met an illegal instruction",
     _Result.CUDA_ERROR_ASSERT: "failed an assert",
     _Result.CUDA_ERROR_HARDWARE_STACK_ERROR: "broke its stack",
@@ -38,6 +37,8 @@ def checked(answer: tuple[Any, ...]) -> Any:
         skip("The GPU has too little free memory.")
     if result == _Result.CUDA_ERROR_ILLEGAL_ADDRESS:
         raise IllegalAddress("used an illegal address, outside all memory that it has. --sanitize gives the line.")
+    if result == _Result.CUDA_ERROR_MISALIGNED_ADDRESS:
+        raise MisalignedAddress("used an address that is not aligned for its load or store.")
     if result in _FAULTS:
         raise DeviceFault(f"{_FAULTS[result]}.")
     raise DriverError(result)

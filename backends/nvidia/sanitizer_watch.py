@@ -1,5 +1,6 @@
 """Follow compute-sanitizer's log, from a process that it has started."""
 
+import re
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _SECONDS_FOR_LAST_WORDS = 1
 _NOWHERE = 256  # an address
 
 _MARKER = "kerncheck_marker"
+_MARKER_REPORT = re.compile(rf"{_MARKER}.*\n=+ *\n", re.DOTALL)  # up to its end, or the rest would pass for the next
 _MARKER_CODE = b""".version 7.0
 .target sm_75
 .address_size 64
@@ -65,7 +67,7 @@ class Watch:
             time.sleep(_SECONDS_FOR_LAST_WORDS)
             return self._news()
         text, deadline = "", time.monotonic() + _SECONDS_TO_ANSWER
-        while _MARKER not in (text := text + self._news()):
+        while not _MARKER_REPORT.search(text := text + self._news()):
             check_consent(text)
             if time.monotonic() > deadline:
                 raise MachineError("compute-sanitizer has missed a fault that was planted for it. Check its version.")

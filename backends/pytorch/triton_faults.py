@@ -3,7 +3,6 @@
 import ast
 import itertools
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,11 +34,11 @@ _SIGN = re.compile(r"(?:\s|[()\\]|#.*)*([-+*/%<>=!&]+)[ \t]*")
 def faults_in(text: str) -> list[Fault]:
     """`text` is a function with its decorators, as it stands in its file. No two give the same code."""
     finder = _Finder(text)
-    distinct = {ast.dump(ast.parse(textwrap.dedent(text))): None}
+    distinct = {ast.dump(ast.parse(unindented(text))): None}
     faults = []
     for fault in sorted(finder.faults(), key=lambda fault: fault.start):
         try:
-            code = ast.dump(ast.parse(textwrap.dedent(fault.planted_in(text))))
+            code = ast.dump(ast.parse(unindented(fault.planted_in(text))))
         except SyntaxError:  # it has taken the brackets around a line's end with it
             continue
         if code not in distinct:
@@ -48,15 +47,24 @@ def faults_in(text: str) -> list[Fault]:
     return faults
 
 
+def unindented(text: str) -> str:
+    """By the margin of its first line, also if a line inside brackets has less."""
+    return re.sub(rf"(?m)^[ \t]{{0,{_margin_of(text)}}}", "", text)
+
+
+def _margin_of(text: str) -> int:
+    return len(text) - len(text.lstrip(" \t"))
+
+
 class _Finder:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = text.split("\n")
         self._line_starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
-        self._margin = len(text) - len(text.lstrip(" \t"))
+        self._margin = _margin_of(text)
 
     def faults(self) -> Iterator[Fault]:
-        (function,) = ast.parse(textwrap.dedent(self._text)).body
+        (function,) = ast.parse(unindented(self._text)).body
         assert isinstance(function, ast.FunctionDef)
         waiting: list[ast.AST] = list(function.body)
         for node in waiting:

@@ -5,7 +5,6 @@ import functools
 import inspect
 import os
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from kerncheck.framework.launch_context import LaunchContext
 from kerncheck.framework.mutation import Mutation, Trace, UsedText, key_of, save_trace
 
 from ..device.cache import cache_folder
-from .triton_faults import faults_in
+from .triton_faults import faults_in, unindented
 
 _planted: Mutation | None = None
 _refreshed: set[Any] | None = None  # the functions that are as `_planted` wants them; None if none was ever changed
@@ -73,7 +72,7 @@ def _plant(mutation: Mutation | None, reach: Sequence[Any]) -> None:
 
 
 def _set_text(kernel: Any, text: str) -> None:
-    definition = re.sub(r"\A.*?^(?=def\s)", "", textwrap.dedent(text), flags=re.DOTALL | re.MULTILINE)
+    definition = re.sub(r"\A.*?^(?=def\s)", "", unindented(text), flags=re.DOTALL | re.MULTILINE)
     if isinstance(kernel, JITFunction):
         kernel._unsafe_update_src(definition)  # noqa: SLF001 - Triton's way to change a kernel
         kernel.device_caches.clear()
@@ -103,4 +102,4 @@ def _mentioned_by(function: Any) -> list[Any]:
 
 
 def _nodes_of(function: Any) -> Iterator[ast.AST]:
-    return ast.walk(ast.parse(textwrap.dedent(_text_of(function).text)))
+    return ast.walk(ast.parse(unindented(_text_of(function).text)))

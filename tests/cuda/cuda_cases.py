@@ -32,6 +32,13 @@ with test_suite("Wrong"):
     test_case("LacksBarrier")(lambda rng: check_reverse(rng, waits=False))
     test_case("UsesIllegalAddress")(lambda: Kernel("faulty.cu", "far_away")(output(1, np.float32), global_size=1))
 
+    @test_case("ReadsUnsetSharedMemory")
+    def _(rng):
+        x, y = uniform(rng, SIZE, np.float32), output(SIZE, np.float32)
+        Kernel("faulty.cu", "at_least")(x, y, global_size=SIZE)
+        validate(y, x)
+
+
 with test_suite("Right"):
     test_case("Twice")(lambda rng: check_twice(rng))
 

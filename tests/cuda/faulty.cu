@@ -20,6 +20,12 @@ __global__ void reverse(const float *x, float *y, bool waits)
     y[threadIdx.x] = staged[blockDim.x - 1 - threadIdx.x];
 }
 
+__global__ void at_least(const float *x, float *y)
+{
+    __shared__ volatile float unset[96];
+    y[threadIdx.x] = fmaxf(x[threadIdx.x], fmaxf(unset[threadIdx.x], 1e20f) - 1e20f - 1e9f);
+}
+
 __global__ void far_away(float *y)
 {
     y[1L << 40] = 1;

@@ -25,6 +25,7 @@ def test_faults_are_named_and_a_lost_device_costs_one_case(records_of):
         "LeavesTail": ("never_written", "1 of them were never written"),
         "ReadsPastTheEnd": ("stray_access", "under `fenced`.* read past the end of `x`"),
         "ChangesInput": ("input_changed", r"changed its input `x`.* at \[3\]"),
+        "ReadsUnsetSharedMemory": ("mismatch", "target .*e\\+33"),
         "UsesIllegalAddress": ("stray_access", "far_away used an illegal address"),
     }
     check_verdicts(records_of(CASES, "--stress", "--jobs=1"), faults)

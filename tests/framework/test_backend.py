@@ -37,3 +37,42 @@ def test_the_default_is_a_gpu_and_else_a_device_that_works(devices, default):
 def test_with_no_working_device_a_case_is_skipped_with_advice():
     with pytest.raises(Skipped, match=r"broken is listed, but fails: unknown target CPU\. Install it\."):
         Pretend(Device("broken")).require_device()
+
+
+def test_a_case_runs_under_each_wrapper_until_one_fails(project):
+    source = """
+        from kerncheck.backends.cpu import backend
+        type(backend).wrappers = lambda self: [["env", "TOOL=first"], ["env", "TOOL=second"]]
+
+        @test_case("Case", DatasetMode.ALL, make("Fails", ["nowhere", "first", "second", "dies"]))
+        def _(fails):
+            print("under", os.environ["TOOL"])
+            with open(fails, "a") as log:
+                print(os.environ["TOOL"], file=log)
+            if fails == "dies":
+                os.abort()
+            expect(fails != os.environ["TOOL"])
+    """
+    project.cli("run", project.write(source))
+    records = project.stored()[1]
+    assert [record["status"] for record in records] == ["SUCCESS", "FAILED", "FAILED", "CRASHED"]
+    assert records[2]["output"] == "under second"
+    tools = [(project.folder / name).read_text().split() for name in ("nowhere", "first", "second")]
+    assert tools == [["first", "second"], ["first"], ["first", "second"]]
+
+
+def test_optional_backends_import_nothing_until_they_are_used(project):
+    code = "import sys, kerncheck.backends.cuda, kerncheck.backends.pytorch as p; p.Function(len); print(*sys.modules)"
+    assert not {"torch", "triton", "cuda"} & set(project.shell(["python", "-c", code]).stdout.split())
+
+
+@pytest.mark.parametrize(("backend", "library"), [("pytorch", "torch"), ("cuda", "cuda")])
+def test_an_optional_backend_without_its_library_is_skipped_with_advice(project, backend, library):
+    source = f"""
+        sys.modules["{library}"] = None
+        from kerncheck.backends.{backend} import backend
+        test_case("Case")(lambda: backend.require_device())
+    """
+    done = project.cli("run", project.write(source))
+    assert f"pip install '.[{backend}]'" in done.stdout
+    assert project.statuses() == {"Case": "SKIPPED"}

@@ -20,7 +20,7 @@ from kerncheck.framework.declare.collect import collect
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
-BACKENDS = ["backends", "backends.opencl", "backends.gles", "backends.cpu"]
+BACKENDS = ["backends", "backends.opencl", "backends.gles", "backends.cpu", "backends.cuda", "backends.pytorch"]
 PACKAGES = ["core", "framework", "datasets", "reference", "fixtures", *BACKENDS, "suites.contracts"]
 
 
