@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kerncheck.core import DataType, TensorShape
 from kerncheck.framework import attempt
-from kerncheck.framework.checks.elements import Array, is_finite
+from kerncheck.framework.checks.elements import Array, element_type, is_finite
 from kerncheck.framework.checks.history import History, history_of, share_between_cases
 from kerncheck.framework.checks.operands import to_numpy
 from kerncheck.framework.checks.poison import fill_with_poison
@@ -93,7 +93,7 @@ def output(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType
     """
     extents = shape.to_array_shape() if isinstance(shape, TensorShape) else np.broadcast_shapes(shape)
     seed = attempt.launch_context().next_seed()
-    array = _new_output(extents, dtype.dtype if isinstance(dtype, DataType) else np.dtype(dtype), History(seed))
+    array = _new_output(extents, element_type(dtype), History(seed))
     fill_with_poison(array, seed)
     return array
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, is_float, is_real
+from kerncheck.framework.checks.elements import Array, element_type, is_float, is_real
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 TABLE = "table"  # a pointer to pointers
@@ -46,7 +46,7 @@ class Parameter:
             return
         # No kernel language has these, so they travel as integers of their width.
         has_no_type = dtype.kind == "b" or dtype.type.__module__ == "ml_dtypes"
-        element = dtype_named(self.element)
+        element = element_type(self.element)
         if self.is_typedef and not dtype.kind == element.kind == "f":
             return
         if has_no_type and element.kind in "iu" and element.itemsize == dtype.itemsize:
@@ -76,22 +76,14 @@ class Parameter:
             wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
             raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
         try:
-            return np.array(items if holds_floats else [int(item) for item in items], dtype_named(self.element))
+            return np.array(items if holds_floats else [int(item) for item in items], element_type(self.element))
         except OverflowError:
             raise TypeError(f"cannot hold {value}") from None
 
     @property
     def _size(self) -> int:
         assert self.element
-        return dtype_named(self.element).itemsize * (4 if self.lanes == 3 else self.lanes)
-
-
-def dtype_named(name: str) -> np.dtype[Any]:
-    """Of NumPy or of ml_dtypes. Raises TypeError."""
-    if name.startswith(("bfloat", "float8_")):
-        import ml_dtypes  # noqa: F401 - it teaches NumPy the names, and is slow to import
-
-    return np.dtype(name)
+        return element_type(self.element).itemsize * (4 if self.lanes == 3 else self.lanes)
 
 
 def _is_whole(item: object) -> bool:

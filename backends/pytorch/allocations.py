@@ -1,5 +1,6 @@
 """Poison and guard the tensors that a callable allocates, in Python or in C++."""
 
+import math
 import sys
 import time
 from contextlib import ExitStack
@@ -26,6 +27,7 @@ _UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty",
 _FILLED = {spelling for name in ("zeros", "ones", "full") for spelling in (name, f"{name}_like", f"new_{name}")}
 _COPIES = {"clone", "_to_copy"}  # which `contiguous` and `to` come down to
 _GUARDED = {getattr(torch.ops.aten, name) for name in _UNSET | _FILLED | _COPIES}
+_COMPOSITE = {torch.ops.aten.to, torch.ops.aten.contiguous, torch.ops.aten.type_as}  # whole only in inference mode
 _RESIZING = {torch.ops.aten.resize_, torch.ops.aten.resize_as_}
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
@@ -55,20 +57,17 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
             return operator(*arguments, **named)
         if operator.namespace not in ("aten", "prims"):
             return self._inside(operator, arguments, named)
-        if family in _RESIZING and _address(arguments[0]) in self._outputs:
-            arguments[0].set_(arguments[0].clone())  # our memory cannot grow
+        if family in _COMPOSITE:
+            with self:
+                return operator.decompose(*arguments, **named)
+        if family in _RESIZING:
+            self._make_room(*arguments[:2])
         result = operator(*arguments, **named)
         if family not in _GUARDED or "out" in named or not self._can_guard(result):
             return result
-        started, caller = time.perf_counter(), _caller()
-        if caller and caller.f_globals.get("__name__", "").startswith("triton."):  # such as the autotuner's 256 MB
+        if (guarded := self._guarded_like(result, family.__name__.strip("_").removesuffix("_copy"))) is None:
             return result
-        place = f" at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else ""
-        guarded = self._guarded_like(result, family.__name__.strip("_") + place)
-        if family.__name__ not in _UNSET:
-            guarded.copy_(result)
-        self.seconds += time.perf_counter() - started
-        return guarded
+        return guarded if family.__name__ in _UNSET else guarded.copy_(result)
 
     def array_of(self, tensor: Any) -> Array:
         """Once the outputs are read back. A view of one is a view of its array, so that `validate` knows its poison."""
@@ -95,6 +94,20 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         with self:
             return operator.redispatch(torch.DispatchKeySet(key), *arguments, **named)
 
+    def _make_room(self, tensor: Any, size: Any) -> None:
+        """Before a resize. Our memory cannot grow, and an extension's outputs often start empty."""
+        storage = tensor.untyped_storage() if self._is_plain(tensor) else None
+        count = tensor.storage_offset() + math.prod(getattr(size, "shape", size))
+        if storage is None or count * tensor.element_size() <= storage.nbytes():
+            return
+        if storage.nbytes() and storage.resizable():  # PyTorch's own, which views may share
+            return
+        larger = tensor.new_empty(count)
+        if self._can_guard(larger) and (guarded := self._guarded_like(larger, "resize_")) is not None:
+            larger = guarded
+        larger.untyped_storage()[: storage.nbytes()].copy_(storage)
+        tensor.set_(larger.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+
     def _is_plain(self, tensor: Any) -> bool:
         is_here = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.device == self._device
         return is_here and tensor.layout is torch.strided and not tensor.is_quantized
@@ -104,13 +117,19 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         is_capturing = self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()
         return self._is_plain(tensor) and tensor.numel() > 0 and not is_capturing
 
-    def _guarded_like(self, model: Any, name: str) -> Any:
+    def _guarded_like(self, model: Any, maker: str) -> Any:
+        """None for what Triton allocates for itself, such as the autotuner's 256 MB."""
+        started, caller = time.perf_counter(), _caller()
+        if caller and caller.f_globals.get("__name__", "").startswith("triton."):
+            return None
+        name = f"{maker} at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else maker
         array = output(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
         view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
         if view.buffer.fence:
             self._fences.enter_context(watched([view.buffer.fence]))
         tensor = tensor_in(view, model.dtype, model.shape, model.stride(), self._device)
         self._outputs[_address(tensor)] = array
+        self.seconds += time.perf_counter() - started
         return tensor
 
 

@@ -24,7 +24,7 @@ class Function:
             raise UsageError(f"Function takes something to call, such as a kernel's wrapper; got {function!r}.")
         functools.update_wrapper(self, getattr(function, "forward", function), updated=())  # a Module's says more
         self._function, self._needs_cuda = function, needs_cuda
-        self.name: str = getattr(function, "__name__", type(function).__name__)
+        self.name: str = getattr(function, "__name__", None) or _name_of_object(function)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """Run it to its end on the backend's device. The tensors in its result come back as NumPy arrays.
@@ -49,3 +49,9 @@ class Function:
         except (TypeError, ValueError, NameError):  # a built-in, or annotations that are only for type checkers
             return []
         return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _name_of_object(function: object) -> str:
+    """A custom operator has one only in private."""
+    name = getattr(function, "_name", None)
+    return name if isinstance(name, str) else type(function).__name__

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from kerncheck.framework.checks.elements import Array, is_number
+from kerncheck.framework.checks.elements import Array, element_type, is_number
 from kerncheck.framework.checks.operands import to_numpy
 
 from ..device.buffer import View
-from ..device.signatures import dtype_named
 
 
 class _Bytes:
@@ -45,8 +44,8 @@ def torch_type(dtype: np.dtype[Any]) -> Any:
 @functools.cache
 def numpy_type(dtype: Any) -> np.dtype[Any]:
     """One that NumPy cannot compute with, such as two 4-bit floats in a byte, travels as its bits."""
-    with contextlib.suppress(TypeError):
-        if is_number(found := dtype_named(str(dtype).removeprefix("torch."))):
+    with contextlib.suppress(TypeError):  # only some releases of ml_dtypes have complex32
+        if dtype is not torch.complex32 and is_number(found := element_type(dtype)):
             return found
     return np.dtype(f"u{dtype.itemsize}")
 

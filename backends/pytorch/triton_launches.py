@@ -101,8 +101,10 @@ def _interpreted(kernel: Any, given: list[Any], launch: Callable[[], Any]) -> An
             return launch()
     except InterpreterError as error:
         cause = _causes_of(error)[-1]
-    if isinstance(cause, NotImplementedError) or triton_sources.uses_libdevice(kernel, given):
-        skip(f"Triton's interpreter lacks libdevice and inline assembly, which {kernel.fn.__name__} uses. {_ON_A_GPU}")
+    if triton_sources.uses_libdevice(kernel, given):
+        skip(f"Triton's interpreter lacks libdevice, which {kernel.fn.__name__} uses. {_ON_A_GPU}")
+    if isinstance(cause, NotImplementedError):
+        skip(f"Triton's interpreter lacks something that {kernel.fn.__name__} uses: {cause}. {_ON_A_GPU}")
     files = {each.fn.__code__.co_filename for each in triton_sources.reach_of(kernel, given)}
     frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if frame.filename in files]
     lines = [f"{located(frame.filename, frame.lineno)}: {frame.line}" for frame in frames]

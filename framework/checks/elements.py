@@ -6,10 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from kerncheck.core import DataType
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
+
+
+def element_type(given: DTypeLike | DataType) -> np.dtype[Any]:
+    """Of NumPy or of ml_dtypes. A type of PyTorch's goes by its name. Raises TypeError."""
+    if isinstance(given, DataType):
+        return given.dtype
+    if type(given).__module__ == "torch":
+        given = str(given).removeprefix("torch.")
+    if isinstance(given, str) and given.startswith(("bfloat", "float8_")):
+        import ml_dtypes  # noqa: F401 - it teaches NumPy the names, and is slow to import
+    return np.dtype(given)
 
 
 @functools.cache

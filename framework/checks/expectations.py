@@ -128,7 +128,7 @@ def _expect_outcome(site: CallSite, level: LogLevel, wanted: type[Exception] | N
 def _count(check: str, level: LogLevel, *operands: object) -> None:
     _check_level(check, level)
     for operand in operands:
-        if isinstance(operand, int):
+        if isinstance(operand, int | type):  # a type such as np.float32 has `ndim` too
             continue
         if getattr(operand, "ndim", 0) or isinstance(operand, DeviceTensor):
             raise UsageError(f"{check} was given an array. Compare arrays with validate(target, reference).")

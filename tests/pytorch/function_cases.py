@@ -74,6 +74,19 @@ with test_suite("Wrong"):
     def _(rng):
         check_doubling(doubled, rng, more_written=1, allocate=torch.zeros)
 
+    @test_case("WritesPastResized")
+    def _(rng):
+        check_doubling(
+            doubled, rng, more_written=1, allocate=lambda size, **named: torch.empty(0, **named).resize_(size)
+        )
+
+    @test_case("WritesPastConvertedInInference")
+    def _(rng):
+        def converted(size, dtype, device):
+            return torch.arange(size, device=device).to(dtype)
+
+        check_doubling(torch.inference_mode()(doubled), rng, more_written=1, allocate=converted)
+
     @test_case("LeavesTail")
     def _(rng):
         check_doubling(doubled, rng, more_written=-1)
@@ -224,6 +237,24 @@ with test_suite("Right"):
 
         check_doubling(grown, rng)
         check_doubling(grown, rng)
+
+    @test_case("GrowsAWorkspace")
+    def _():
+        def grown(size):
+            if not kept:
+                kept.append(torch.full((2,), 7.0, device=backend.torch_device))
+            return kept[0].resize_(size)[:2] + 0
+
+        kept = []
+        for size in 2, 50, 3, 5000:
+            validate(Function(grown)(size), np.full(2, 7, np.float32))
+
+    @test_case("TakesTypesOfPyTorch")
+    def _(rng):
+        x, y = uniform(rng, 5, torch.bfloat16), output(5, torch.float32)
+        Function(lambda x, y: y.copy_(x))(x, y)
+        expect_equal(x.dtype, ml_dtypes.bfloat16)
+        validate(y, x.astype(np.float32))
 
     @test_case("Differentiates")
     def _():

@@ -12,6 +12,8 @@ ALLOCATION = r"`(empty|zeros) at \S*function_cases.py:\d+`"
 FAULTS = {
     "WritesPastTheEnd": ("out_of_bounds", f"doubled wrote past the end of {ALLOCATION}: 1 element"),
     "WritesPastZeros": ("out_of_bounds", f"doubled wrote past the end of {ALLOCATION}: 1 element"),
+    "WritesPastResized": ("out_of_bounds", "wrote past the end of `resize_ at "),
+    "WritesPastConvertedInInference": ("out_of_bounds", "wrote past the end of `to at "),
     "LeavesTail": ("never_written", "1 of them were never written"),
     "LeavesTailOfIntegers": ("never_written", "4 of them were never written"),
     "LeavesTailInCustomOperator": ("never_written", "1 of them were never written"),
