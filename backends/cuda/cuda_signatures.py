@@ -93,8 +93,8 @@ def _element_of(spelling: str) -> tuple[str | None, int]:
 def _names(kernel: str, count: int, source: Source) -> list[str]:
     """A kernel that a macro writes, or whose list depends on an #if, gets numbers."""
     lists = [names for name, names in _heads(source) if name == kernel and len(names) == count]
-    is_clear = lists and all(names == lists[0] for names in lists) and len(set(lists[0]) - {""}) == count
-    return lists[0] if is_clear else [f"argument_{number}" for number in range(1, count + 1)]
+    names = lists[0] if lists and all(names == lists[0] for names in lists) else [""] * count
+    return [name if name and names.count(name) == 1 else f"argument_{number}" for number, name in enumerate(names, 1)]
 
 
 def _heads(source: Source) -> Iterator[tuple[str, list[str]]]:

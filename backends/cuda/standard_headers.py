@@ -20,17 +20,47 @@ _INTEGERS = [f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32
 _STDINT = "#include <cuda/std/cstdint>\n" + "".join(
     f"using cuda::std::{name}; namespace std {{ using ::{name}; }}\n" for name in _INTEGERS
 )
+_MATH_FUNCTIONS = """
+abs acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma fmax fmin fmod frexp hypot
+isfinite isinf isnan ldexp lgamma log log10 log1p log2 lrint lround nearbyint pow rint round signbit sin sinh sqrt tan
+tanh tgamma trunc
+"""
+# Only later releases of cuda/std/cfloat have them.
+_FLOAT_LIMITS = {
+    "FLT_MAX": "0x1.fffffep127f",
+    "FLT_MIN": "0x1p-126f",
+    "FLT_EPSILON": "0x1p-23f",
+    "FLT_MANT_DIG": "24",
+    "DBL_MAX": "0x1.fffffffffffffp1023",
+    "DBL_MIN": "0x1p-1022",
+    "DBL_EPSILON": "0x1p-52",
+    "DBL_MANT_DIG": "53",
+}
+
+
+def _in_std(names: str) -> str:
+    return "".join(f"namespace std {{ using ::{name}; }}\n" for name in names.split())
+
+
+def _defaults(macros: dict[str, str]) -> str:
+    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in macros.items())
+
+
 _BY_C_NAME = {
     "assert": "",  # these are built in
-    "stdio": "",
-    "stdlib": "",
-    "string": "",
-    "stddef": "namespace std { using ::size_t; using ::ptrdiff_t; }\n",
-    "float": "#include <cuda/std/cfloat>\n",
+    "stdio": _in_std("printf"),
+    "stdlib": _in_std("abs"),
+    "string": _in_std("memcpy memset"),
+    "stddef": _in_std("size_t ptrdiff_t"),
+    "float": "#include <cuda/std/cfloat>\n" + _defaults(_FLOAT_LIMITS),
     "limits": "#include <cuda/std/climits>\n",
-    "math": _MATH,
+    "math": _MATH + _in_std(_MATH_FUNCTIONS),
     "stdint": _STDINT,
 }
 HEADERS = {
     spelling: f"#pragma once\n{text}" for name, text in _BY_C_NAME.items() for spelling in (f"{name}.h", f"c{name}")
 }
+# The real one is all host code.
+HEADERS["cuda.h"] = """#include <stdint.h>
+#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+"""

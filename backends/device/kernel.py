@@ -126,7 +126,9 @@ class Kernel:
             group = group or (demanded if math.prod(demanded[len(items) :]) > 1 else demanded[: len(items)])
         if group is None:
             return items, None
-        if len(group) != len(items) or any(map(operator.mod, items, group)):
+        if len(group) != len(items):
+            raise UsageError(f"global_size {items} and local_size {group} should have as many dimensions.")
+        if any(map(operator.mod, items, group)):
             raise UsageError(
                 f"global_size {items} should be a multiple of local_size {group} in each dimension. "
                 "Round it up, and let the kernel return early past the end."

@@ -41,7 +41,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
         alignment = sample.alignment
     else:
         for condition in _PLACING:
-            stress.cannot_meet(condition, "the device does not work in the host's memory")
+            stress.cannot_meet(condition, "the device does not work in the host's memory, or is under a sanitizer")
         return None
     if alignment > 1:
         stress.cannot_meet(Condition.UNALIGNED, "the API aligns every buffer")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of
-from kerncheck.framework.checks.poison import is_marked
+from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of, width_of
+from kerncheck.framework.checks.poison import is_marked, poison
 from kerncheck.framework.conditions import Condition
 from kerncheck.framework.launch_context import LaunchContext
 
@@ -23,7 +23,8 @@ class UnsetOutput:
     def among(cls, uses: list[Use], context: LaunchContext) -> list["UnsetOutput"]:
         if not (context.stress or context.trail.traces_poison):
             return []
-        return [cls(use, context) for use in uses if _starts_as_nan(use)]
+        narrowest = 16 if context.trail.traces_poison else 8  # a byte has no room for a signalling NaN
+        return [cls(use, context) for use in uses if _starts_as_nan(use, narrowest)]
 
     def before_launch(self) -> None:
         stress, dtype = self._context.stress, self._view.layout.dtype
@@ -36,7 +37,7 @@ class UnsetOutput:
         elif (dirt := dirt_under(stress)) and self._seed not in stress.partly_unwritten:
             elements = self._elements()
             large = Filler(dtype, self._seed, dirt).bytes_at(0, self._view.size).view(dtype)
-            self._write(np.where(is_marked(elements), large, elements))
+            self._write(np.where(_holds_poison(elements), large, elements))
 
     def after_launch(self) -> None:
         stress = self._context.stress
@@ -46,7 +47,7 @@ class UnsetOutput:
             is_untouched = is_marked((bits(elements) ^ self._quiet_bit).view(elements.dtype))
             bits(elements)[is_untouched] ^= self._quiet_bit
             self._write(elements)
-        elif stress.wants(Condition.DIRTY) and is_marked(self._view.read()).any():
+        elif stress.wants(Condition.DIRTY) and _holds_poison(self._view.read()).any():
             stress.partly_unwritten.add(self._seed)  # the case may look for that poison, so it has to stay
 
     @property
@@ -60,7 +61,12 @@ class UnsetOutput:
         self._view.restore(elements.view(np.uint8))
 
 
-def _starts_as_nan(use: Use) -> bool:
+def _holds_poison(elements: Array) -> Array:
+    found: Array = bits(elements) == bits(poison((1,), elements.dtype, 0))
+    return found
+
+
+def _starts_as_nan(use: Use, narrowest: int) -> bool:
     dtype = use.view.layout.dtype
     is_output = use.is_writable and use.history is not None and use.history.poison_seed is not None
-    return is_output and is_float(dtype) and 2 <= dtype.itemsize <= 8 and use.view.size > 0
+    return is_output and is_float(dtype) and narrowest <= width_of(dtype) <= 64 and use.view.size > 0

@@ -18,7 +18,7 @@ _LOG_VARIABLE = "KERNCHECK_SANITIZER_LOG"
 _TOOLS = {
     # After a stray access the device stays usable. Libraries make calls that they expect to fail.
     "memcheck": ["--destroy-on-device-error=kernel", "--report-api-errors=no", "--padding=4096"],
-    "racecheck": [],
+    "racecheck": ["--kernel-name-exclude=kns=cudnn"],  # its attention has reports, which are not the user's to mend
 }
 _OPTIONS = ["--print-limit=0", "--show-backtrace=device", "--strip-paths=no", "--force-blocking-launches"]
 

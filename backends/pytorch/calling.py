@@ -117,10 +117,12 @@ class Call:
             raise UsageError(f"The argument `{name}` of {self._name} {error}.") from None
 
     def _consider(self, error: Exception) -> None:
-        """The case has passed plainly, so an error on other strides or addresses is the callable's refusal of them."""
+        """Skip the run if the error is our doing. On other strides or addresses, it is the callable's refusal."""
         if self._context.stress.condition in _MAY_BE_REFUSED and not isinstance(error, MachineError):
             words = f"{type(error).__name__}: {error}".rstrip(": ")
             skip(f"{self._name} refuses such an input, with {textwrap.shorten(words, 80)}")
+        if self._context.settings.sanitize and "stream is capturing" in format_error(error):
+            skip(f"{self._name} allocates in a CUDA graph, which needs the allocator that --sanitize turns off.")
         if not self._backend.gpu and "cuda" in format_error(error).lower():
             error.add_note(_ON_CPU)
 

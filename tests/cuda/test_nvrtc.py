@@ -78,7 +78,7 @@ def test_arguments_are_checked_against_bfloat16(built):
         ('extern "C" __global__ void k(float *y, unsigned n) {}', ["y", "n"]),
         ("__global__ void k() {}", []),
         ("#define MAKE(name) __global__ void name(int *y) {}\nMAKE(k)", ["argument_1"]),
-        ("static __global__ void k(float *, int n) {}", ["argument_1", "argument_2"]),
+        ("static __global__ void k(float *, int n) {}", ["argument_1", "n"]),
     ],
 )
 def test_names_come_from_the_text_if_it_has_them(built, text, names):
@@ -90,6 +90,16 @@ def test_the_usual_headers_are_there(built):
     text = "".join(f"#include <{header}>\n" for header in [*headers.split(), "cuda_fp8.h", "cuda/std/limits"])
     text += "__global__ void k(float *y) { *y = FLT_MAX - INFINITY + M_PI * std::int8_t(INT_MAX) + NAN; assert(y); }"
     assert built(text).code.startswith(b"\x7fELF")
+
+
+def test_the_c_library_is_in_std_too(built):
+    text = "".join(f"#include <{header}>\n" for header in ["cuda.h", "cmath", "cstdio", "cstring", "cuda/std/cmath"])
+    text += """__global__ void k(float *y, int) {
+        static_assert(sizeof(std::exp(*y)) == 4 && CUDA_VERSION >= 13000);
+        std::memcpy(y, y + 1, 4);
+        std::printf("%d", std::isnan(std::sqrt(*y)));
+    }"""
+    assert [parameter.name for parameter in built(text).parameters] == ["y", "argument_2"]
 
 
 def test_an_error_names_the_file_and_line_of_a_header(built, project):

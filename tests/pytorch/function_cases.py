@@ -131,6 +131,16 @@ with test_suite("Wrong"):
     def _(rng):
         check_doubling(lambda x: torch.fmax(2 * x, torch.empty_like(x)), rng)
 
+    @test_case("ReadsUnsetNarrowFloats")
+    def _():
+        x, y = np.ones(4, ml_dtypes.float8_e4m3fn), output(4, ml_dtypes.float8_e4m3fn)
+        Function(lambda x, y: y.copy_(torch.fmax(x.float(), y.float())))(x, y)
+        validate(y, x)
+
+    @test_case("LeavesBooleans")
+    def _():
+        validate(Function(torch.empty_like)(np.ones(4, bool)), np.ones(4, bool))
+
     @test_case("KeepsState", under=["again"], not_under={"fenced": "one is enough"})
     def _():
         calls = []

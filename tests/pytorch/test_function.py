@@ -23,6 +23,8 @@ FAULTS = {
     "IgnoresStride": ("mismatch", r"under `strided` \(`x` is every other element"),
     "WritesIntoGap": ("out_of_bounds", "wrote into the padding of `y`: 2 element"),
     "ReadsUnsetMemory": ("mismatch", "under `dirty`"),
+    "ReadsUnsetNarrowFloats": ("mismatch", "under `dirty`"),
+    "LeavesBooleans": ("never_written", "target unwritten, reference True"),
     "KeepsState": ("unrepeatable", "other bits in result 1"),
     "DoesNotBuild": ("build", r"(?s)tl.arange\(0, 3\).*power of 2|power of 2.*tl.arange\(0, 3\)"),
     "WritesAstrayAndRaises": ("out_of_bounds", "wrote past the end"),
