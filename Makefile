@@ -22,7 +22,7 @@ lint: .venv/installed-dev build/typing/kerncheck
 
 benchmark: .venv/installed-dev
 	$(BIN)/pip install --quiet torch==2.13.0 triton==3.9.0
-	for name in runner suites memory native references guarded_call derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in runner history suites memory native references guarded_call derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -134,12 +134,30 @@ def connect_backends(settings: Settings) -> list[Backend]:
     for text in settings.devices:
         if not any(_matching(backend, [text]) for backend in backends.values()):
             backends |= {backend.name: backend for backend in _backends_with(text, settings.sanitize)}
+    first, *later = device_turns(backends.values(), settings.devices)
+    if later and not settings.takes_turns:
+        raise UsageError("Only `kerncheck run` takes several devices of one backend. Give --device once for each here.")
     for name, backend in backends.items():
-        asked_for = _matching(backend, settings.devices)
+        asked_for = _matching(backend, first)
         connect(backend, asked_for or backend.list_devices())
         if backend.connection_problem and (asked_for or name in required):
             raise UsageError(backend.connection_problem)
     return list(backends.values())
+
+
+def device_turns(backends: Collection[Backend], texts: Sequence[str]) -> list[list[str]]:
+    """The texts of --device for each run. The Nth has the Nth device of each backend, or else its last."""
+    if len(texts) < 2:
+        return [list(texts)]
+    matches = {text: [ids for backend in backends if (ids := _matching_ids(backend, [text]))] for text in texts}
+    queues: dict[str, dict[str, str]] = {}  # for each backend: the ids that are meant, each with a text for it alone
+    for text, of_each_backend in matches.items():
+        for ids in of_each_backend:
+            best = min(ids, key=lambda key: not ids[key].is_gpu)
+            queues.setdefault(best.partition(":")[0], {}).setdefault(best, text if len(of_each_backend) == 1 else best)
+    if (count := max(map(len, queues.values()))) == 1:
+        return [list(texts)]
+    return [[list(queue.values())[: turn + 1][-1] for queue in queues.values()] for turn in range(count)]
 
 
 def _sanitized(imported: Collection[str]) -> list[str]:
@@ -171,14 +189,16 @@ def device_ids(backend: Backend) -> dict[str, Device]:
 
 
 def _matching(backend: Backend, texts: Sequence[str]) -> list[Device]:
-    if not texts:
-        return []
+    return list(_matching_ids(backend, texts).values()) if texts else []
+
+
+def _matching_ids(backend: Backend, texts: Sequence[str]) -> dict[str, Device]:
     wanted = [text.casefold() for text in texts]
-    return [
-        device
+    return {
+        device_id: device
         for device_id, device in device_ids(backend).items()
         if any(text == device_id or text in device.name.casefold() for text in wanted)
-    ]
+    }
 
 
 def backend_named(name: str, option: str) -> Backend:

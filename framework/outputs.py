@@ -1,31 +1,43 @@
 """Which reports go where."""
 
+import functools
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from .enums import ExitCode, LogLevel
-from .errors import UsageError
 from .files import withdraw, writing
-from .measure.differences import print_differences
-from .measure.slowdowns import FEWEST_SAMPLES, compare_runs
+from .measure.differences import comparison_section, slowdown_gate
+from .measure.slowdowns import Differences
 from .records import Header, Result
 from .reports import console
 from .reports.acl_log import AclLog
+from .reports.history_report import History, print_history
 from .reports.html_report import write_html
 from .reports.json_report import write_json
 from .reports.junit import unfinished_junit, write_junit
 from .reports.live import Listener, case_progress, ordered
 from .reports.screen import Screen, reader_may_leave
+from .reports.sections import Section, print_section
 from .reports.tally import Tally
 from .reports.tolerances import print_tolerances
+from .stored.nights import Nights
 from .stored.results import Results
 
 _UNFINISHED = "The run has not finished, or could not start. Its console output says why."
+
+Listening = Callable[[Header, Sequence[int]], AbstractContextManager[Listener]]
+
+
+class _Ending(NamedTuple):
+    tally: Tally
+    summary: list[str]
+    comparison: Section | None
+    history: History | None
 
 
 @dataclass(frozen=True)
@@ -63,72 +75,66 @@ class Outputs:
                 withdraw(path, f"{notice}\n")
 
     @contextmanager
-    def live(self, header: Header, ids: Sequence[int]) -> Iterator[Listener]:
-        """Print the header, and give the function to call with each result."""
-        screen = self._screen(sys.stdout)
+    def live(self, headers: Sequence[Header], total: int) -> Iterator[Listening]:
+        """While `total` cases run. It gives a block for each run, and that the function to call with each result."""
         if self._pretty_on_console and self.log_level is not None:
-            level = self.log_level
-            AclLog(screen, header, level, self.rerun_cmd).print_header()
-
-            def print_case(result: Result) -> None:
-                screen = self._screen(sys.stdout)  # anew, for a case in this process may have closed the last
-                AclLog(screen, header, level, self.rerun_cmd).print_case(result)
-                screen.flush()
-
-            with ordered(ids, print_case) as listener:
-                yield listener
+            yield functools.partial(self._logging, self.log_level)
             return
         if self._pretty_on_console:
-            console.print_header(screen, header)
+            screen = self._screen(sys.stdout)
+            console.print_header(screen, *headers)
             screen.flush()
-        with case_progress(len(ids)) if sys.stderr.isatty() else nullcontext(lambda result: None) as listener:
-            yield listener
+        with case_progress(total) if sys.stderr.isatty() else nullcontext(lambda result: None) as listener:
+            yield lambda header, ids: nullcontext(listener)
 
-    def write(self, results: Results, seconds: float | None = None, *, after_live: bool = False) -> int:
+    def _logging(self, level: LogLevel, header: Header, ids: Sequence[int]) -> AbstractContextManager[Listener]:
+        AclLog(self._screen(sys.stdout), header, level, self.rerun_cmd).print_header()
+
+        def print_case(result: Result) -> None:
+            screen = self._screen(sys.stdout)  # anew, for a case in this process may have closed the last
+            AclLog(screen, header, level, self.rerun_cmd).print_case(result)
+            screen.flush()
+
+        return ordered(ids, print_case)
+
+    def write(
+        self,
+        results: Results,
+        seconds: float | None = None,
+        *,
+        after_live: bool = False,
+        differences: Differences | None = None,
+        nights: Nights | None = None,
+    ) -> int:
         """Write every report, and return the exit code that the results call for."""
         tally = Tally(results, self.strict, self.max_skipped)
-        summary = tally.summary(tally.seconds if seconds is None else seconds)
+        tally.slowdowns = slowdown_gate(differences) if differences else []
+        comparison = comparison_section(differences) if differences else None
+        history = History.of(nights) if nights else None
+        ending = _Ending(tally, tally.summary(tally.seconds if seconds is None else seconds), comparison, history)
         main_file = self.log_file if self.log_format != "none" else None
         for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
             with writing(path) if path else nullcontext() as file:
                 if file and format == "json":
-                    write_json(file, results.header, results)
+                    write_json(file, results.header, results, history)
                 elif file:
                     self._print_pretty(Screen(file), results, tally, after_live=False)
-                    self._print_summary(Screen(file), summary, tally)
+                    self._print_ending(Screen(file), ending)
         if self.junit_file:
             with writing(self.junit_file) as file:
                 write_junit(file, results, tally)
         if self.html_file:
-            has_passed = tally.exit_code is ExitCode.PASSED
             with writing(self.html_file) as file:
-                write_html(file, results, [*summary, *tally.weak.lines()], has_passed, tally.groups)
+                write_html(file, results, tally, comparison, history)
 
         if self._pretty_on_console:
             self._print_pretty(self._screen(sys.stdout), results, tally, after_live)
         if self._json_on_console:
             with reader_may_leave(sys.stdout):
-                write_json(sys.stdout, results.header, results)
+                write_json(sys.stdout, results.header, results, history)
                 sys.stdout.flush()
-        self._print_summary(self._summary_screen(), summary, tally)
+        self._print_ending(self._summary_screen(), ending)
         return tally.exit_code
-
-    def write_comparison(self, new: Results, old: Results, max_slowdown: float | None) -> bool:
-        """Whether a case is slower than allowed."""
-        screen, found = self._summary_screen(), compare_runs(new, old)
-        print_differences(screen, found, new.headers, old.headers)
-        if max_slowdown is None:
-            return False
-        if not found.timings:
-            raise UsageError(
-                "--max-slowdown: no timing is in both runs. "
-                f"Give each --instruments, and --iterations={FEWEST_SAMPLES} or more."
-            )
-        if found.noise > max_slowdown:
-            screen.line(f"Warning: the noise is above --max-slowdown, so {max_slowdown:g}% would not show.", "yellow")
-        if too_slow := sum(change.percent > max_slowdown for change in found.slower):
-            screen.line(f"{too_slow} timing(s) are beyond --max-slowdown, {max_slowdown:g}%.", "bold red")
-        return bool(too_slow)
 
     def _summary_screen(self) -> Screen:
         return self._screen(sys.stderr if self._json_on_console else sys.stdout)
@@ -157,10 +163,14 @@ class Outputs:
         if self.tolerances:
             print_tolerances(screen, results)
 
-    def _print_summary(self, screen: Screen, summary: list[str], tally: Tally) -> None:
+    def _print_ending(self, screen: Screen, ending: _Ending) -> None:
         if self.log_level is not LogLevel.NONE:
-            for line in tally.weak.lines():
+            for line in ending.tally.weak.lines():
                 screen.line(line, "yellow")
-            for line in summary:
-                screen.line(line, "bold green" if tally.exit_code == ExitCode.PASSED else "bold red")
+            for line in ending.summary:
+                screen.line(line, "bold green" if ending.tally.exit_code == ExitCode.PASSED else "bold red")
+        if ending.comparison:
+            print_section(screen, ending.comparison)
+        if ending.history:
+            print_history(screen, ending.history)
         screen.flush()

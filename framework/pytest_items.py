@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from .backend import connect_backends
+from .backend import connect_backends, device_names
 from .cli.choice import completed
 from .cli.command import from_options
 from .cli.defaults import project_defaults
@@ -41,13 +41,14 @@ class Collector:
         self._config = config
         self._worker_input = getattr(config, "workerinput", {})  # under xdist
         try:
-            self._options = options = completed(self._project_options())
+            self._options = options = completed(self._project_options())[0]
             self.selection = from_options(Selection, options)
             self.baseline = Baseline(options["baseline"]) if options["baseline"] else None
         except UsageError as error:
             raise pytest.UsageError(printable(str(error))) from None
         self.settings = from_options(Settings, {key: options[key] for key in _PROJECT_KEYS})
         self.left_out: dict[Path, int] = {}
+        self.devices: dict[str, str] = {}
         self._collected: set[Path] = set()
         self._results: list[Result] = []
         self._summary: list[str] = []
@@ -81,7 +82,7 @@ class Collector:
     def connection_error(self) -> str | None:
         refuse_quiet_exit()
         try:
-            connect_backends(self.settings)
+            self.devices = device_names(connect_backends(self.settings))
         except UsageError as error:
             return str(error)
         return None
@@ -174,12 +175,12 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         if error := self._collector.connection_error:
             pytest.fail(error, pytrace=False)
-        settings, baseline = self._collector.settings, self._collector.baseline
-        if baseline and (reason := baseline.reason_to_skip(self._case.name)):
+        settings, baseline, devices = self._collector.settings, self._collector.baseline, self._collector.devices
+        if baseline and (reason := baseline.reason_to_skip(self._case.name, devices)):
             result = skipped_result(self._case, reason)
         else:
             result = execute(self._case, settings)
-        self.result = baseline.apply(result) if baseline else result
+        self.result = baseline.apply(result, devices) if baseline else result
         if result.status in NOT_RUN:
             pytest.skip(result.reason)
         if result.status in (Outcome.EXPECTED_FAILURE, Outcome.FLAKY):

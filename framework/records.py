@@ -54,6 +54,21 @@ class Measurement:
     bytes: int = 0  # moved in each sample, if that is known
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What tells a run from the others of a report, in words. A part in which they do not differ is empty."""
+
+    device: str = ""
+    seed: str = ""
+    settings: str = ""
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.device, self.seed and f"seed {self.seed}", self.settings]))
+
+
+ALONE = Origin()
+
+
 @dataclass(slots=True)
 class Result:
     id: int
@@ -75,6 +90,19 @@ class Result:
     obstacles: dict[str, str] = field(default_factory=dict)  # why a condition could not apply
     sources: dict[str, str] = field(default_factory=dict)  # news for the header's, which gets them when the run ends
     header: "Header | None" = field(default=None, compare=False, repr=False)  # of the run that it was read from
+
+    @property
+    def origin(self) -> Origin:
+        return self.header.origin if self.header else ALONE
+
+    @property
+    def title(self) -> str:
+        """No other result of its report has it."""
+        return self.name if self.origin is ALONE else f"{self.name} [{self.origin}]"
+
+    @property
+    def devices(self) -> dict[str, str]:
+        return self.header.devices if self.header else {}
 
     @property
     def rerun_command(self) -> str:
@@ -148,7 +176,19 @@ class Header:
     environment: dict[str, str] = field(default_factory=dict)  # the digest of each variable that changes builds
     strict: bool = False
     max_skipped: int | None = None
+    label: str = ""
+    random_seed: int = 0  # if --seed was not given: which of the run's seeds it is, from 1
     format_version: int = FORMAT_VERSION
+    origin: Origin = field(default=ALONE, compare=False)  # not stored, since it depends on the runs beside it
+
+    @property
+    def setup(self) -> str:
+        """Equal for two runs on the same devices, with the same settings."""
+        return json.dumps([self.devices, self.settings], sort_keys=True)
+
+    @property
+    def asked_devices(self) -> list[str]:
+        return [argument.removeprefix("--device=") for argument in self.rerun if argument.startswith("--device=")]
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -161,9 +201,12 @@ class Header:
 
     def to_line(self) -> bytes:
         record = {"format_version": self.format_version, **asdict(self)}
-        for name in "sources", "notices", "unsettled", "environment", "strict", "max_skipped":
-            if record[name] is False or record[name] in (None, [], {}):
+        del record["origin"]
+        for name in "sources", "notices", "unsettled", "environment", "strict", "label", "random_seed":
+            if not record[name]:
                 del record[name]
+        if self.max_skipped is None:
+            del record["max_skipped"]
         return f"{_encode(record)}\n".encode()
 
 

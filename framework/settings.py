@@ -18,6 +18,7 @@ class Settings:
     pythonpath: tuple[str, ...] = ()
     seed: int = 0
     devices: tuple[str, ...] = ()
+    takes_turns: bool = False  # several devices of one backend are allowed, and this takes the first
     required_backends: tuple[str, ...] = ()
     sanitize: bool = False
     stress: bool = False
@@ -34,6 +35,7 @@ class Settings:
     retries: int = 0
     overrides: tuple[str, ...] = ()
     dump_dir: Path | None = None
+    dump_suffix: str = ""  # keeps the files of several runs apart
     trace_dir: Path | None = None
     mutation: Mutation | None = None
     quick_builds: bool = False  # without optimisation, which takes most of a build's time

@@ -10,7 +10,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 def commands(node):
     if isinstance(node, str):
-        return [node] if node.startswith("kerncheck ") else []
+        return [node] if re.search("kerncheck (run|report) ", node) else []
     children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else []
     return [command for child in children for command in commands(child)]
 
@@ -19,9 +19,17 @@ def commands(node):
 def test_the_jobs_commands_work(project, name):
     shutil.copytree(EXAMPLES / "softmax", "suites")
     shutil.copy(EXAMPLES / "ci/known-failures.txt", ".")
-    run, report = commands(yaml.safe_load((EXAMPLES / "ci" / name).read_text()))
-    run = re.sub(r"\$\{\{ github.run_id }}", "$CI_PIPELINE_ID", run).replace("${{ matrix.shard }}", "$CI_NODE_INDEX")
-    for shard, exit_code in ("1", 1), ("2", 0):
-        variables = {"CI_PIPELINE_ID": "20261225001", "CI_NODE_INDEX": shard, "CI_NODE_TOTAL": "2"}
-        assert project.shell(run, variables).returncode == 0
-        assert project.shell(report).returncode == exit_code
+    run, report, history = commands(yaml.safe_load((EXAMPLES / "ci" / name).read_text()))
+
+    def bash(command, night, shard=""):
+        variables = {"CI_PIPELINE_ID": night, "GITHUB_RUN_ID": night, "CI_NODE_INDEX": shard, "CI_NODE_TOTAL": "2"}
+        variables |= {"CI_COMMIT_SHORT_SHA": f"commit{night}", "GITHUB_SHA": f"commit{night}" + "0" * 32}
+        return project.shell(["bash", "-c", command.replace("${{ matrix.shard }}", shard)], variables)
+
+    for night, shards, exit_code in ("11", "1", 1), ("12", "12", 0):
+        for shard in shards:
+            assert "On PoCL: " in bash(run, night, shard).stdout
+        assert bash(report, night).returncode == exit_code
+        ending = bash(history, night)
+        assert ending.returncode == exit_code
+    assert re.search(r"History of 2 night.*\(commit11\).*\(commit12\)", ending.stdout)

@@ -14,9 +14,11 @@ run:
   stage: run
   parallel: 2
   script:
+    - apt-get update && apt-get install -y pocl-opencl-icd
     - >-
-      kerncheck run suites --mode=nightly --require-backend=opencl --baseline=known-failures.txt
-      --seed=$CI_PIPELINE_ID --shard=$CI_NODE_INDEX/$CI_NODE_TOTAL --results=results/$CI_NODE_INDEX.jsonl
+      kerncheck run suites --mode=nightly --baseline=known-failures.txt
+      --device="Intel(R) OpenCL" --device=PoCL --seed=$CI_PIPELINE_ID --seeds=3 --label=$CI_COMMIT_SHORT_SHA
+      --shard=$CI_NODE_INDEX/$CI_NODE_TOTAL --results=results/$CI_NODE_INDEX.jsonl
   allow_failure: true  # the report decides, and it notices a shard that has left nothing
   artifacts:
     when: always
@@ -26,7 +28,17 @@ report:
   stage: report
   when: always
   script:
-    - kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml --html-file=report.html
+    # Tonight's files alone decide. If there are none, the history would end with yesterday.
+    - kerncheck report results/*.jsonl --baseline=known-failures.txt --junit-file=junit.xml
+  after_script:
+    - >-
+      mkdir -p history/$CI_PIPELINE_ID && cp results/*.jsonl history/$CI_PIPELINE_ID &&
+      find history -type f -mtime +30 -delete &&
+      kerncheck report history/*/*.jsonl --history --baseline=known-failures.txt --html-file=report.html
+  cache:
+    key: history
+    paths: [history/]
+    when: always
   artifacts:
     when: always
     paths: [report.html]

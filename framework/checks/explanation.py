@@ -38,7 +38,12 @@ def explained_mismatch(
         f"Worst {mismatch.element(mismatch.worst)}",
         f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
     ]
-    failure = Failure(FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH, "\n".join(lines))
-    if not any(earlier.picture for earlier in attempt.active().failures):
-        failure.picture = picture(mismatch)
-    return failure
+    kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
+    counts = {
+        "never written": never_written - computed,
+        "computed from unset memory": computed,
+        "wrong": count - never_written,
+    }
+    caption = ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)
+    is_kept = len(attempt.active().failures) < attempt.MAX_FAILURES
+    return Failure(kind, "\n".join(lines), picture=picture(mismatch, f"{caption}, of {compared:,}") if is_kept else {})

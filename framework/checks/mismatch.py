@@ -45,6 +45,13 @@ class Mismatch:
         by_chance = 0 if is_float(self.target.dtype) else self.count / 256 ** min(self.target.itemsize, 8)
         return count if count >= _TIMES_CHANCE * by_chance else 0
 
+    def holds_poison(self, pick: Pick) -> Array:
+        """Where `pick(target)` does."""
+        found = is_marked(pick(self.target))
+        if self.poison is None or not self.never_written:
+            return found
+        return np.asarray(found | (bits(pick(self.target)) == bits(pick(self.poison))))
+
     def wrong_fields(self) -> list[str]:
         """Of a structured type."""
         fields = ((name, self.target[name], self.reference[name]) for name in self.target.dtype.names or ())
@@ -57,7 +64,8 @@ class Mismatch:
 
     def element(self, flat_index: int) -> str:
         index = np.unravel_index(flat_index, self.reference.shape)
-        target, reference = np.atleast_1d(self.target[index]), np.atleast_1d(self.reference[index])
+        alone = (*(slice(at, at + 1) for at in index), np.newaxis)  # a scalar would make True of a poisoned bool
+        target, reference = self.target[alone].ravel(), self.reference[alone].ravel()
         coordinates = ", ".join(str(start + offset) for start, offset in zip(self.origin, index, strict=True))
         text = f"target {target[0]!s}, reference {reference[0]!s}"
         if target.itemsize == 1 and is_marked(target)[0]:  # it would print as some value

@@ -1,45 +1,59 @@
-"""A thumbnail of a mismatch, small enough to keep in the results."""
+"""A mismatch in a few hundred cells, small enough to keep in the results. docs/results.md describes the format."""
 
-import base64
+import math
 from typing import Any
 
 import numpy as np
 
-from .elements import Array, is_number, widened
+from .elements import Array, is_float, is_number, widened
 from .mismatch import Mismatch
 
-_CELLS = 1024
-_SIDE = 32
-_BRIGHTEST, _NOT_FINITE = 254, 255
+# Few enough for each to be several pixels wide, also on a phone.
+_VECTOR_CELLS = 200
+_PLANE_CELLS, _USUAL_SIDE, _LONGEST_SIDE = 576, 24, 48
 
 
-def picture(mismatch: Mismatch) -> dict[str, Any]:
-    """The plane of the worst element. A cell stands for a block, and shows a wrong element of it if there is one."""
-    if not (mismatch.target.ndim and is_number(mismatch.target.dtype)):
-        return {}
-    plane = np.unravel_index(mismatch.worst, mismatch.wrong.shape)[:-2]
-    target, reference, wrong = (np.atleast_2d(a[plane]) for a in (mismatch.target, mismatch.reference, mismatch.wrong))
-    cells = _representatives(wrong)
-    with np.errstate(all="ignore"):
-        values = np.stack([widened(target[cells]), widened(reference[cells])])
-        errors = np.where(wrong[cells], np.abs(values[0] - values[1]), 0)
-        values = np.abs(values) if values.dtype.kind == "c" else values
-        (low, high), (_, largest_error) = _finite_range(values), _finite_range(errors)
-        shades = _shades((values / 2 - low / 2) / (high / 2 - low / 2 or 1))
-        error_shades = np.maximum(_shades(errors / (largest_error or 1)), wrong[cells])
+def picture(mismatch: Mismatch, caption: str) -> dict[str, Any]:
+    """The plane of the worst element. If others have wrong elements too, then also all planes, one below the other."""
+    shape = mismatch.wrong.shape
+    long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    plane = [int(index) for index in np.unravel_index(mismatch.worst, shape)[: long_axes[-2]]] if long_axes[2:] else []
+    views = [_view(mismatch, plane)]
+    if plane and np.count_nonzero(mismatch.wrong[tuple(plane)]) < mismatch.count:
+        views.append(_view(mismatch, []))
+    return {"caption": caption, "origin": list(mismatch.origin), "extents": list(shape), "views": views}
+
+
+def _view(mismatch: Mismatch, plane: list[int]) -> dict[str, Any]:
+    """A cell stands for a block of elements, and shows a wrong one of them if there is one."""
+    shape, wrong = mismatch.wrong.shape, np.asarray(mismatch.wrong[tuple(plane)])
+    extents = [extent for extent in wrong.shape if extent > 1] or [1]
+    rows, columns = math.prod(extents[:-1]), extents[-1]
+    start = int(np.ravel_multi_index([*plane, *[0] * wrong.ndim], shape)) if plane else 0
+    cells = start + _representatives(wrong.reshape(rows, columns), mismatch.worst - start)
+    index = np.unravel_index(cells.ravel(), shape or (1,))
+
+    def at_cells(array: Array) -> Array:
+        return np.asarray(np.atleast_1d(array)[index])
+
+    is_wrong = at_cells(mismatch.wrong)
+    states = np.where(is_wrong, np.where(mismatch.holds_poison(at_cells), "u", "x"), ".")
+    if mismatch.mask is not None:
+        states[~at_cells(mismatch.mask)] = "-"
     return {
-        "plane": [int(start + index) for start, index in zip(mismatch.origin, plane, strict=False)],
-        "shape": list(wrong.shape),
-        "cells": list(errors.shape),
-        "range": [low, high],
-        "largest_error": largest_error,
-        "shades": base64.b64encode(shades.tobytes() + error_shades.tobytes()).decode(),
+        "plane": plane,
+        "size": [rows, columns],
+        "cells": list(cells.shape),
+        "at": cells.ravel().tolist(),
+        "states": "".join(states),
+        "target": _spelt(at_cells(mismatch.target)),
+        "reference": _spelt(at_cells(mismatch.reference)),
     }
 
 
-def _representatives(wrong: Array) -> tuple[Array, Array]:
-    height = min(wrong.shape[0], max(_SIDE, _CELLS // wrong.shape[1]))
-    width = min(wrong.shape[1], _CELLS // height)
+def _representatives(wrong: Array, worst: int) -> Array:
+    """For each cell, the flat index of its element."""
+    height, width = _cell_counts(*wrong.shape)
     tops, lefts = (
         np.arange(count + 1) * size // count for count, size in zip((height, width), wrong.shape, strict=True)
     )
@@ -50,13 +64,25 @@ def _representatives(wrong: Array) -> tuple[Array, Array]:
         down, across = divmod(block.argmax(), block.shape[1])
         rows[y, x] += down
         columns[y, x] += across
-    return rows, columns
+    cells: Array = rows * wrong.shape[1] + columns
+    row, column = divmod(worst, wrong.shape[1])
+    cells[np.searchsorted(tops, row, "right") - 1, np.searchsorted(lefts, column, "right") - 1] = worst
+    return cells
 
 
-def _finite_range(values: Array) -> tuple[float, float]:
-    finite = values[np.isfinite(values)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+def _cell_counts(rows: int, columns: int) -> tuple[int, int]:
+    if rows == 1:
+        return 1, min(columns, _VECTOR_CELLS)
+    height = min(rows, _LONGEST_SIDE, max(_USUAL_SIDE, _PLANE_CELLS // columns))
+    return height, min(columns, _LONGEST_SIDE, _PLANE_CELLS // height)
 
 
-def _shades(shares: Array) -> Array:
-    return np.where(np.isfinite(shares), np.rint(shares * _BRIGHTEST), _NOT_FINITE).astype(np.uint8)
+def _spelt(values: Array) -> str:
+    """As text, which keeps the digits of any type. A structure has no one value."""
+    if not is_number(values.dtype):
+        return ""
+    if values.dtype.kind == "c":
+        return " ".join(f"{value.real!s},{value.imag!s}" for value in values)
+    if is_float(values.dtype):
+        return " ".join(map(str, values))
+    return " ".join(map(str, (values if values.dtype.kind in "iu" else widened(values).astype(int)).tolist()))

@@ -10,7 +10,7 @@ from ..project import Project
 
 # These describe one run. As defaults they would also spoil every `Rerun:` line.
 _NEVER_DEFAULTS = {"case", "set", "shard", "filter-id", "resume", "last-failed", "list-tests"}
-_FILTERS = ("filter", "exclude", "pairwise")
+_NOT_FOR_NAMED_CASES = ("filter", "exclude", "pairwise", "seeds")
 
 
 class BadProject(UsageError):
@@ -35,7 +35,7 @@ def project_defaults(run: click.Command, arguments: list[str]) -> dict[str, Any]
     for key, value in project.table.items():
         try:
             _check_key(project, key, sorted(options.keys() - _NEVER_DEFAULTS))
-            if not (names_cases and key in _FILTERS):
+            if not (names_cases and key in _NOT_FOR_NAMED_CASES):
                 defaults[str(options[key].name)] = _checked(project, key, options[key], value)
         except UsageError as error:
             errors.append(error)

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -26,7 +27,9 @@ def print_listing(options: dict[str, Any]) -> int:
     from ..reports.screen import printable
     from ..run.executor import InProcess
 
-    settings, selection = choose_cases(options)
+    (settings, selection), *others = choose_cases(options)
+    # Under --last-failed, the failures of all runs.
+    selection = replace(selection, cases=sum((other.cases for _, other in others), selection.cases))
     catalog = InProcess(settings).collect(settings)
     for file, count in catalog.left_out.items():
         click.echo(printable(left_out_notice(file, count)), err=True)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..enums import ExitCode
-from ..errors import NothingToRun
+from ..errors import NothingToRun, UsageError
 from ..mutation import KINDS
 from .choice import choose_cases
 from .command import Command
@@ -54,7 +54,9 @@ def mutate(
     from ..run.executor import InProcess
     from ..run.pool import MOST_WORKERS, usable_cores
 
-    settings, selection = choose_cases(options)
+    (settings, selection), *others = choose_cases(options)
+    if others:
+        raise UsageError("--last-failed: the failures are from several runs. Choose one, with --seed and --device.")
     check_writable({"--json-file": score_file} if score_file else {}, {})
     screen, jobs = Screen(sys.stdout, sys.stdout.isatty()), workers or min(usable_cores(), MOST_WORKERS)
     if score_file:

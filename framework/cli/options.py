@@ -63,7 +63,9 @@ selection_options = _together(
     ),
     toggle("pairwise", "Take only enough rows for every pair of column values to occur."),
     click.option("--shard", metavar="I/N", help="Take part I of N even parts, counted from 1."),
-    click.option("--last-failed", is_flag=True, help="Take the failures in the results file, with their seed."),
+    click.option(
+        "--last-failed", is_flag=True, help="Take the failures in the results file, each with its seed and device."
+    ),
     click.option("--results", type=FILE, help=f"The results file.  [default: {DEFAULT_RESULTS}]"),
 )
 
@@ -75,7 +77,11 @@ execution_options = _together(
         help="The seed of all random data.  [default: random]",
     ),
     click.option(
-        "--device", "devices", metavar="TEXT", multiple=True, help="An id from `kerncheck devices`, or part of a name."
+        "--device",
+        "devices",
+        metavar="TEXT",
+        multiple=True,
+        help="An id from `kerncheck devices`, or part of a name. Given for several devices of a backend, all run.",
     ),
     click.option(
         "--require-backend",

@@ -28,6 +28,10 @@ class _Run(Command):
     metavar="N",
     help="Worker processes; 0 runs in this one.  [default: by the cores, the device and the run's size]",
 )
+@click.option(
+    "--seeds", type=click.IntRange(1, 1000), metavar="N", default=1, help="Run under N seeds, which follow from --seed."
+)
+@click.option("--label", metavar="TEXT", default="", help="Keep this with the results, such as a commit.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(
     "--retries", type=click.IntRange(min=0), metavar="N", default=0, help="Repeat a failure; a pass is FLAKY."
@@ -38,7 +42,7 @@ class _Run(Command):
     "--instruments",
     metavar="NAMES",
     default="none",
-    help="Measure operators, with one worker: wall_clock_timer, opencl_timer, opencl_memory_usage or all.",
+    help="Measure operators, with one worker: wall_clock_timer, device_timer, opencl_memory_usage or all.",
 )
 @toggle("configure-only", "Stop each fixture after its configure step.")
 @click.option("--delay", type=Number(min=-1), metavar="SECONDS", default=0.0, help="Sleep after each case.")
@@ -56,18 +60,24 @@ def run(list_tests: bool, **options: Any) -> int:
     Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
     """
     from ..declare.selection import Selection
+    from ..matrix import Request
     from ..outputs import Outputs
     from ..session import Session
 
     if list_tests:
         return print_listing(options)
     try:
-        options = completed(options)
-        settings, selection = from_options(Settings, options), from_options(Selection, options)
+        asked = completed(options)
+        requests = [
+            from_options(
+                Request, {**each, "settings": from_options(Settings, each), "selection": from_options(Selection, each)}
+            )
+            for each in asked
+        ]
     except (UsageError, NothingToRun):
         _withdraw_reports(options)
         raise
-    return from_options(Session, options).run(settings, selection, from_options(Outputs, options))
+    return from_options(Session, asked[0]).run(requests, from_options(Outputs, asked[0]))
 
 
 def _withdraw_reports(options: dict[str, Any]) -> None:

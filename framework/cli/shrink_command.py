@@ -1,15 +1,20 @@
 """`kerncheck shrink`."""
 
 import sys
-from typing import Any
+import time
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..enums import ExitCode
 from ..errors import NothingToRun
+from ..settings import Settings
 from .choice import choose_cases
 from .command import Command
 from .options import Number, execution_options, selection_options
+
+if TYPE_CHECKING:
+    from ..declare.selection import Selection
 
 
 @click.command(cls=Command)
@@ -27,13 +32,29 @@ def shrink(max_time: float, **options: Any) -> int:
 
     It searches the test's table, and then lowers integers and shapes further. It exits with 1 if a case fails.
     """
+    deadline = time.monotonic() + max_time
+    chosen = [
+        (settings, selection)
+        for settings, selection in choose_cases(options)
+        if selection.cases or not selection.last_failed
+    ]
+    exit_codes = []
+    for settings, selection in chosen:  # under --last-failed, each device and seed that has failed
+        exit_codes.append(_shrink(settings, selection, max_time))
+        if time.monotonic() > deadline and len(exit_codes) < len(chosen):
+            click.echo(f"Stopped after {max_time:g} s, before {len(chosen) - len(exit_codes)} more run(s).")
+            exit_codes.append(ExitCode.NOTHING_RAN)
+            break
+    return ExitCode.FAILED if ExitCode.FAILED in exit_codes else max(exit_codes)
+
+
+def _shrink(settings: Settings, selection: "Selection", max_time: float) -> int:
     from ..declare.overrides import check_overrides
     from ..reports.console import print_failure
     from ..reports.screen import Screen
     from ..run.pool import Pool
     from ..shrink.search import Shrinker
 
-    settings, selection = choose_cases(options)
     screen, exit_code = Screen(sys.stdout, sys.stdout.isatty()), ExitCode.PASSED
     with Pool(settings, jobs=1) as pool:
         catalog = pool.collect(settings)

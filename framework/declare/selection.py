@@ -66,7 +66,7 @@ class Selection:
 
     def _candidates(self, catalog: Catalog) -> list[Sequence[int]]:
         """Runs of ascending ids that meet all but the patterns, which need each case's name."""
-        if self.cases:
+        if self.cases or self.last_failed:
             return self._with_wanted_ids(self._named_ids(catalog))
         mode = DatasetMode[self.mode.upper()]
         candidates: list[Sequence[int]] = []

@@ -1,48 +1,43 @@
-"""The differences between two runs, as lines of text."""
+"""The differences between two runs, in words."""
 
-from collections.abc import Sequence
-
-from ..records import Header
-from ..reports.screen import Screen
+from ..reports.sections import Listing, Section
 from .slowdowns import FEWEST_SAMPLES, Change, Differences
 
-_SHOWN = 20
 
-
-def print_differences(screen: Screen, found: Differences, new: Sequence[Header], old: Sequence[Header]) -> None:
-    screen.line()
-    for what in "devices", "settings":
-        now, before = ({str(_conditions(header)[what]) for header in headers} for headers in (new, old))
-        if now != before:
-            screen.line(f"Warning: the {what} differ. Before: {', '.join(before)}. Now: {', '.join(now)}.", "yellow")
-    if found.timings and {header.seed for header in new} != {header.seed for header in old}:
-        screen.line("Warning: the seeds differ, so cases that draw their sizes did other work.", "yellow")
-    for title, style, lines in [
-        ("Newly failing", "red", found.newly_failing),
-        ("Fixed", "green", found.fixed),
-        ("No longer run", "yellow", found.no_longer_run),
-        ("Slower", "red", list(map(_change_line, found.slower))),
-        ("Faster", "green", list(map(_change_line, found.faster))),
-    ]:
-        if lines:
-            screen.line(f"{title}: {len(lines)}", f"bold {style}")
-            screen.line("\n".join(lines[:_SHOWN]), indent=2)
-        if len(lines) > _SHOWN:
-            screen.line("...", indent=2)
+def comparison_section(found: Differences) -> Section:
+    listings = [
+        Listing("Newly failing", "bad", [(title, "") for title in found.newly_failing]),
+        Listing("Fixed", "good", [(title, "") for title in found.fixed]),
+        Listing("No longer run", "other", [(title, "") for title in found.no_longer_run]),
+        Listing("Slower", "bad", list(map(_entry, found.slower))),
+        Listing("Faster", "good", list(map(_entry, found.faster))),
+    ]
+    warnings, notes = list(found.warnings), []
+    if found.allowed is not None and found.timings and found.noise > found.allowed:
+        warnings.append(f"The noise is above --max-slowdown, so {found.allowed:g}% would not show.")
     if not (found.newly_failing or found.fixed):
-        screen.line("No case newly fails, and none is fixed.")
+        notes.append("No case newly fails, and none is fixed.")
     if found.timings:
-        screen.line(f"Compared {found.timings} timing(s). A change below {found.noise:.0f}% counts as noise.")
+        notes.append(f"Compared {found.timings} timing(s). A change below {found.noise:.0f}% counts as noise.")
     if found.too_few_samples:
-        screen.line(
+        notes.append(
             f"{found.too_few_samples} timing(s) were not compared: they need --iterations={FEWEST_SAMPLES} or more."
         )
+    return Section(warnings, [listing for listing in listings if listing.entries], notes)
 
 
-def _conditions(header: Header) -> dict[str, object]:
-    return {"devices": header.devices, "settings": {key: header.settings[key] for key in ("threads", "sanitize")}}
+def slowdown_gate(found: Differences) -> list[str]:
+    """Why --max-slowdown is not met, if so."""
+    if found.allowed is not None and not found.timings:
+        return ["--max-slowdown: no timing is in both runs."]
+    if not found.too_slow:
+        return []
+    name, change = _entry(found.too_slow[0])
+    return [
+        f"{len(found.too_slow)} timing(s) are beyond --max-slowdown, {found.allowed:g}%. The worst: {name}: {change}."
+    ]
 
 
-def _change_line(change: Change) -> str:
+def _entry(change: Change) -> tuple[str, str]:
     before, after = change.before.median * 1e3, change.after.median * 1e3
-    return f"{change.percent:+.0f}% {change.name}: {change.key}, {before:.4g} to {after:.4g} ms"
+    return change.name, f"{change.percent:+.0f}% in {change.key}, {before:.4g} to {after:.4g} ms"

@@ -1,16 +1,18 @@
 """What has changed between two runs. docs/instruments.md gives the rule for noise."""
 
+import itertools
 import math
 import statistics
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..enums import BROKEN, NOT_RUN, Outcome
 from ..instruments import SECONDS_IN
-from ..records import Measurement, Result
+from ..records import Header, Measurement, Result
+from .partners import partners_of, warnings_on
 
 FEWEST_SAMPLES = 5
 _SMALLEST_CHANGE = math.log(1.15)
@@ -61,32 +63,85 @@ class Differences:
     timings: int = 0
     too_few_samples: int = 0
     noise: float = 0.0  # in percent
+    allowed: float | None = None  # by --max-slowdown
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def too_slow(self) -> list[Change]:
+        return [] if self.allowed is None else [change for change in self.slower if change.percent > self.allowed]
 
 
-def compare_runs(new: Iterable[Result], old: Iterable[Result]) -> Differences:
-    earlier = {result.name: (_outcome(result), result.measurements or None) for result in old}
-    found, changes = Differences(), []
-    for result in new:
-        before, measurements = earlier.pop(result.name, (Outcome.SKIPPED, None))
-        after = _outcome(result)
-        if after in BROKEN and before not in BROKEN:
-            found.newly_failing.append(result.name)
-        elif after in NOT_RUN and before not in NOT_RUN:
-            found.no_longer_run.append(result.name)
-        elif before in BROKEN and after is Outcome.SUCCESS:
-            found.fixed.append(result.name)
-        for key, measurement in result.measurements.items():
-            if measurements and key in measurements and measurement.unit in SECONDS_IN:
-                change = _change(result.name, key, measurements[key], measurement)
+@dataclass(slots=True)
+class _Case:
+    """On one device and with one set of settings."""
+
+    title: str
+    outcomes: dict[int, Outcome] = field(default_factory=dict)  # by seed
+    measurements: dict[str, Measurement] = field(default_factory=dict)  # with the samples of all seeds
+
+    def has(self, outcomes: Collection[Outcome]) -> bool:
+        return any(outcome in outcomes for outcome in self.outcomes.values())
+
+    @property
+    def has_run(self) -> bool:
+        return self.has(set(Outcome) - NOT_RUN)
+
+    def is_worse_than(self, before: "_Case") -> bool:
+        """A seed that is new is set against all earlier ones."""
+        return any(
+            outcome in BROKEN
+            and not (before.outcomes[seed] in BROKEN if seed in before.outcomes else before.has(BROKEN))
+            for seed, outcome in self.outcomes.items()
+        )
+
+
+def compare_runs(
+    new: Iterable[Result], old: Iterable[Result], new_runs: Sequence[Header] = (), old_runs: Sequence[Header] = ()
+) -> Differences:
+    partners = partners_of(new_runs, old_runs)
+    earlier, compared = dict(_cases(old)), set()
+    found, changes = Differences(warnings=list(warnings_on(new_runs, old_runs, partners))), []
+    for (name, setup), now in _cases(new):
+        compared.add(key := (name, partners.get(setup, setup)))
+        before = earlier.get(key) or _Case("")
+        if now.is_worse_than(before):
+            found.newly_failing.append(now.title)
+        elif before.has_run and not now.has_run:
+            found.no_longer_run.append(now.title)
+        elif before.has(BROKEN) and set(now.outcomes.values()) - NOT_RUN == {Outcome.SUCCESS}:
+            found.fixed.append(now.title)
+        for instrument, measurement in now.measurements.items():
+            if instrument in before.measurements and measurement.unit in SECONDS_IN:
+                change = _change(now.title, instrument, before.measurements[instrument], measurement)
                 changes += [change] if change else []
                 found.too_few_samples += not change
-    found.no_longer_run += [name for name, (outcome, _) in earlier.items() if outcome not in NOT_RUN]
+    found.no_longer_run += [case.title for key, case in earlier.items() if key not in compared and case.has_run]
     noise = _noise(changes)
     found.timings, found.noise = len(changes), 100 * math.expm1(noise)
     for change in sorted(changes, key=lambda change: -abs(change.log_ratio)):
         if change.exceeds(noise):
             (found.slower if change.log_ratio > 0 else found.faster).append(change)
+    if {run.seed for run in new_runs} != {run.seed for run in old_runs} and (
+        changes or found.fixed or found.newly_failing
+    ):
+        found.warnings.append("The seeds differ, so the cases had other data.")
     return found
+
+
+def _cases(results: Iterable[Result]) -> Iterator[tuple[tuple[str, str], _Case]]:
+    """Each by its name and its run's `setup`."""
+    setups: dict[int, str] = {}
+    for name, of_one_case in itertools.groupby(results, lambda result: result.name):
+        cases: dict[str, _Case] = {}
+        for result in of_one_case:
+            header, place = result.header, str(replace(result.origin, seed=""))
+            if id(header) not in setups:
+                setups[id(header)] = header.setup if header else ""
+            case = cases.setdefault(setups[id(header)], _Case(f"{name} [{place}]" if place else name))
+            case.outcomes[header.seed if header else 0] = _outcome(result)
+            for key, measurement in result.measurements.items():
+                case.measurements.setdefault(key, Measurement(measurement.unit, [])).raw.extend(measurement.raw)
+        yield from (((name, setup), case) for setup, case in cases.items())
 
 
 def _outcome(result: Result) -> Outcome:

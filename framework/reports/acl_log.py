@@ -12,6 +12,7 @@ def header_entries(header: Header) -> dict[str, str]:
         "Version": f"kerncheck {header.version}",
         "CommandLine": header.command_line,
         "Seed": str(header.seed),
+        **({"Label": header.label} if header.label else {}),
         "Paths": header.paths,
         **{f"Device {backend}": device for backend, device in header.devices.items()},
         "Iterations": str(header.settings["iterations"]),
@@ -41,7 +42,7 @@ class AclLog:
         if result.status is Outcome.DISABLED:
             return
         if level >= LogLevel.TESTS:
-            screen.line(f"Running [{result.id}] '{result.name}'", "green")
+            screen.line(f"Running [{result.id}] '{result.title}'", "green")
         levels = [failure.level for failure in result.failures] + [LogLevel.ERRORS]
         messages = [
             text for text, shown_from in zip(error_messages(result), levels, strict=False) if level >= shown_from

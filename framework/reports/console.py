@@ -1,5 +1,6 @@
 """The default output: a header, then the failures and the reasons for skips."""
 
+import itertools
 from collections.abc import Sequence
 
 from ..enums import Outcome
@@ -12,12 +13,17 @@ from .tally import Tally
 
 _SHOWN_REASONS = 10
 _SHOWN_IDS = 8
+_SHOWN_SEEDS = 5
 _FEW_FAILURES = 30
 _ROOM_FOR_EXAMPLES, _ROOM_FOR_HEADLINES = 60, 85  # in lines
 
 
 def print_header(screen: Screen, *headers: Header) -> None:
-    screen.line(f"Seed = {', '.join(dict.fromkeys(str(header.seed) for header in headers))}", "blue")
+    seeds = list(dict.fromkeys(str(header.seed) for header in headers))
+    more = f", ... ({len(seeds)} seeds)" if len(seeds) > _SHOWN_SEEDS else ""
+    screen.line(f"Seed = {', '.join(seeds[:_SHOWN_SEEDS])}{more}", "blue")
+    if labels := dict.fromkeys(header.label for header in headers if header.label):
+        screen.line(f"Label = {', '.join(labels)}", "blue")
     screen.line(f"Paths = {', '.join(dict.fromkeys(header.paths for header in headers))}", "blue")
     for backend, device in dict.fromkeys(pair for header in headers for pair in header.devices.items()):
         screen.line(f"Device {backend} = {device}", "blue")
@@ -30,7 +36,7 @@ def print_findings(screen: Screen, results: Results, tally: Tally, rerun: bool) 
     if tally.failing_tests or tally.skips or tally.flaky:
         screen.line()
     for result in tally.flaky:
-        screen.line(f"FLAKY [{result.id}] {result.name}: {result.reason}", "yellow")
+        screen.line(f"FLAKY [{result.id}] {result.title}: {result.reason}", "yellow")
     for reason, count in tally.skips.most_common(_SHOWN_REASONS):
         screen.line(f"SKIPPED {count} case(s): {reason}", "yellow")
     if len(tally.skips) > _SHOWN_REASONS:
@@ -53,15 +59,21 @@ def _print_groups(screen: Screen, results: Results, groups: Sequence[Group], rer
             continue
         print_failure(screen, results[group.positions[0]], rerun)
         if more := len(group.positions) - 1:
-            ids = ", ".join(str(results[position].id) for position in group.positions[1 : 1 + _SHOWN_IDS])
-            rest = ", ..." if more > _SHOWN_IDS else ""
-            screen.line(f"... and {more:,} more in this group: ids {ids}{rest}")
+            ids = _first_ids(results, group.positions[1:])
+            rest = ", ..." if len(ids) > _SHOWN_IDS else ""
+            screen.line(f"... and {more:,} more in this group: ids {', '.join(ids[:_SHOWN_IDS])}{rest}")
     if has_left_out:
         screen.line("`kerncheck report` shows them all, with --log-level=errors or --html-file.")
 
 
+def _first_ids(results: Results, positions: Sequence[int]) -> list[str]:
+    """One more than are shown. With several runs, an id may come many times."""
+    distinct = itertools.groupby(results[position].id for position in positions)
+    return [str(case_id) for case_id, _ in itertools.islice(distinct, _SHOWN_IDS + 1)]
+
+
 def print_failure(screen: Screen, result: Result, rerun: bool) -> None:
-    screen.line(f"{result.status} [{result.id}] {result.name}", "bold red")
+    screen.line(f"{result.status} [{result.id}] {result.title}", "bold red")
     for message in error_messages(result):
         screen.line(message.replace("\n", "\n  "), indent=2)
     if rerun:

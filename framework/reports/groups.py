@@ -4,16 +4,22 @@ import itertools
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..enums import FAILING, Outcome
-from ..records import Result
+from ..records import ALONE, Result
 from .column_conditions import Flags, conditions
 from .separation import Separator
 
 _PASSED = -1
+_OURS = "@"  # starts the columns that come from the run, as none of a table can
+_DEVICE, _SETTINGS, _SEED = "@device", "@settings", "@seed"
+_SHOWN_SEEDS = 3
+
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,13 @@ def group_failures(results: Iterable[Result], failing_tests: Collection[str]) ->
 
 
 class _Table:
-    """The rows of one test that passed or failed. Any other outcome shows nothing about the cause."""
+    """The results of one test that passed or failed. Any other outcome shows nothing about the cause."""
 
     def __init__(self, numbered: Iterable[tuple[int, Result]]) -> None:
         self._labels: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+        codes: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
         self._conditions: dict[str, int] = {}  # those that a case fails under, in words, or "" if it fails plainly
-        causes, positions = array("h"), array("q")
+        causes, positions, ids = array("h"), array("q"), array("q")
         for position, result in numbered:
             if (is_failure := result.status in FAILING) or result.status is Outcome.SUCCESS:
                 if is_failure:
@@ -48,41 +54,82 @@ class _Table:
                 else:
                     causes.append(_PASSED)
                 positions.append(position)
-                for column, label in result.row.items():
+                ids.append(result.id)
+                origin = result.origin
+                extra = (
+                    {} if origin is ALONE else {_DEVICE: origin.device, _SETTINGS: origin.settings, _SEED: origin.seed}
+                )
+                for column, label in (result.row | extra).items():
                     labels = self._labels[column]
-                    self._codes[column].append(labels.setdefault(label, len(labels)))
+                    codes[column].append(labels.setdefault(label, len(labels)))
         self._causes, self._positions = np.array(causes), np.array(positions)
+        self._codes = {column: np.array(each) for column, each in codes.items()}
+        # The seeds of a case make one row, or a rule could never be true of its failures and false of its passes.
+        self._rows = np.arange(len(ids))
+        if len(self._labels.get(_SEED, ())) > 1:
+            keys = np.stack([np.array(ids), self._codes[_DEVICE], self._codes[_SETTINGS]], axis=1)
+            self._rows = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     def groups(self, test: str) -> Iterator[Group]:
         """The failures under each condition are set against the passes by themselves."""
         for condition, cause in sorted(self._conditions.items()):
-            rows = np.isin(self._causes, (cause, _PASSED))
-            for group in self._groups_among(test, rows):
-                yield replace(group, summary=f"under {condition}, {group.summary}") if condition else group
+            for members, summary, terms in self._groups_of(cause):
+                summary = f"under {condition}, {summary}" if condition else summary
+                summary = "; ".join([summary, *self._places_of(members)])
+                yield Group(test, summary, self._positions[members].tolist(), terms)
 
-    def _groups_among(self, test: str, rows: Flags) -> Iterator[Group]:
-        failed = self._causes[rows] != _PASSED
-        total, positions = len(failed), self._positions[rows][failed]
-        if failed.all():
-            yield Group(test, f"all {total:,} failed" if total > 1 else "1 of 1 failed", positions.tolist())
+    def _groups_of(self, cause: int) -> Iterator[tuple[Indices, str, tuple[str, ...]]]:
+        """For each group: its results, its summary and its terms."""
+        failures, passes = np.flatnonzero(self._causes == cause), np.flatnonzero(self._causes == _PASSED)
+        total = len(failures) + len(passes)
+        if not len(passes):
+            yield failures, f"all {total:,} failed" if total > 1 else "1 of 1 failed", ()
             return
-        separator = Separator(self._statements(rows, failed), failed)
-        left = np.ones(len(positions), bool)
+        _, firsts, row_of_failure = np.unique(self._rows[failures], return_index=True, return_inverse=True)
+        passes = passes[~np.isin(self._rows[passes], self._rows[failures])]
+        passes = passes[np.unique(self._rows[passes], return_index=True)[1]]
+        left = np.ones(len(firsts), bool)
+
+        def counted(rows: Flags) -> tuple[Indices, str]:
+            members = failures[rows[row_of_failure]]
+            return members, f"{len(members):,}{'' if left.all() else ' more'} of {total:,} failed"
+
+        if not len(passes):  # each case fails with some seeds
+            yield *counted(left), ()
+            return
+        chosen, failed = np.concatenate([failures[firsts], passes]), np.arange(len(firsts) + len(passes)) < len(firsts)
+        separator = Separator(self._statements(chosen, failed), failed)
         for rule in separator.rules():
-            members = positions[rule.covered & left].tolist()
-            count = f"{len(members):,}{'' if left.all() else ' more'} of {total:,} failed"
-            yield Group(test, f"{count}: all with {' and '.join(rule.terms)}", members, rule.terms)
+            members, count = counted(rule.covered & left)
+            terms = tuple(term for term in rule.terms if not term.startswith(_OURS))  # `_places_of` says those
+            yield members, f"{count}: all with {' and '.join(terms)}" if terms else count, terms
             left &= ~rule.covered
         if left.any():
-            summary = f"{left.sum():,}{'' if left.all() else ' more'} of {total:,} failed"
+            members, summary = counted(left)
             if left.sum() > 1:
                 summary += ": nothing simple in the columns separates them from the passes"
-            if shared := separator.shared(left):
+            if (shared := separator.shared(left)) and _OURS not in shared[0]:
                 summary += f". All have {shared[0]}, but so have {shared[1]:,} passes"
-            yield Group(test, summary, positions[left].tolist())
+            yield members, summary, ()
 
-    def _statements(self, rows: Flags, failed: Flags) -> Iterator[tuple[int, str, Flags]]:
+    def _statements(self, chosen: Indices, failed: Flags) -> Iterator[tuple[int, str, Flags]]:
         for column, labels in self._labels.items():
-            used, codes = np.unique(np.array(self._codes[column])[rows], return_inverse=True)
-            names = list(labels)
-            yield from conditions(column, [names[code] for code in used], codes.astype(np.intc), failed)
+            if column != _SEED:
+                used, codes = np.unique(self._codes[column][chosen], return_inverse=True)
+                names = list(labels)
+                yield from conditions(column, [names[code] for code in used], codes.astype(np.intc), failed)
+
+    def _places_of(self, members: Indices) -> Iterator[str]:
+        """On which devices, with which settings and seeds these results fail, if the test has run with several."""
+        for column in _DEVICE, _SETTINGS, _SEED:
+            if len(labels := list(self._labels.get(column, ()))) < 2:
+                continue
+            found = [labels[code] for code in np.unique(self._codes[column][members])]
+            are_all = len(found) == len(labels)
+            if column == _DEVICE:
+                yield f"on all {len(labels)} devices" if are_all else f"fails only on {' | '.join(found)}"
+            elif column == _SETTINGS and not are_all:
+                yield f"only with the settings {' | '.join(found)}"
+            elif column == _SEED:
+                named = f" ({', '.join(found)})" if len(found) <= _SHOWN_SEEDS else ""
+                yield f"on all {len(labels)} seeds" if are_all else f"on {len(found)} of {len(labels)} seeds{named}"

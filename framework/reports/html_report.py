@@ -2,85 +2,126 @@
 
 import base64
 import hashlib
-import heapq
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from importlib import resources
 from string import Template
 from typing import Any, TextIO
 
 from ..attempt import clipped
-from ..enums import Outcome
-from ..records import Result, run_command
+from ..enums import FAILING, ExitCode, Outcome
+from ..records import ALONE, Header, Result, run_command
 from ..stored.results import Results
-from .console import error_messages
-from .groups import Group
-from .measurements import summarised
-from .screen import printable
+from .history_report import History
+from .measurements import Figures
+from .old_pictures import up_to_date
+from .sections import Section
+from .tally import Tally
 
 _ALL_DETAILS = 8_000_000  # bytes of messages and pictures, so that the page opens quickly
-_SLOWEST = 15
+_MOST_STORIES, _MOST_CASES_OF_A_STORY = 1000, 200
 _STATUSES = list(Outcome)
+_SCRIPTS = "basics", "address", "pictures", "case", "tree", "tables", "page"  # each uses those before it
 
 
-def write_html(file: TextIO, results: Results, summary: Sequence[str], passed: bool, groups: Sequence[Group]) -> None:
-    template, style, script = (
-        resources.files(__package__).joinpath(f"page/page.{suffix}").read_text("utf-8")
-        for suffix in ("html", "css", "js")
-    )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    before, after = Template(template).substitute(style=style, script=script, digest=digest, data="\0").split("\0")
-    runs = {id(header): index for index, header in enumerate(results.headers)}
-    examples = {group.positions[0] for group in groups}
-    slowest: list[tuple[float, int]] = []
-    budget = _ALL_DETAILS
+def write_html(
+    file: TextIO, results: Results, tally: Tally, comparison: Section | None, history: History | None
+) -> None:
+    before, after = _frame(tally)
     file.write(f'{before}{{"tests":[')
-    for number, (test, cases) in enumerate(itertools.groupby(enumerate(results), lambda pair: pair[1].test)):
-        if number:
-            file.write(",")
-        file.write(f"[{_json(test)}")
-        for position, result in cases:
-            row = [result.name[len(test) :], _STATUSES.index(result.status), result.seconds, runs[id(result.header)]]
-            wanted = bool(result.status is not Outcome.SUCCESS or result.measurements or result.weak) and (
-                budget > 0 or position in examples
-            )
-            text = _json([*row, _details(result)] if wanted else row)
-            if wanted:
-                budget -= len(text)
-            file.write(f",{text}")
-            heapq.heappush(slowest, (result.seconds, position))
-            if len(slowest) > _SLOWEST:
-                heapq.heappop(slowest)
-        file.write("]")
+    file.writelines(_tests(results, {group.positions[0] for group in tally.groups}))
     rest = {
         "statuses": _STATUSES,
-        "summary": list(map(printable, summary)),
-        "passed": passed,
-        "runs": [
-            {
-                "devices": header.devices,
-                "command_line": printable(header.command_line),
-                "started": header.started,
-                "seed": str(header.seed),
-                "rerun": run_command(header.rerun),
-            }
-            for header in results.headers
-        ],
-        "groups": [{"test": group.test, "summary": group.summary, "positions": group.positions} for group in groups],
-        "slowest": [position for _, position in sorted(slowest, reverse=True)],
+        "failing": sorted(FAILING),
+        "passed": tally.exit_code is ExitCode.PASSED,
+        "remarks": tally.remarks(),
+        "weak": tally.weak.lines(),
+        "conditions": tally.conditions,
+        "runs": list(map(_run, results.headers)),
+        "groups": [{"test": each.test, "summary": each.summary, "positions": each.positions} for each in tally.groups],
+        "comparison": comparison and asdict(comparison),
+        "history": history and _history(history),
     }
     file.write(f"],{_json(rest)[1:]}{after}")
 
 
-def _details(result: Result) -> dict[str, Any]:
-    lines = [*(error_messages(result) or [result.reason]), *(f"WEAK: {remark}" for remark in result.weak)]
-    return {
-        "text": printable(clipped("\n".join(filter(None, lines)))),
-        "measurements": [[key, summarised(m), m.raw] for key, m in sorted(result.measurements.items())],
-        "picture": next((failure.picture for failure in result.failures if failure.picture), None),
-        "rerun": result.rerun_command if result.failing_conditions else None,
+def _frame(tally: Tally) -> list[str]:
+    """The text before the data, and after."""
+
+    def read(name: str) -> str:
+        return resources.files(__package__).joinpath(f"page/{name}").read_text("utf-8")
+
+    script = '"use strict";\n' + "\n".join(read(f"{name}.js") for name in _SCRIPTS)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    failing = sum(tally.counts[outcome] for outcome in FAILING)
+    if tally.exit_code is ExitCode.PASSED:
+        title = "🟢 Passed"
+    else:
+        title = f"🔴 {failing:,} failing" if failing else "🔴 Did not pass"
+    parts = {"title": title, "style": read("page.css"), "script": script, "digest": digest, "data": "\0"}
+    return Template(read("page.html")).substitute(parts).split("\0")
+
+
+def _tests(results: Results, examples: set[int]) -> Iterator[str]:
+    """Lists, each of a test's name and then its cases."""
+    runs, budget = {id(header): index for index, header in enumerate(results.headers)}, _ALL_DETAILS
+    for number, (test, cases) in enumerate(itertools.groupby(enumerate(results), lambda pair: pair[1].test)):
+        yield f"{',' if number else ''}[{_json(test)}"
+        for position, result in cases:
+            status, run = _STATUSES.index(result.status), runs[id(result.header)]
+            row, more = [result.id, result.name[len(test) :], status, result.seconds, run], _facts(result)
+            if (result.failures or result.weak or result.measurements) and (budget > 0 or position in examples):
+                more["details"] = _details(result)
+                budget -= len(_json(more["details"]))
+            yield f",{_json([*row, more] if more else row)}"
+        yield "]"
+
+
+def _facts(result: Result) -> dict[str, Any]:
+    """What the page has of every case, however full it is."""
+    facts = {
+        "reason": clipped(result.reason, 500),
+        "isWeak": bool(result.weak),
+        "hasFailures": bool(result.failures),
+        "rerun": result.failing_conditions and result.rerun_command,
+        "figures": {key: Figures.of(measurement) for key, measurement in sorted(result.measurements.items())},
     }
+    return {key: value for key, value in facts.items() if value}
+
+
+def _details(result: Result) -> dict[str, Any]:
+    failures = [[str(failure), failure.picture and up_to_date(failure.picture)] for failure in result.failures]
+    return {
+        "failures": [[clipped(str(text)), picture or None] for text, picture in failures],
+        "output": result.output,
+        "weak": list(map(str, result.weak)),
+        "conditions": result.conditions,
+        "obstacles": result.obstacles,
+        "samples": {key: measurement.raw for key, measurement in result.measurements.items()},
+    }
+
+
+def _run(header: Header) -> dict[str, Any]:
+    return {
+        "devices": header.devices,
+        "commandLine": header.command_line,
+        "started": header.started,
+        "label": header.label,
+        "seed": str(header.seed),
+        "rerun": run_command(header.rerun),
+        "origin": "" if header.origin is ALONE else str(header.origin),
+        "place": str(replace(header.origin, seed="")),
+    }
+
+
+def _history(history: History) -> dict[str, Any]:
+    stories = [
+        vars(story) | {"count": len(story.cases), "cases": story.cases[:_MOST_CASES_OF_A_STORY]}
+        for story in history.stories[:_MOST_STORIES]
+    ]
+    return {"nights": history.nights, "stories": stories, "more": len(history.stories) - len(stories)}
 
 
 def _json(value: object) -> str:

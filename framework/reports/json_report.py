@@ -1,21 +1,23 @@
 """ACL's JSON object, made valid and complete. It is written a case at a time."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any, TextIO
 
 from ..enums import FAILING
-from ..records import Header, Result
+from ..records import ALONE, Header, Result
 from .acl_log import header_entries, infos
 from .console import error_messages
+from .history_report import History
 
 
-def write_json(file: TextIO, header: Header, results: Iterable[Result]) -> None:
-    entries = ((result.name, _entry(result)) for result in results)
-    write_object(file, header_entries(header), "tests", entries)
+def write_json(file: TextIO, header: Header, results: Iterable[Result], history: History | None) -> None:
+    entries = ((result.title, _entry(result)) for result in results)
+    write_object(file, header_entries(header) | ({"history": asdict(history)} if history else {}), "tests", entries)
 
 
-def write_object(file: TextIO, head: dict[str, str], key: str, entries: Iterable[tuple[str, Any]]) -> None:
+def write_object(file: TextIO, head: Mapping[str, object], key: str, entries: Iterable[tuple[str, Any]]) -> None:
     """`{**head, key: dict(entries)}`, without holding the entries in memory."""
     file.write(json.dumps({**head, key: {}}).removesuffix("}}"))
     separator = "\n"
@@ -36,4 +38,15 @@ def _entry(result: Result) -> dict[str, Any]:
         "infos": infos(result),
         "measurements": {key: vars(measurement) for key, measurement in sorted(result.measurements.items())},
         **({"weak": list(map(vars, result.weak))} if result.weak else {}),
+        **({} if result.origin is ALONE else _run_of(result)),
+    }
+
+
+def _run_of(result: Result) -> dict[str, Any]:
+    assert result.header
+    return {
+        "name": result.name,
+        "devices": result.devices,
+        "seed": result.header.seed,
+        "settings": result.header.settings,
     }

@@ -3,11 +3,12 @@
 import html
 import itertools
 from collections import Counter
-from typing import TextIO
+from collections.abc import Sequence
+from typing import NamedTuple, TextIO
 
 from ..attempt import clipped
 from ..enums import Outcome
-from ..records import Result
+from ..records import ALONE, Header, Result
 from ..stored.results import Results
 from .console import error_messages
 from .screen import printable
@@ -15,6 +16,7 @@ from .tally import Tally
 
 _PROLOGUE = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _MAX_NAME = 1000
+_MOST_PROPERTIES = 25
 _MAX_MESSAGE = 200
 _MAX_DETAIL = 8192
 _ALL_DETAILS = 10_000_000  # GitLab reads no file above 30 MB
@@ -29,23 +31,35 @@ _ELEMENTS = {
 }
 
 
+class _Problem(NamedTuple):
+    """It fails the run, and no case. A reader that sees only this file must not show green."""
+
+    name: str
+    outcome: Outcome
+    texts: list[str]
+
+
 def write_junit(file: TextIO, results: Results, tally: Tally) -> None:
-    problems = {"Run is complete": tally.gaps, "Run meets its gates": tally.unmet_gates}
-    problems = {name: texts for name, texts in problems.items() if texts}
-    totals = _counts(
-        tally.counts + Counter({Outcome.CRASHED: len(problems)}), skipped=False
-    )  # Jenkins's schema has no such attribute on the root
+    problems = [
+        _Problem("Run is complete", Outcome.CRASHED, tally.gaps),
+        _Problem("Run meets its gates", Outcome.CRASHED, tally.unmet_gates),
+        _Problem("Run is within --max-slowdown", Outcome.FAILED, tally.slowdowns),
+    ]
+    problems = [problem for problem in problems if problem.texts]
+    # Jenkins's schema has no `skipped` on the root.
+    totals = _counts(tally.counts + Counter(problem.outcome for problem in problems), skipped=False)
+    properties = _properties(results.headers)
     file.write(f'{_PROLOGUE}<testsuites name="kerncheck" {totals}>\n')
     budget = _ALL_DETAILS
     for test, cases in itertools.groupby(results, key=lambda result: result.test):
-        file.write(f'<testsuite name="{_text(test[:_MAX_NAME])}" {_counts(tally.by_test[test])}>\n')
+        file.write(f'<testsuite name="{_text(test[:_MAX_NAME])}" {_counts(tally.by_test[test])}>\n{properties}')
         class_name = _text(test[:_MAX_NAME].replace("/", "."))
         for result in cases:
-            # The full name, because it is unique by itself and can be pasted after --case.
-            name = result.name if len(result.name) <= _MAX_NAME else f"{result.name[:_MAX_NAME]}... [{result.id}]"
             content = _verdict(result, with_detail=budget > 0) + _asides(result, with_detail=budget > 0)
             budget -= len(content.encode()) if result.failures or result.weak else 0
-            file.write(f'<testcase classname="{class_name}" name="{_text(name)}" time="{result.seconds:.3f}"')
+            file.write(
+                f'<testcase classname="{class_name}" name="{_text(_name_of(result))}" time="{result.seconds:.3f}"'
+            )
             file.write(f">{content}</testcase>\n" if content else "/>\n")
         file.write("</testsuite>\n")
     file.write(f"{_own_suite(problems) if problems else ''}</testsuites>\n")
@@ -53,16 +67,35 @@ def write_junit(file: TextIO, results: Results, tally: Tally) -> None:
 
 def unfinished_junit(text: str) -> str:
     totals = _counts(Counter({Outcome.CRASHED: 1}), skipped=False)
-    return f'{_PROLOGUE}<testsuites name="kerncheck" {totals}>\n{_own_suite({"Run is complete": [text]})}</testsuites>'
+    suite = _own_suite([_Problem("Run is complete", Outcome.CRASHED, [text])])
+    return f'{_PROLOGUE}<testsuites name="kerncheck" {totals}>\n{suite}</testsuites>'
 
 
-def _own_suite(problems: dict[str, list[str]]) -> str:
-    """What fails the run and no case. A reader that sees only this file must not show green."""
+def _own_suite(problems: Sequence[_Problem]) -> str:
     cases = "".join(
-        f'<testcase classname="kerncheck" name="{name}"><error message="{_text(" ".join(texts))}"/></testcase>\n'
-        for name, texts in problems.items()
+        f'<testcase classname="kerncheck" name="{name}">'
+        f'<{_ELEMENTS[outcome]} message="{_text(" ".join(texts))}"/></testcase>\n'
+        for name, outcome, texts in problems
     )
-    return f'<testsuite name="kerncheck" {_counts(Counter({Outcome.CRASHED: len(problems)}))}>\n{cases}</testsuite>\n'
+    counts = _counts(Counter(problem.outcome for problem in problems))
+    return f'<testsuite name="kerncheck" {counts}>\n{cases}</testsuite>\n'
+
+
+def _name_of(result: Result) -> str:
+    """GitLab keeps only the first of a name. That of a single run suits --case, and stays from day to day."""
+    name = result.name if len(result.name) <= _MAX_NAME else f"{result.name[:_MAX_NAME]}... [{result.id}]"
+    if result.origin is ALONE or not result.header:
+        return name
+    return f"{name} [{result.origin}, {result.header.label}]" if result.header.label else f"{name} [{result.origin}]"
+
+
+def _properties(headers: Sequence[Header]) -> str:
+    facts = [("label", header.label) for header in headers if header.label]
+    facts += [(f"device.{backend}", name) for header in headers for backend, name in header.devices.items()]
+    facts += [("seed", str(header.seed)) for header in headers]
+    shown = itertools.islice(dict.fromkeys(facts), _MOST_PROPERTIES)
+    elements = "".join(f'<property name="{_text(name)}" value="{_text(value)}"/>' for name, value in shown)
+    return f"<properties>{elements}</properties>\n"
 
 
 def _counts(outcomes: Counter[Outcome], skipped: bool = True) -> str:

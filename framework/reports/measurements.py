@@ -2,24 +2,40 @@
 
 import statistics
 from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from ..instruments import SECONDS_IN
 from ..records import Measurement, Result
 from .screen import Screen
 
 
-def summarised(measurement: Measurement) -> str:
-    """The median, the spread between the quartiles, and the bandwidth."""
-    raw, median = measurement.raw, statistics.median(measurement.raw)
-    parts = [f"median {median:,.0f}" if median >= 1000 else f"median {median:.4g}"]
-    parts[0] += f" {measurement.unit}"
-    if measurement.unit in SECONDS_IN and median > 0:
-        if len(raw) > 1:
-            low, _, high = statistics.quantiles(raw, method="inclusive")
-            parts.append(f"spread {100 * (high - low) / median:.1f}% over {len(raw)} samples")
-        if measurement.bytes:
-            parts.append(f"{measurement.bytes / median / SECONDS_IN[measurement.unit] / 1e9:.4g} GB/s")
-    return ", ".join(parts)
+class Figures(NamedTuple):
+    unit: str
+    median: float
+    samples: int
+    spread: float | None  # between the quartiles, in percent
+    bandwidth: float | None  # in GB/s
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Self:
+        raw, median = measurement.raw, statistics.median(measurement.raw)
+        spread = bandwidth = None
+        if measurement.unit in SECONDS_IN and median > 0:
+            if len(raw) > 1:
+                low, _, high = statistics.quantiles(raw, method="inclusive")
+                spread = 100 * (high - low) / median
+            if measurement.bytes:
+                bandwidth = measurement.bytes / median / SECONDS_IN[measurement.unit] / 1e9
+        return cls(measurement.unit, median, len(raw), spread, bandwidth)
+
+    def __str__(self) -> str:
+        median = f"{self.median:,.0f}" if self.median >= 1000 else f"{self.median:.4g}"
+        parts = [f"median {median} {self.unit}"]
+        if self.spread is not None:
+            parts.append(f"spread {self.spread:.1f}% over {self.samples} samples")
+        if self.bandwidth:
+            parts.append(f"{self.bandwidth:.4g} GB/s")
+        return ", ".join(parts)
 
 
 def as_acl_prints(measurement: Measurement) -> str:
@@ -36,8 +52,8 @@ def print_measurements(screen: Screen, results: Iterable[Result]) -> None:
     start = screen.lines_written
     for result in results:
         if result.measurements:
-            screen.line(f"[{result.id}] {result.name}")
+            screen.line(f"[{result.id}] {result.title}")
         for key, measurement in sorted(result.measurements.items()):
-            screen.line(f"{key}: {summarised(measurement)}", "yellow", indent=2)
+            screen.line(f"{key}: {Figures.of(measurement)}", "yellow", indent=2)
     if screen.lines_written == start:
         screen.line("Nothing was measured. Instruments watch a fixture's run() and Kernel calls, in cases that pass.")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..conditions import asked_for
 from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
-from ..records import Result
+from ..records import Origin, Result
 from ..stored.results import Results
 from .condition_counts import ConditionCounts
 from .gates import WeakChecks, unmet_gates
@@ -21,6 +21,17 @@ _BESIDES = {
     Outcome.UNEXPECTED_PASS: "passed unexpectedly (counted as failed)",
     Outcome.TIMEOUT: "timed out (counted as crashed)",
 }
+_WORDS = {
+    Outcome.SUCCESS: "passed",
+    Outcome.FAILED: "failed",
+    Outcome.CRASHED: "crashed",
+    Outcome.TIMEOUT: "timed out",
+    Outcome.UNEXPECTED_PASS: "passed unexpectedly",
+    Outcome.EXPECTED_FAILURE: "expected failures",
+    Outcome.FLAKY: "flaky",
+    Outcome.SKIPPED: "skipped",
+    Outcome.DISABLED: "disabled",
+}
 
 
 class Tally:
@@ -30,9 +41,14 @@ class Tally:
         self.by_test: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
         self.flaky: list[Result] = []  # the first few
         self.skips: Counter[str] = Counter()
+        self._skips_by_run: Counter[Origin] = Counter()
         self.failing_tests: set[str] = set()
         self.seconds = 0.0
-        unsettled = set(results.header.unsettled)
+        self.by_device: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)  # if there are several
+        for header in results.headers:
+            if header.origin.device:
+                self.by_device[header.origin.device] = Counter()
+        unsettled = {(id(header), name) for header in results.headers for name in header.unsettled}
         self.weak = WeakChecks()
         asked = (asked_for(header.settings["stress"], header.settings["under"]) for header in results.headers)
         conditions = ConditionCounts(itertools.chain.from_iterable(asked))
@@ -40,19 +56,22 @@ class Tally:
             if result.conditions or result.obstacles:
                 conditions.add(result)
             self.by_test[result.test][result.status] += 1
+            if self.by_device:
+                self.by_device[result.origin.device][result.status] += 1
             self.seconds += result.seconds
             if unsettled and result.has_verdict:
-                unsettled.discard(result.name)
+                unsettled.discard((id(result.header), result.name))
             if result.weak:
-                self.weak.add(result.name, result.weak)
+                self.weak.add(result.title if result.row else result.name, result.weak)
             if result.status is Outcome.SKIPPED:
                 self.skips[result.reason] += 1
+                self._skips_by_run[result.origin] += 1
             elif result.status in FAILING:
                 self.failing_tests.add(result.test)
             elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
-        self.gaps, self._remarks = results.gaps, [*conditions.lines(), *results.remarks()]
+        self.gaps, self.conditions, self._remarks = results.gaps, conditions.lines(), results.remarks()
         if any(header.settings["configure_only"] for header in results.headers):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:
@@ -62,8 +81,15 @@ class Tally:
         if strict is None:
             strict = any(header.strict for header in results.headers)
         if max_skipped is None:
-            max_skipped = results.header.max_skipped
-        self.unmet_gates = unmet_gates(self.weak, strict, self.counts[Outcome.SKIPPED], max_skipped)
+            max_skipped = min(
+                (each.max_skipped for each in results.headers if each.max_skipped is not None), default=None
+            )
+        self.unmet_gates = unmet_gates(self.weak, strict, self._most_skips(), max_skipped)
+        self.slowdowns: list[str] = []  # why --max-slowdown is not met
+
+    def _most_skips(self) -> int:
+        """Of any one device, seed and settings, so that a limit does not have to grow with their number."""
+        return max(self._skips_by_run.values(), default=0)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -71,7 +97,7 @@ class Tally:
 
     @property
     def exit_code(self) -> ExitCode:
-        if self.failing_tests or self.gaps or self.unmet_gates:
+        if self.failing_tests or self.gaps or self.unmet_gates or self.slowdowns:
             return ExitCode.FAILED
         return ExitCode.PASSED if self.counts.keys() - NOT_RUN else ExitCode.NOTHING_RAN
 
@@ -86,10 +112,22 @@ class Tally:
         ]
         if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
             lines.append(f"Of these: {', '.join(besides)}.")
-        lines += [*self._remarks, *self.gaps, *self.unmet_gates]
+        lines += [f"On {device}: {_in_words(counts)}." for device, counts in self.by_device.items()]
+        return [*lines, *self.conditions, *self.remarks()]
+
+    def remarks(self) -> list[str]:
+        """The part of the summary that counts nothing."""
+        lines = [*self._remarks, *self.gaps, *self.unmet_gates, *self.slowdowns]
         if self.exit_code == ExitCode.NOTHING_RAN:
             cause = (
-                "every case was skipped or disabled" if count else "no case is selected (see --mode and the filters)"
+                "every case was skipped or disabled"
+                if self.counts
+                else "no case is selected (see --mode and the filters)"
             )
             lines.append(f"Nothing ran: {cause}.")
         return lines
+
+
+def _in_words(counts: Counter[Outcome]) -> str:
+    parts = [f"{counts[outcome]:,} {words}" for outcome, words in _WORDS.items() if counts[outcome]]
+    return ", ".join(parts) or "no results"

@@ -7,6 +7,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,13 @@ class Cluster(Executor):
         self._catalog = catalog
         task = self._submit([])
         self._wait_for_any({task})
-        self._devices: dict[str, str] = self._answer(task).devices
+        answer = self._answer(task)
+        self._devices, self.turns = answer.devices, answer.turns
         return self._devices
 
     def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        assert self._run
+        self._run = replace(self._run, settings=settings)
         size = max(1, min(_BATCH, len(ids) // (8 * self._threads())))
         batches = (list(ids[start : start + size]) for start in range(0, len(ids), size))
         tasks: set[Any] = set()

@@ -26,6 +26,7 @@ class Run:
 @dataclass(frozen=True)
 class Answer:
     devices: dict[str, str]
+    turns: list[list[str]]
     records: list[bytes]
     sources: dict[str, str]
 
@@ -43,7 +44,8 @@ def run_batch(run: Run, pickled_tickets: bytes) -> Answer | str:
             devices = pool.attach(run.fingerprint, tickets.__getitem__)
             with contextlib.closing(pool.run(list(tickets), run.settings)) as results:
                 wanted = itertools.takewhile(lambda _: run.token not in _ended, results)
-                return Answer(devices, [result.to_line() for result in wanted], dict(pool.sources.digests))
+                records = [result.to_line() for result in wanted]
+                return Answer(devices, pool.turns, records, dict(pool.sources.digests))
     except UsageError as error:
         return str(error)
 

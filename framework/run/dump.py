@@ -18,12 +18,12 @@ MAX_BYTES = 1 << 30  # of all .npz files in the folder
 MAX_FILES = 1000
 
 
-def dump(folder: Path, result: Result, values: Mapping[str, object]) -> Failure:
+def dump(folder: Path, suffix: str, result: Result, values: Mapping[str, object]) -> Failure:
     """Those of `values` that are arrays. The answer is a line for the case's failures."""
     arrays = dict(_arrays(values))
     if not arrays:
         return Failure(FailureKind.DUMP, "No data was saved: the case had no arrays.")
-    path = folder / f"{result.id}-{re.sub(r'[^A-Za-z0-9=,]+', '_', result.name)[:120]}.npz"
+    path = folder / f"{result.id}-{re.sub(r'[^A-Za-z0-9=,]+', '_', result.name)[:120]}{suffix}.npz"
     try:
         with _locked(folder):
             others = [file.stat().st_size for file in folder.glob("*.npz") if file != path]

@@ -48,7 +48,7 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial: N
     if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:
-        result.failures.append(dump(settings.dump_dir, result, execution.arrays()))
+        result.failures.append(dump(settings.dump_dir, settings.dump_suffix, result, execution.arrays()))
     if settings.delay > 0:
         time.sleep(settings.delay)
     return result

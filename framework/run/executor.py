@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Self
 
-from ..backend import connect_backends, device_names
+from ..backend import connect_backends, device_names, device_turns
 from ..declare.catalog import Catalog
 from ..declare.collect import collect
 from ..enums import BROKEN, Outcome
@@ -23,6 +23,7 @@ ResultStream = Generator[Result, None, None]
 class Executor(ABC):
     def __init__(self) -> None:
         self.sources = Ledger()  # of the cases that have run
+        self.turns: list[list[str]] = []  # once it is connected: the texts of --device for each run, its own first
 
     def collect(self, settings: Settings) -> Catalog:
         """Import the suites here. A worker tries first, since an import may crash or hang."""
@@ -82,6 +83,8 @@ class Retries:
 class InProcess(Executor):
     """For a debugger. Nothing is captured, and nothing ends a hang or survives a crash."""
 
+    _latest: "InProcess | None" = None
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings
@@ -89,9 +92,13 @@ class InProcess(Executor):
     def connect(self, catalog: Catalog) -> dict[str, str]:
         self._catalog = catalog
         refuse_quiet_exit()
-        return device_names(connect_backends(self._settings))
+        backends, InProcess._latest = connect_backends(self._settings), self
+        self.turns = device_turns(backends, self._settings.devices)
+        return device_names(backends)
 
     def run(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        if InProcess._latest is not self:  # another has opened its own devices since
+            self.connect(self._catalog)
         retries = Retries(settings.retries)
         for case in map(self._catalog.case, ids):
             while not (result := retries.settle(execute(case, settings))):

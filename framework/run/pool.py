@@ -54,6 +54,7 @@ class Pool(Executor):
             self._wait()
             for worker in self._workers.values():
                 self._poll(worker)
+        self.turns = self._greeting["turns"]
         devices: dict[str, str] = self._greeting["devices"]
         return devices
 

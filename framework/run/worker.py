@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from .. import provenance, relay
-from ..backend import Backend, connect_backends, device_names
+from ..backend import Backend, connect_backends, device_names, device_turns
 from ..conditions import Trial
 from ..declare.collect import collect
 from ..enums import BROKEN, FAILING, Weakness
@@ -49,7 +49,8 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
     _dump_stacks_to(stacks)  # again, because drivers install handlers of their own
     capture.take(1)
     on_gpu = any(backend.device and backend.device.is_gpu for backend in backends)
-    say(Reply.GREETING, {"suites": catalog.fingerprint(), "devices": device_names(backends), "on_gpu": on_gpu})
+    found = {"devices": device_names(backends), "turns": device_turns(backends, settings.devices), "on_gpu": on_gpu}
+    say(Reply.GREETING, {"suites": catalog.fingerprint(), **found})
     output = os.dup(1)
     while orders.peek(1):  # type: ignore[attr-defined]
         settings, ids = pickle.load(orders)

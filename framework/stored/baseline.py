@@ -1,46 +1,52 @@
 """Known failures, in a text file that people edit. docs/nightly.md describes it."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..enums import Weakness
 from ..errors import UsageError
-from ..excuses import can_be_excused, remark_if_broad
+from ..excuses import remark_if_broad
 from ..files import explained
 from ..records import Result
-from .baseline_entries import KIND_FOR, Entry, EntryKind, line_for, parse_entry
+from .baseline_entries import Entry, EntryKind, parse_entry
 from .wildcards import Wildcards
 
-_INTRODUCTION = f"# Known failures. A line is a kind ({', '.join(EntryKind)}), then a name. * stands for any text.\n"
 _SHOWN_ENTRIES = 10
+
+
+Devices = Mapping[str, str]  # their names, by backend
 
 
 class Baseline:
     def __init__(self, path: Path) -> None:
+        self.path = path
         entries = list(_entries_in(path))
-        self._by_name = {entry.name: entry for entry in entries if not entry.is_pattern}  # the last of a name wins
+        latest = {(entry.name, entry.device): entry for entry in entries if not entry.is_pattern}  # the last one wins
+        self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
+        for entry in sorted(latest.values(), key=lambda entry: not entry.device):
+            self._by_name[entry.name].append(entry)
         self._patterns = [entry for entry in entries if entry.is_pattern]
         self._wildcards = Wildcards([entry.name for entry in self._patterns])
-        self._in_force = [entry for entry in entries if entry.is_pattern or self._by_name[entry.name] is entry]
+        self._in_force = [entry for entry in entries if entry.is_pattern or latest[entry.name, entry.device] is entry]
         self._matched: set[Entry] = set()
         self.has_skips = any(entry.kind is EntryKind.SKIP for entry in self._in_force)
 
-    def entry_for(self, name: str) -> Entry | None:
-        """The case's own entry, else its test's, else the last pattern that matches."""
-        test = name.partition("@")[0]
-        entries = [self._by_name[key] for key in (name, test) if key in self._by_name]
+    def entry_for(self, name: str, devices: Devices) -> Entry | None:
+        """The case's own entry, else its test's, else the last pattern that matches. One for its device comes first."""
+        entries = [entry for key in (name, name.partition("@")[0]) for entry in self._by_name.get(key, ())]
         entries += [self._patterns[index] for index in reversed(self._wildcards.matching(name))]
         self._matched.update(entries)
-        return entries[0] if entries else None
+        return next((entry for entry in entries if entry.is_for(devices)), None)
 
-    def reason_to_skip(self, name: str) -> str | None:
-        entry = self.entry_for(name)
+    def reason_to_skip(self, name: str, devices: Devices) -> str | None:
+        entry = self.entry_for(name, devices)
         return entry.reason if entry and entry.kind is EntryKind.SKIP else None
 
-    def apply(self, result: Result) -> Result:
+    def apply(self, result: Result, devices: Devices) -> Result:
         """In place of any baseline that was applied before."""
-        _undo_baseline(result)
-        entry = self.entry_for(result.name)
+        undo_baseline(result)
+        entry = self.entry_for(result.name, devices)
         if entry and result.has_verdict and (status := entry.status_for(result)):
             result.before_baseline = result.status
             result.status, result.reason = status, entry.reason
@@ -57,30 +63,7 @@ class Baseline:
         return lines
 
 
-def extend_baseline(path: Path, results: Iterable[Result]) -> int:
-    """Add an entry for each failure that the file does not cover yet, and count them."""
-    text = _read(path) if path.exists() else ""
-    known = Baseline(path) if text else None
-    lines = []
-    for result in results:
-        kind = KIND_FOR.get(result.before_baseline or result.status)
-        if kind and can_be_excused(result) and not (known and _is_listed(known, kind, result)):
-            lines.append(line_for(kind, result))
-    with explained(f"Cannot write {path}"), path.open("a", encoding="utf-8") as file:
-        if not text:
-            file.write(_INTRODUCTION)
-        elif not text.endswith("\n"):
-            file.write("\n")
-        file.writelines(lines)
-    return len(lines)
-
-
-def _is_listed(baseline: Baseline, kind: EntryKind, result: Result) -> bool:
-    entry = baseline.entry_for(result.name)
-    return entry is not None and entry.kind in (kind, EntryKind.FLAKY, EntryKind.SKIP) and entry.covers(result)
-
-
-def _undo_baseline(result: Result) -> None:
+def undo_baseline(result: Result) -> None:
     if result.before_baseline:
         result.status, result.reason = result.before_baseline, ""
         result.before_baseline = None
@@ -88,12 +71,12 @@ def _undo_baseline(result: Result) -> None:
 
 
 def _entries_in(path: Path) -> Iterator[Entry]:
-    for number, line in enumerate(map(str.strip, _read(path).split("\n")), start=1):
+    for number, line in enumerate(map(str.strip, text_of(path).split("\n")), start=1):
         if line and not line.startswith("#"):
             yield parse_entry(line, f"{path}:{number}")
 
 
-def _read(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         with explained(f"Cannot read the baseline {path}"):
             return path.read_text(encoding="utf-8-sig")

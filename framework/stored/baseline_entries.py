@@ -2,19 +2,20 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from ..conditions import conditions_named
+from ..conditions import Condition, conditions_named
 from ..enums import FAILING, Outcome
 from ..errors import UsageError
-from ..excuses import NAMEABLE_KINDS, TO_BE_NAMED, can_be_excused, kinds_of
+from ..excuses import NAMEABLE_KINDS, can_be_excused, kinds_of
 from ..records import Result
 
 _LINE = re.compile(
     r"""
     (?P<kind> \w+ ) (?: : (?P<causes> [\w,]* ) )? \s+
-    (?: \[ \s* (?i: under ) \s* = (?P<under> [^\]]* ) \] \s* )?
+    (?P<limits> (?: \[ \s* \w+ \s* = [^\]]* \] \s* )* )
     (?:
         (?P<quoted> "(?: \\. | [^"\\] )*" ) \s*
       | (?P<plain> [^\s#] .*? )
@@ -23,6 +24,7 @@ _LINE = re.compile(
     """,
     re.VERBOSE,
 )
+_LIMIT = re.compile(r"\[\s*(\w+)\s*=([^\]]*)\]")
 _NEEDS_QUOTES = re.compile(r'\*|\s#|\s\s|^["#\s\[]|\s$')  # or it would read as a pattern, a comment or another name
 
 
@@ -46,11 +48,27 @@ KIND_FOR = {
 class Entry:
     kind: EntryKind
     name: str
-    is_pattern: bool
     causes: frozenset[str]  # the kinds of failure that it names; none means any
     conditions: frozenset[str]  # if any, it speaks only of failures under these
-    comment: str
-    place: str
+    device: str = ""  # if it speaks only of runs on a device with this in its name
+    is_pattern: bool = False
+    comment: str = ""
+    place: str = ""
+
+    @property
+    def line(self) -> str:
+        words = [f"{self.kind}:{','.join(sorted(self.causes))}" if self.causes else self.kind]
+        if self.device:
+            words.append(f"[device={self.device}]")
+        if self.conditions:
+            words.append(f"[under={','.join(name for name in Condition if name in self.conditions)}]")
+        words.append(json.dumps(self.name) if _NEEDS_QUOTES.search(self.name) else self.name)
+        if self.comment:
+            words.append(f" # {self.comment}")
+        return f"{' '.join(words)}\n"
+
+    def is_for(self, devices: Mapping[str, str]) -> bool:
+        return not self.device or any(self.device.casefold() in name.casefold() for name in devices.values())
 
     @property
     def reason(self) -> str:
@@ -91,12 +109,14 @@ def parse_entry(line: str, place: str) -> Entry:
         )
     name = _unquoted(found["quoted"], place) if found["quoted"] else found["plain"].rstrip()
     kind = EntryKind(found["kind"].lower())
-    named = [] if found["under"] is None else [word.strip() for word in found["under"].lower().split(",")]
+    limits = _limits(found["limits"], place)
+    named = [word.strip() for word in limits["under"].lower().split(",")] if "under" in limits else []
     if named and kind is EntryKind.SKIP:
         raise UsageError(f"{place}: a skip takes no condition. Give the test not_under= instead.")
     return Entry(
         kind=kind,
         conditions=conditions_named(named, place),
+        device=limits.get("device", ""),
         name=name,
         is_pattern=not found["quoted"] and "*" in name,
         causes=_causes(found["causes"] or "", place),
@@ -105,14 +125,17 @@ def parse_entry(line: str, place: str) -> Entry:
     )
 
 
-def line_for(kind: EntryKind, result: Result) -> str:
-    """It names the kinds of failure if it would otherwise be a weak excuse."""
-    causes = kinds_of(result)
-    head = f"{kind}:{','.join(sorted(causes))}" if causes & TO_BE_NAMED.keys() else kind
-    if conditions := result.failing_conditions:
-        head = f"{head} [under={','.join(conditions)}]"
-    name = json.dumps(result.name) if _NEEDS_QUOTES.search(result.name) else result.name
-    return f"{head} {name}\n"
+def _limits(text: str, place: str) -> dict[str, str]:
+    found = [(key.lower(), value.strip()) for key, value in _LIMIT.findall(text)]
+    limits = dict(found)
+    is_sound = all(value and "=" not in value for value in limits.values())
+    if not (is_sound and len(limits) == len(found) and limits.keys() <= {"device", "under"}):
+        raise UsageError(
+            f"{place}: cannot read {text.strip()}. Write [device=TEXT], [under=CONDITION], or one of each."
+        )
+    if re.fullmatch(r"[a-z_]+:\d+", limits.get("device", "")):
+        raise UsageError(f"{place}: an id means other devices on other machines. Write part of the device's name.")
+    return limits
 
 
 def _unquoted(text: str, place: str) -> str:

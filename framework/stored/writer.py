@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Self
@@ -26,6 +26,7 @@ class ResultsWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last_id = -1
+        self._current: Header | None = None  # the header that further records would follow
         self._is_tidy = True  # in order, and with no sources on records
         self._action = f"--results: cannot write {path}"
         with explained(self._action):
@@ -52,18 +53,22 @@ class ResultsWriter:
             with explained(self._action):
                 self._moved(latest, self.path.resolve())
 
-    def start(self, header: Header) -> None:
-        self._replace([header.to_line()])
+    def start(self, headers: Sequence[Header]) -> None:
+        """All runs are listed at once, so that one that never starts is missed."""
+        self._replace(header.to_line() for header in headers)
+        self._current, self._is_tidy = headers[-1], len(headers) == 1
         _aside(self.path).unlink(missing_ok=True)
 
     def resume(self, earlier: Results) -> None:
         self._rewrite(earlier)  # which drops a torn line
-        self._is_tidy = False
+        self._current, self._is_tidy = earlier.headers[-1], False
 
     def add(self, result: Result) -> None:
         self._is_tidy &= result.id > self._last_id and not result.sources
         self._last_id = result.id
         line = result.to_line()
+        if result.header and result.header is not self._current:
+            self._current, line = result.header, _up_to_date(result.header, {}) + line
         try:
             while line:  # a disk that fills up takes a part, and reports the error for the rest
                 line = line[self._file.write(line) :]
@@ -81,23 +86,21 @@ class ResultsWriter:
 
     def _rewrite(self, results: Results) -> None:
         sources = dict(sorted(results.sources.digests.items()))
-        header = replace(results.header, sources=sources, format_version=FORMAT_VERSION)
-        self._replace([header.to_line()], _up_to_date(results))
+        self._replace(_tidy_lines(results, sources))
 
     def _moved(self, source: Path, destination: Path) -> None:
         source.replace(destination)
         self._file.close()
         self._file = _locked(self.path)
 
-    def _replace(self, *parts: Iterable[bytes]) -> None:
+    def _replace(self, lines: Iterable[bytes]) -> None:
         """All at once, so that a reader, or a kill, finds the old file or the new one."""
         target = self.path.resolve()
         with explained(self._action):
             descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
             try:
                 with os.fdopen(descriptor, "wb") as file:
-                    for lines in parts:
-                        file.writelines(lines)
+                    file.writelines(lines)
                     file.flush()
                     os.fsync(descriptor)
                 shutil.copymode(target, name)
@@ -120,13 +123,19 @@ def _aside(path: Path) -> Path:
     return target.with_name(f"{target.name}.previous")
 
 
-def _up_to_date(results: Results) -> Iterator[bytes]:
-    """Each record in today's format, and without its sources."""
-    for header, line in results.lines():
-        if b'"sources"' in line or header.format_version != FORMAT_VERSION:
-            yield replace(migrated(Result.from_line(line), header.format_version), sources={}).to_line()
-        else:
-            yield line.rstrip() + b"\n"
+def _tidy_lines(results: Results, sources: dict[str, str]) -> Iterator[bytes]:
+    """Each run in today's format. The first header gets the sources of all."""
+    for run, header in enumerate(results.headers):
+        yield _up_to_date(header, {} if run else sources)
+        for line in results.lines_of(run):
+            if b'"sources"' in line or header.format_version != FORMAT_VERSION:
+                yield replace(migrated(Result.from_line(line), header.format_version), sources={}).to_line()
+            else:
+                yield line.rstrip() + b"\n"
+
+
+def _up_to_date(header: Header, sources: dict[str, str]) -> bytes:
+    return replace(header, sources=sources, format_version=FORMAT_VERSION).to_line()
 
 
 def _locked(path: Path) -> IO[bytes]:

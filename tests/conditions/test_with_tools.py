@@ -30,7 +30,7 @@ def test_without_a_flag_nothing_runs_again(suite):
 def test_groups_and_the_summary_name_the_conditions(suite):
     output = suite.cli("run", "suite.py", "--stress").stdout
     assert re.findall(r"^Sum: (.*)", output, re.M) == ["under `offset`, all 2 failed", "under `tiny`, 1 of 1 failed"]
-    assert "Cases under each condition: unaligned 0, fenced 0, dirty 0, ties 3, offset 3, tiny 3." in output
+    assert "Cases under each condition: unaligned 0, fenced 0, dirty 0, ties 3, offset 3, tiny 3, strided 0." in output
 
 
 def test_a_rerun_line_has_its_condition_and_fails_alike(suite):
@@ -111,7 +111,7 @@ def test_shrink_keeps_to_the_condition(suite):
 def test_a_baseline_entry_speaks_only_of_its_condition(suite):
     suite.cli("run", "suite.py", "--under=offset")
     suite.cli("report", "--write-baseline=known.txt")
-    assert "fail [under=offset] Sum@Size=40\n" in (suite.folder / "known.txt").read_text()
+    assert "fail:mismatch [under=offset] Sum@Size=40\n" in (suite.folder / "known.txt").read_text()
     runs = [
         suite.cli("run", "suite.py", "--baseline=known.txt", *flags) for flags in ([], ["--under=offset"], ["--stress"])
     ]

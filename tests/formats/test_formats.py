@@ -23,10 +23,12 @@ def holds(read, stored):
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("*/*.jsonl")))
 def test_a_format_is_read_whole(path):
     with Results([path]) as results:
-        lines = [results.header.to_line(), *(result.to_line() for result in results)]
+        lines = []
+        for header in results.headers:
+            lines += [header.to_line(), *(result.to_line() for result in results if result.header is header)]
         assert results.gaps == []
     assert holds(list(map(json.loads, lines)), list(map(json.loads, path.read_bytes().splitlines())))
-    assert Baseline(path.with_name("baseline.txt")).entry_for("Copy@Size=3").comment == "the last element"
+    assert Baseline(path.with_name("baseline.txt")).entry_for("Copy@Size=3", {}).comment == "the last element"
 
 
 def test_every_report_can_be_made_from_format_1(project):

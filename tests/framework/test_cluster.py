@@ -17,6 +17,10 @@ def _(n, rng):
         os.abort()
     expect_equal(rng.random() * (n % 50 == 3), 0)
 """
+MATRIX_SUITE = """
+from kerncheck.backends.opencl import backend
+test_case("T")(lambda rng: expect_equal(f"{rng.random()} on {backend.device.name}", ""))
+"""
 KERNEL_SUITE = """
 from _reference import ANSWER
 from kerncheck.backends.cpu import Kernel, output
@@ -55,6 +59,16 @@ def test_a_cluster_gives_the_same_records_though_a_worker_is_killed(project, clu
         runs.append([{**record, "seconds": 0} for record in project.stored()[1]])
     assert runs[0] == runs[1]
     assert {worker.poll() for worker in workers} == {None, -9}
+
+
+def test_a_cluster_runs_the_whole_matrix(project, cluster):
+    project.write(MATRIX_SUITE)
+    runs = []
+    for where in f"--scheduler={cluster[0]}", "--jobs=1":
+        project.cli("run", "suite.py", "--device=pocl", "--device=intel", "--seed=1", "--seeds=2", where)
+        runs.append([line["failures"][0]["text"] for line in project.stored()[1] if "id" in line])
+    assert runs[0] == runs[1]
+    assert len(set(runs[0])) == 4
 
 
 def test_a_bad_address_is_a_clear_error(project):

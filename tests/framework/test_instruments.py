@@ -113,8 +113,10 @@ def test_compare_lists_the_news_and_gates_on_a_slowdown(project):
     text = project.cli("report", "new", "--compare=old").stdout
     for part in "Newly failing: 1\n  T@N=1", "Fixed: 1\n  T@N=0", "the devices differ":
         assert part in text
-    runs = [project.cli("report", "slow", "--compare=old", f"--max-slowdown={percent}") for percent in (20, 40)]
-    assert ([run.returncode for run in runs], "+30% T@N=3" in runs[0].stdout) == ([1, 0], True)
+    for percent, exit_code in (20, 1), (40, 0):
+        run = project.cli("report", "slow", "--compare=old", f"--max-slowdown={percent}", "--junit-file=junit.xml")
+        assert (run.returncode, "T@N=3: +30%" in run.stdout) == (exit_code, True)
+        assert Path("junit.xml").read_text().count("<failure ") == exit_code
     project.cli("run", "suite.py", env={"BAD": ""})
     assert project.cli("report", "--compare=old", "--max-slowdown=20").returncode == 2
 

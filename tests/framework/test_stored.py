@@ -10,7 +10,8 @@ from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.enums import Outcome
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.records import Result
-from kerncheck.framework.stored.baseline import Baseline, extend_baseline
+from kerncheck.framework.stored.baseline import Baseline
+from kerncheck.framework.stored.baseline_writer import extend_baseline
 
 SUITE = """
 with test_suite("S"):
@@ -106,7 +107,7 @@ def test_only_news_fails_a_run_with_a_baseline(project):
     project.cli("run", "suite.py")
     Path("known.txt").write_text("# mine\nfail Gone/*")
     project.cli("report", "--write-baseline=known.txt")
-    assert Path("known.txt").read_text() == "# mine\nfail Gone/*\nfail S/T@N=1\ncrash S/T@N=3\n"
+    assert Path("known.txt").read_text() == "# mine\nfail Gone/*\nfail:expectation S/T@N=1\ncrash:exception S/T@N=3\n"
     run = project.cli("run", "suite.py", "--baseline=known.txt")
     assert (run.returncode, "known.txt:2 matches no case" in run.stdout) == (0, True)
     assert project.cli("report").returncode == 0
@@ -130,7 +131,7 @@ def test_only_news_fails_a_run_with_a_baseline(project):
 )
 def test_which_entry_applies(tmp_path, text, kind):
     (tmp_path / "b").write_text(text, encoding="utf-8", newline="")
-    entry = Baseline(tmp_path / "b").entry_for("A/B@X=[1, 2]#2")
+    entry = Baseline(tmp_path / "b").entry_for("A/B@X=[1, 2]#2", {})
     assert (entry and entry.kind) == kind
 
 
@@ -145,8 +146,8 @@ def test_a_bad_baseline_line_is_named(tmp_path, line):
 def test_any_name_survives_a_written_baseline(tmp_path_factory, name):
     path = tmp_path_factory.mktemp("baseline") / "b"
     assert [extend_baseline(path, [Result(0, name, Outcome.FAILED)]) for _ in range(2)] == [1, 0]
-    assert Baseline(path).entry_for(name).name == name
-    assert Baseline(path).entry_for(f"{name}x") is None
+    assert Baseline(path).entry_for(name, {}).name == name
+    assert Baseline(path).entry_for(f"{name}x", {}) is None
 
 
 def test_a_known_failure_does_not_hide_a_crash_in_another_file(project):

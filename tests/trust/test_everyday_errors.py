@@ -99,7 +99,7 @@ def test_thousands_of_patterns_are_not_all_tried_for_each_case(tmp_path, monkeyp
     (tmp_path / "b").write_text("".join(f"fail Suite/*@Size={number}:*  # {number}\n" for number in range(4000)))
     baseline, tried, matches = Baseline(tmp_path / "b"), [], wildcards._matches
     monkeypatch.setattr(wildcards, "_matches", lambda *pair: tried.append(pair) or matches(*pair))
-    assert baseline.entry_for("Suite/Test@Size=1234:Type=F32").comment == "1234"
+    assert baseline.entry_for("Suite/Test@Size=1234:Type=F32", {}).comment == "1234"
     assert len(tried) < 10
 
 

@@ -1,0 +1,88 @@
+"""`--last-failed`: each failure of a results file again, with its own seed, devices and settings."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ..enums import FAILING
+from ..errors import NothingToRun, UsageError
+from ..records import Header
+from ..stored.results import Results
+
+_RESTORED = (
+    "paths",
+    "pythonpath",
+    "seed",
+    "devices",
+    "sanitize",
+    "stress",
+    "under",
+    "overrides",
+    "iterations",
+    "threads",
+    "timeout",
+)
+
+
+def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, Any]]:
+    """Those of one run for each. Raises NothingToRun if there is no failure."""
+    if options.get("resume"):
+        raise UsageError("--last-failed replaces the results that it reads, so it cannot go with --resume.")
+    if not path.exists():
+        raise UsageError(f"--last-failed: there is no {path}. Run the suites first, or name a file with --results.")
+    with Results([path]) as earlier:
+        failures = _still_failing(earlier)
+    # Cases that a run of failures has missed are among the failures. Those of any other run are unknown.
+    is_rerun = all(header.unsettled for header in earlier.headers)
+    notices = [] if is_rerun else [f"The run before this one: {gap}" for gap in earlier.gaps]
+    common = {**options, **_gates(options, earlier.headers), "notices": notices}
+    if not _is_typed("seeds"):
+        common["seeds"] = 1
+    reruns: dict[str, dict[str, Any]] = {}  # a flag that is typed now can make several runs alike
+    for header, names in failures:
+        restored = _as_before(options, header)
+        rerun = reruns.setdefault(repr(restored), {**common, **restored, "unsettled": []})
+        rerun["unsettled"] = list(dict.fromkeys([*rerun["unsettled"], *names]))
+        rerun["cases"] = tuple(name for name in rerun["unsettled"] if name in options["cases"] or not options["cases"])
+    if not any(rerun["cases"] for rerun in reruns.values()):
+        raise NothingToRun(" ".join([f"no case failed in {path}.", *earlier.gaps]))
+    return list(reruns.values())
+
+
+def _still_failing(results: Results) -> list[tuple[Header, list[str]]]:
+    """A failure stands until its case has run again. A stop, a filter or a skip does not settle it."""
+    failing = {id(header): dict.fromkeys(header.unsettled) for header in results.headers}
+    for result in results:
+        assert result.header
+        if result.status in FAILING or (result.weak and result.header.strict):
+            failing[id(result.header)][result.name] = None
+        elif result.has_verdict:
+            failing[id(result.header)].pop(result.name, None)
+    return [(header, list(names)) for header in results.headers if (names := failing[id(header)])]
+
+
+def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
+    """A failure may need its device or its timeout to show again, so only a flag that is typed now changes them."""
+    restored = {name: value for name, value in _options_of(header).items() if name in _RESTORED and not _is_typed(name)}
+    is_same_shard = options["shard"] == header.selection["shard"]  # which has been split off already
+    return {**restored, "shard": None if is_same_shard else options["shard"]}
+
+
+def _gates(options: dict[str, Any], headers: list[Header]) -> dict[str, Any]:
+    gates = {}
+    if not options.get("baseline") and (baseline := _options_of(headers[0])["baseline"]) and baseline.exists():
+        gates["baseline"] = baseline
+    if options.get("strict") is None:
+        gates["strict"] = any(header.strict for header in headers)
+    return gates
+
+
+def _options_of(header: Header) -> dict[str, Any]:
+    run: click.Command = click.get_current_context().find_root().command.commands["run"]  # type: ignore[attr-defined]
+    return run.make_context("run", list(header.rerun)).params
+
+
+def _is_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

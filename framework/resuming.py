@@ -1,0 +1,66 @@
+"""Go on with the runs of a results file, if nothing that they rest on has changed."""
+
+import os
+import sys
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .declare.catalog import Catalog
+from .errors import UsageError
+from .matrix import Run
+from .places import shortened
+from .provenance import digest_of_file
+from .records import Header
+from .stored.results import Results
+
+_START_ANEW = "leave out --resume to start anew."
+
+
+def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
+    """Give each run its earlier header, and leave it the ids that have no result. Raises UsageError."""
+    _check_same_sources(earlier, runs[0].catalog, path)
+    if len(earlier.headers) != len(runs):
+        raise _another(
+            earlier.header, path, f"it has {len(earlier.headers)} run(s) of devices and seeds, not {len(runs)}"
+        )
+    for position, (header, run) in enumerate(zip(earlier.headers, runs, strict=True)):
+        _check_same_run(header, run.header, path)
+        run.header = header
+        run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
+
+
+def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:
+    if earlier.header.format_version == 1:
+        print(f"{path} is from an older release, and cannot tell whether a kernel was edited since.", file=sys.stderr)
+    for source, digest in earlier.sources.digests.items():
+        if digest_of_file(file := os.path.normpath(catalog.folder / source)) != digest:
+            raise UsageError(
+                f"--resume: {shortened(file)} has changed since the results in {path} were made. "
+                + _START_ANEW.capitalize()
+            )
+
+
+def _check_same_run(earlier: Header, now: Header, path: Path) -> None:
+    changed = sorted(name for name, _ in earlier.environment.items() ^ now.environment.items())
+    if changed and earlier.format_version > 1:
+        raise UsageError(
+            f"--resume: the variable {changed[0]} has changed since the results in {path} were made. "
+            f"Set it back, or {_START_ANEW}"
+        )
+    before, after = ({"seed": h.seed, **h.settings, **h.identity, "devices": h.devices} for h in (earlier, now))
+    for key, value in after.items():
+        if before.get(key) != value:
+            change = "its suite files differ" if key == "suites" else f"it has {key} {before.get(key)}, not {value}"
+            raise _another(earlier, path, change)
+    if now.label and now.label != earlier.label:
+        raise _another(earlier, path, f"it has the label {earlier.label!r}, not {now.label!r}")
+
+
+def _another(earlier: Header, path: Path, change: str) -> UsageError:
+    return UsageError(
+        f"--resume: {path} is from another selection: {change}. It was made by `{earlier.command_line}`. "
+        f"Repeat that command, or {_START_ANEW}"
+    )

@@ -1,0 +1,85 @@
+"""The lines of a results file: headers, and the records that follow each."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import UsageError
+from ..records import FORMAT_VERSION, Header
+from .migration import WITHOUT_CONDITIONS, migrated_header
+from .shapes import check_for
+
+DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError  # what reading a damaged line may raise
+
+_SELECTION: dict[str, Any] = {
+    "paths": list[str],
+    "mode": str,
+    "cases": list[str],
+    "shard": str | None,
+    "count": int,
+    "suites": str,
+}
+_SETTINGS: dict[str, Any] = {
+    "iterations": int,
+    "threads": int,
+    "sanitize": bool,
+    "instruments": str,
+    "configure_only": bool,
+    "stress": bool,
+    "under": list[str],
+}
+
+
+class NoHeader(UsageError):
+    """The file is empty, or its run was killed within the first line."""
+
+
+def opened(path: Path) -> IO[bytes]:
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a regular file. Name a file that `kerncheck run` wrote.")
+    return path.open("rb")
+
+
+def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
+    """Each line's offset, and its Header or else its JSON, unchecked. A line that is not even that gives None."""
+    offset = 0
+    for line in file:
+        try:
+            entry = json.loads(line.decode("utf-8" if offset else "utf-8-sig"))
+            if "format_version" in entry:
+                entry = _header(path, entry)
+        except DAMAGE:
+            entry = None
+        if not (offset or isinstance(entry, Header)):
+            is_torn = b'{"format_version"'.startswith(line[:17]) and not line.endswith(b"\n")
+            raise (NoHeader if is_torn else UsageError)(
+                f"{path} is not a results file: it has no header that is whole. Name the file that --results wrote."
+            )
+        if entry is not None or line.strip():
+            yield offset, entry
+        offset += len(line)
+    if not offset:
+        raise NoHeader(f"{path} is empty: its run ended before the first case.")
+
+
+def seed_in(path: Path) -> int | None:
+    """From the first line alone. Whoever reads the whole file says what is wrong with it."""
+    with suppress(OSError, *DAMAGE), path.open("rb") as file:
+        return _header(path, json.loads(file.readline().decode("utf-8-sig"))).seed
+    return None
+
+
+def _header(path: Path, record: dict[str, Any]) -> Header:
+    if (version := record["format_version"]) not in range(1, FORMAT_VERSION + 1):
+        raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
+    record["settings"] = WITHOUT_CONDITIONS | record["settings"]
+    is_whole = check_for(Header)(record) and all(
+        check_for(kind)(record[part][key])
+        for part, kinds in [("selection", _SELECTION), ("settings", _SETTINGS)]
+        for key, kind in kinds.items()
+    )
+    if not is_whole:
+        raise ValueError("a damaged header")
+    return migrated_header(Header(**record))

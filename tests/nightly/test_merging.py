@@ -1,0 +1,100 @@
+"""`kerncheck report` on the results of several runs."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from kerncheck.framework.enums import FAILING
+from kerncheck.framework.stored.baseline import Baseline
+from kerncheck.framework.stored.baseline_writer import extend_baseline
+from kerncheck.framework.stored.results import Results
+
+
+def gaps(project):
+    with Results([project.folder / "all"], all_shards=True) as results:
+        return results.gaps
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [({"device": "Beta"}, "on Beta"), ({"seed": 2}, "with seed 2"), ({"sanitize": True}, "with --sanitize")],
+)
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_no_run_stands_in_for_another(project, store, other, words, is_cut_short):
+    store("all", "....", shard="1/2")
+    store("all", "....", shard="2/2")
+    store("all", "....", shard="1/2", **other)
+    if is_cut_short:
+        store("all", "... ", shard="2/2", **other)
+    gap = "1 selected case(s) have no result" if is_cut_short else "the results of shard 2/2 are missing"
+    assert gaps(project) == [f"Incomplete: {gap} {words}."]
+
+
+@pytest.mark.parametrize(("asked", "count"), [(True, 2), (False, 0)])
+def test_shards_on_unlike_machines_make_a_whole_unless_the_devices_were_asked_for(project, store, asked, count):
+    store("all", "....", shard="1/2", asked=asked)
+    store("all", "....", shard="2/2", asked=asked, device="Beta")
+    assert len(gaps(project)) == count
+
+
+def test_a_gap_fails_the_report_and_its_junit(project, store):
+    store("plain", "..")
+    store("sanitized", "  ", sanitize=True)
+    run = project.cli("report", "plain", "sanitized", "--junit-file=junit.xml")
+    assert (run.returncode, "no result with --sanitize" in run.stdout) == (1, True)
+    assert 'errors="1"' in (project.folder / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize("arguments", ["new-* --compare old-*", "new-* --compare=old-*", "--compare old-* -- new-*"])
+def test_compare_takes_all_the_older_shards(project, store, arguments):
+    for shard in 1, 2:
+        store(f"old-{shard}", ".F..", shard=f"{shard}/2")
+        store(f"new-{shard}", "...F", shard=f"{shard}/2")
+    output = project.shell(f"kerncheck report {arguments}").stdout
+    assert "Newly failing: 1\n  T@N=3\nFixed: 1\n  T@N=1" in output
+    assert "Executed 4 test(s) (3 passed" in output
+
+
+def test_compare_refuses_to_guess_which_files_are_older(project, store):
+    for shard in 1, 2:
+        store(f"old-{shard}", "....", shard=f"{shard}/2")
+    run = project.shell("kerncheck report --compare old-*")
+    assert (run.returncode, "unclear which files" in run.stdout) == (2, True)
+
+
+def test_each_device_is_compared_with_itself_though_its_driver_is_new(project, store):
+    store("old", "F.")
+    store("old", "..", device="Beta")
+    store("new", "F.", device="Beta", day=1)
+    store("new", "..", day=1)
+    output = project.cli("report", "new", "--compare=old").stdout
+    assert "Newly failing: 1\n  T@N=0 [Beta]\nFixed: 1\n  T@N=0 [Alpha]" in output
+
+
+def test_a_written_baseline_names_kinds_and_devices(project, store):
+    store("all", "FFF.")
+    store("all", "FF..", seed=2)
+    store("all", "F...", device="Beta")
+    project.cli("report", "all", "--write-baseline=known.txt")
+    assert (project.folder / "known.txt").read_text().splitlines()[1:] == [
+        "fail:mismatch T@N=0",
+        "fail:mismatch [device=Alpha] T@N=1",
+        "flaky:mismatch [device=Alpha] T@N=2  # in 1 of 2 runs",
+    ]
+    store("later", "FF..", device="Beta")
+    assert "FAILED [1] T@N=1" in project.cli("report", "later", "--baseline=known.txt").stdout
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text(".FCs", min_size=3, max_size=3), min_size=6, max_size=6))
+def test_any_matrix_passes_under_the_baseline_that_it_has_written(project, store, runs):
+    path, known = project.folder / "all", project.folder / "known.txt"
+    path.write_text("")
+    known.write_text("")
+    for number, cases in enumerate(runs):
+        store("all", cases, device=["Alpha", "Beta", "Gamma"][number % 3], seed=number // 3)
+    with Results([path]) as results:
+        extend_baseline(known, results)
+        assert extend_baseline(known, results) == 0
+    with Results([path], Baseline(known)) as results:
+        assert [result.title for result in results if result.status in FAILING] == []

@@ -1,0 +1,120 @@
+"""The page, in Chromium."""
+
+import pytest
+
+HOSTILE = "</script><img src=x onerror=alert(1)><!-- $data '"
+SUITE = f"""
+with test_suite("Outer"):
+    @test_case("Tensors", dataset=make("Name", [{HOSTILE!r}, "plain"]) * make("N", range(150)))
+    def _(name, n):
+        note(name)
+        validate(np.array([1, name != "plain" and n == 7]), np.array([1, 0]))
+
+    test_case("Skipped")(lambda: skip({HOSTILE!r}))
+    test_case("Crashes")(lambda: 1 / 0)
+    test_case("Known")(lambda: expect(False))
+"""
+TIMED = """
+class Sleep(Fixture):
+    def setup(self, ms): self.ms = ms
+    def run(self): time.sleep(self.ms / 1000)
+
+test_case("Timed", dataset=make("Ms", [10, 0, 100]), fixture=Sleep())(lambda: expect(True))
+"""
+NIGHTLY = """
+from kerncheck.backends.opencl import backend
+from kerncheck.fixtures import uniform
+
+@test_case("Device", dataset=make("N", range(3)))
+def _(n, rng):
+    uniform(rng, 4, np.float32)
+    expect(not (n == 1 and "PoCL" in backend.device.name and "BROKEN" in os.environ))
+
+test_case("Empty")(lambda: validate(np.full(3, np.nan), np.full(3, np.nan)))
+"""
+
+
+@pytest.fixture
+def page_of(project, visit):
+    def made(*arguments):
+        assert project.cli(*arguments, "--html-file=page.html").returncode in (0, 1)
+        return visit(project.folder / "page.html")
+
+    return made
+
+
+@pytest.fixture
+def page(project, page_of):
+    project.write(SUITE)
+    project.write("fail:expectation Outer/Known  # since the new driver", "known.txt")
+    return page_of("run", "suite.py", "--seed=18446744073709551615", "--baseline=known.txt")
+
+
+def test_a_failure_is_shown_as_text_with_a_command_that_works(project, page):
+    assert page.title().startswith("🔴 2 failing")
+    assert "18446744073709551615" in page.inner_text("header")
+    assert "1 of 300 failed" in page.inner_text("#groups")
+    assert f"Note: {HOSTILE}" in page.inner_text("#groups pre")
+    assert page.locator("img").count() == 0
+    page.click("#groups button")
+    assert project.shell(page.evaluate("getSelection().toString()")).returncode == 1
+
+
+def test_an_address_survives_reload_and_back(project, page, visit):
+    page.fill("#search", "script n=7")
+    page.select_option("#status", "failing")
+    page.click("#tree .name")
+    colleague = visit(project.folder / "page.html", page.evaluate("location.hash"))
+    assert HOSTILE in colleague.inner_text("#case h1")
+    page.reload()
+    assert page.inner_text("#case") == colleague.inner_text("#case")
+    for status, matches in ("failing", "1 of 303"), ("", "11 of 303"):
+        page.go_back()
+        page.wait_for_selector(f"#matches:text-is('{matches}')")
+        assert (page.input_value("#search"), page.input_value("#status")) == ("script n=7", status)
+
+
+def test_counts_agree_and_reasons_are_given(page):
+    page.click("#counts >> text=2 failing: 1 FAILED, 1 CRASHED")
+    page.wait_for_selector("#matches:text-is('2 of 303')")
+    page.click("#counts >> text=1 expected failure")
+    page.wait_for_selector("#tree >> text=since the new driver")
+
+
+def test_a_closed_branch_shows_what_it_holds(page):
+    assert page.inner_text("#tree details:not([open]) summary") == "Tensors1 failing299 passed"
+
+
+def test_a_case_is_found_by_its_id_and_the_keyboard_keeps_its_place(page):
+    page.fill("#search", "id:160")
+    assert "Name=plain:N=10id 160" in page.inner_text("#tree")
+    page.fill("#search", "PLAIN")
+    page.press("#tree button", "Enter")
+    assert page.evaluate("document.activeElement.textContent") == "Name=plain:N=100"
+
+
+def test_kernel_times_are_a_sortable_table(project, page_of):
+    project.write(TIMED)
+    page = page_of("run", "suite.py", "--instruments=wall_clock", "--iterations=2")
+    assert page.title().startswith("🟢")
+    names = page.locator("#measured td:first-child")
+    assert names.all_inner_texts() == ["Timed@Ms=100", "Timed@Ms=10", "Timed@Ms=0"]
+    assert page.inner_text("#measured td:nth-child(3)").endswith(" ms")
+    page.click("#sort-size")
+    page.reload()
+    assert names.all_inner_texts() == ["Timed@Ms=0", "Timed@Ms=10", "Timed@Ms=100"]
+
+
+def test_a_teams_night_is_on_the_page(project, page_of):
+    project.write(NIGHTLY)
+    command = "run", "suite.py", "--device=intel", "--device=pocl", "--seed=1", "--under=ties"
+    project.cli(*command, "--results=old", "--label=good")
+    project.cli(*command, "--results=new", "--label=bad", env={"BROKEN": "1"})
+    page = page_of("report", "old", "new", "--history", "--compare=old")
+    cells = page.locator("#matrix tr").nth(2).locator("td")
+    assert cells.all_inner_texts() == ["Device", "3 passed", "1 failing\n2 passed"]
+    assert "(bad); last passed" in page.inner_text("#history")
+    assert "WEAK Empty" in page.inner_text("#weak")
+    assert "ties 5" in page.inner_text("#conditions")
+    page.click("#comparison .name")
+    assert page.inner_text("#case h1") == "FAILED Device@N=1 [PoCL]"
