@@ -44,6 +44,7 @@ class GpuMemory(Memory):
         checked(api.cuMemSetAccess(start, mapped, [access], 1))
 
         def free() -> None:
+            api.cuCtxSynchronize()  # a callable may drop a tensor with work on it under way; only cuMemFree waits
             api.cuMemUnmap(start, mapped)
             api.cuMemAddressFree(reserved, mapped + 2 * _FENCE_BYTES)
 
