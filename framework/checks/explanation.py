@@ -39,11 +39,17 @@ def explained_mismatch(
         f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
     ]
     kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
+    failure = Failure(kind, "\n".join(lines))
+    if len(attempt.active().failures) < attempt.MAX_FAILURES:
+        failure.picture = picture(mismatch, f"{_caption(mismatch, computed)}, of {compared:,}")
+    return failure
+
+
+def _caption(mismatch: Mismatch, computed_from_poison: int) -> str:
     counts = {
-        "never written": never_written - computed,
-        "computed from unset memory": computed,
-        "wrong": count - never_written,
+        "never written": mismatch.never_written - computed_from_poison,
+        "computed from unset memory": computed_from_poison,
+        "NaN or infinite": mismatch.count_not_finite(),
     }
-    caption = ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)
-    is_kept = len(attempt.active().failures) < attempt.MAX_FAILURES
-    return Failure(kind, "\n".join(lines), picture=picture(mismatch, f"{caption}, of {compared:,}") if is_kept else {})
+    counts["otherwise wrong" if any(counts.values()) else "wrong"] = mismatch.count - sum(counts.values())
+    return ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)

@@ -45,6 +45,14 @@ class Mismatch:
         by_chance = 0 if is_float(self.target.dtype) else self.count / 256 ** min(self.target.itemsize, 8)
         return count if count >= _TIMES_CHANCE * by_chance else 0
 
+    def count_not_finite(self) -> int:
+        """Among the wrong elements that have been written."""
+        if not is_float(self.target.dtype):
+            return 0
+        pieces = chunks(self.wrong, self.target)
+        count = sum(int(np.count_nonzero(~np.isfinite(target[wrong]))) for _, (wrong, target) in pieces)
+        return max(count - self.never_written, 0)  # the narrowest floats have a finite poison
+
     def holds_poison(self, pick: Pick) -> Array:
         """Where `pick(target)` does."""
         found = is_marked(pick(self.target))

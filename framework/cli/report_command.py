@@ -90,6 +90,7 @@ def report(
             _check_sides(older_are_whole=not older.gaps)
             differences = compare_runs(results, older, results.headers, older.headers)
             differences.warnings += [f"In the older results: {gap}" for gap in older.gaps]
+            differences.older = older.header.label or older.header.started
             differences.allowed = max_slowdown
         exit_code = outputs.write(results, differences=differences, nights=nights)
         if write_baseline:

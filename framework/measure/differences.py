@@ -12,7 +12,7 @@ def comparison_section(found: Differences) -> Section:
         Listing("Slower", "bad", list(map(_entry, found.slower))),
         Listing("Faster", "good", list(map(_entry, found.faster))),
     ]
-    warnings, notes = list(found.warnings), []
+    warnings, notes = list(found.warnings), [f"The older results are from {found.older}."]
     if found.allowed is not None and found.timings and found.noise > found.allowed:
         warnings.append(f"The noise is above --max-slowdown, so {found.allowed:g}% would not show.")
     if not (found.newly_failing or found.fixed):

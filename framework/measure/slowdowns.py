@@ -64,6 +64,7 @@ class Differences:
     too_few_samples: int = 0
     noise: float = 0.0  # in percent
     allowed: float | None = None  # by --max-slowdown
+    older: str = ""  # the label of the older results, or else their time
     warnings: list[str] = field(default_factory=list)
 
     @property

@@ -26,9 +26,11 @@ def _from_shades(picture: dict[str, Any]) -> dict[str, Any]:
     tops, lefts = np.arange(height) * rows // height, np.arange(width) * columns // width
     view = {
         "plane": [0] * len(picture["plane"]),
+        "corner": [0, 0],
         "size": [rows, columns],
         "cells": [height, width],
         "at": (tops[:, None] * columns + lefts).ravel().tolist(),
+        "wrong": [],
         "states": "".join(np.where(shades[2], "x", ".")),
         "target": " ".join(f"{value:.3g}" for value in target),
         "reference": " ".join(f"{value:.3g}" for value in reference),

@@ -44,3 +44,22 @@ def _():
     target = np.zeros((3, 4, 5))
     target[0, 1, 1], target[2, 3, 4] = 1, 2
     validate(target, np.zeros((3, 4, 5)))
+
+
+@test_case("Lanes")
+def _():
+    target = np.full((96, 96), 1.01)
+    target[:, 1::4] = np.nan
+    validate(target, np.ones((96, 96)))
+
+
+@test_case("Patch")
+def _():
+    target = np.zeros((2, 100, 200))
+    target[1, 50:52, 100:103] = 1
+    validate(target, np.zeros_like(target))
+
+
+@test_case("Masked")
+def _():
+    validate((np.arange(1200) == 601).astype(float), np.zeros(1200), mask=np.arange(1200) % 2 == 1)

@@ -99,10 +99,25 @@ def test_kernel_times_are_a_sortable_table(project, page_of):
     assert page.title().startswith("🟢")
     names = page.locator("#measured td:first-child")
     assert names.all_inner_texts() == ["Timed@Ms=100", "Timed@Ms=10", "Timed@Ms=0"]
-    assert page.inner_text("#measured td:nth-child(3)").endswith(" ms")
+    assert page.inner_text("#measured td:nth-child(2)").endswith(" ms")
     page.click("#sort-size")
     page.reload()
     assert names.all_inner_texts() == ["Timed@Ms=0", "Timed@Ms=10", "Timed@Ms=100"]
+    page.fill("#search", "wall ms=10")
+    assert names.all_inner_texts() == ["Timed@Ms=10", "Timed@Ms=100"]
+
+
+def test_a_link_to_a_filter_opens_at_its_list(project, page, visit):
+    tab = visit(project.folder / "page.html", "#status=TIMEOUT")
+    assert (tab.evaluate("document.activeElement.textContent"), tab.inner_text("#matches")) == ("Cases", "0 of 303")
+
+
+def test_a_link_with_another_nights_seed_says_so(project, page_of, visit):
+    project.write("test_case('T')(lambda: expect(False))")
+    page_of("run", "suite.py", "--seed=1", "--seeds=2")
+    text = visit(project.folder / "page.html", "#case=T+[seed+5]").inner_text("#case")
+    assert "FAILED T [seed 1]" in text
+    assert "This report lacks T [seed 5]" in text
 
 
 def test_a_teams_night_is_on_the_page(project, page_of):
@@ -118,3 +133,4 @@ def test_a_teams_night_is_on_the_page(project, page_of):
     assert "ties 5" in page.inner_text("#conditions")
     page.click("#comparison .name")
     assert page.inner_text("#case h1") == "FAILED Device@N=1 [PoCL]"
+    assert "Since the older results: Newly failing" in page.inner_text("#case")

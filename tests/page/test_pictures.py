@@ -76,7 +76,7 @@ def test_close_values_get_enough_digits(report, visit):
 
 def test_each_failed_check_has_its_picture(report, visit):
     tab = visit(report, address_of("TwoChecks"))
-    assert tab.locator("#case .picture > b").all_inner_texts() == ["1 wrong, of 3", "2 wrong, of 4"]
+    assert tab.locator("#case .picture > b").all_inner_texts() == ["1 NaN or infinite, of 3", "2 wrong, of 4"]
     assert len(places_of(ORANGE, tab, tab.locator("#case svg").first))
 
 
@@ -84,6 +84,32 @@ def test_a_wrong_element_outside_the_worst_plane_shows_too(report, visit):
     tab = visit(report, address_of("TwoPlanes"))
     red = places_of(RED, tab, tab.locator("#case .view").nth(1).locator("svg").first)
     assert set(map(tuple, (red * (12, 5)).round(1).astype(int).tolist())) >= {(1, 1), (11, 4)}
+
+
+def test_a_cell_shows_its_gravest_element_and_a_close_up_shows_a_stride(report, visit):
+    tab = visit(report, address_of("Lanes"))
+    assert tab.inner_text("#case .picture > b") == "2,304 NaN or infinite, 6,912 otherwise wrong, of 9,216"
+    overview, close_up = (view.locator("svg").first for view in tab.locator("#case .view").all())
+    assert not len(places_of(RED, tab, overview))
+    assert pointed_at(tab, overview, 0.5, 0.5).endswith("This cell has 16 wrong elements")
+    orange, red = (len(places_of(colour, tab, close_up)) for colour in (ORANGE, RED))
+    assert red / orange == pytest.approx(3, abs=0.2)
+
+
+def test_a_close_up_has_its_own_indices(report, visit):
+    close_up = visit(report, address_of("Patch")).locator("#case .view").nth(1)
+    ticks = close_up.locator("figure").first.locator(".ticks span")
+    assert ticks.all_inner_texts() == ["46", "49", "53", "88", "99", "111"]
+
+
+def test_a_strided_mask_leaves_no_cell_blank(report, visit):
+    assert "not compared" not in visit(report, address_of("Masked")).inner_text("#case")
+
+
+def test_the_keyboard_reads_a_picture(report, visit):
+    tab = visit(report, address_of("OneWrong@Shape=1000:Place=middle"))
+    tab.press("#case svg", "ArrowRight")
+    assert tab.inner_text("#case .readout").startswith("[500] target 0.5")
 
 
 def test_a_picture_of_format_1_is_drawn(project, visit):

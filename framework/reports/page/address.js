@@ -20,6 +20,11 @@ const caseLink = (title, ...children) => link({ case: title }, "name", ...childr
 
 function filterLink(filters, className, ...children) {
   const made = link({ case: "", search: "", status: "", place: "", test: "", ...filters }, className, ...children);
-  made.addEventListener("click", () => setTimeout(() => byId("cases").scrollIntoView()));
+  made.addEventListener("click", () => setTimeout(() => goTo("cases")));
   return made;
+}
+
+function goTo(section) {
+  Object.assign(byId(section).querySelector("h2"), { tabIndex: -1 }).focus();
+  byId(section).scrollIntoView();
 }

@@ -58,11 +58,19 @@ function factsOf(runs) {
   });
 }
 
-// A title may lack its seed or all of its run, as in the history. A result that fails is then preferred.
+const withoutSeed = (title) => title.replace(/ \[seed \d+]$|(?<= \[.*), seed \d+(?=.*]$)|(?<= \[)seed \d+, (?=.*]$)/, "");
+
+// A title may lack its run, as in the history, or have another night's seed. A result that fails is then preferred.
 function caseTitled(title) {
-  const named = cases.filter((item) => title.startsWith(nameOf(item)));
-  const near = named.filter((item) => [nameOf(item), `${nameOf(item)} [${item.run.place}]`].includes(title));
+  const named = cases.filter((item) => title.startsWith(item.test) && title.startsWith(nameOf(item)));
+  const near = named.filter((item) => [nameOf(item), `${nameOf(item)} [${item.run.place}]`].includes(withoutSeed(title)));
   return named.find((item) => titleOf(item) === title) ?? near.find(isFailing) ?? near[0];
+}
+
+function changesOf(item) {
+  const titles = [nameOf(item), `${nameOf(item)} [${item.run.place}]`];
+  return (data.comparison?.listings ?? []).flatMap(({ title, tone, entries }) =>
+    entries.filter(([name]) => titles.includes(name)).map(([, text]) => element("p", tone, `Since the older results: ${[title, text].filter(Boolean).join(", ")}`)));
 }
 
 function casePage(title) {
@@ -74,6 +82,8 @@ function casePage(title) {
     back,
     element("h1", "", element("span", toneOf(item.status), item.status), " ", element("span", "name", titleOf(item))),
     element("dl", "", element("dt", "", "Id"), element("dd", "", String(item.id)), ...factsOf([item.run])),
+    ...(title === titleOf(item) || title === withoutSeed(title) ? [] : [element("p", "other", `This report lacks ${title}. Here is the case with another seed.`)]),
+    ...changesOf(item),
     ...caseBody(item),
     ...(others.length ? [element("h2", "", "This case in the other runs"), ...paged(others, (other) => caseRow(other))] : []),
   ];

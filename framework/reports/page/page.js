@@ -1,5 +1,8 @@
 // Put the page together, and keep it in step with its address.
 
+const CONDITIONS = "Cases that passed ran again on harsher data (ties, a large offset, tiny values) and in harsher memory: "
+  + "unaligned, fenced by pages that cannot be read, dirty with large values, or strided.";
+
 function showHeader() {
   byId("verdict").replaceWith(element("span", data.passed ? "good" : "bad", data.passed ? "passed" : "did not pass"));
   const failing = [...grouped(cases.filter(isFailing), (item) => item.status)].map(([status, items]) => `${count(items.length)} ${status}`);
@@ -41,16 +44,24 @@ function follow() {
   }
 }
 
+function showWhatWasSent() {
+  const wanted = address();
+  if (wanted.case) return;
+  if (wanted.sort && timings.length) goTo("measured");
+  else if (wanted.search || wanted.status || wanted.place || wanted.test) goTo("cases");
+}
+
 showHeader();
 fill("groups", ...paged(data.groups, groupView));
 fill("matrix", ...matrix());
 fill("comparison", ...(data.comparison ? comparisonOf(data.comparison) : []));
 fill("history", ...(data.history ? historyOf(data.history) : []));
 fill("weak", ...explained(["These checks are probably empty, so their passes say little. ", filterLink({ status: "weak" }, "", "List their cases")], data.weak));
-fill("conditions", ...explained(["Cases that passed ran again, with harsher data or memory."], data.conditions));
+fill("conditions", ...explained([CONDITIONS], data.conditions.map((line) => line.replaceAll("`", ""))));
 byId("measured").hidden = !timings.length;
 // The time of a whole case, with its reference and its checks, would mislead beside those of the kernels.
 fill("slowest", ...(timings.length ? [] : cases.toSorted((a, b) => b.seconds - a.seconds).slice(0, 15).map((item) => caseRow(item))));
 prepareFilters();
 addEventListener("hashchange", follow);
 follow();
+showWhatWasSent();

@@ -43,14 +43,22 @@ function indexTicks(size, label) {
 }
 
 // Where values lie between the lowest and the highest, and those two with enough digits to differ.
-function scaleOf(numbers) {
-  const finite = numbers.filter(Number.isFinite);
-  const [low, high] = finite.length ? [Math.min(...finite), Math.max(...finite)] : [0, 0];
+// A target far from all references would flatten the rest, so it is drawn at an end.
+function scaleOf(cells) {
+  const numbers = (side) => cells.filter((cell) => cell.mark).map((cell) => cell[side].number).filter(Number.isFinite);
+  const [references, targets] = [numbers("reference"), numbers("target")];
+  const [least, most] = [Math.min(...references), Math.max(...references)];
+  const reach = most > least ? 10 * (most - least) : Infinity;
+  const near = targets.filter((number) => !(number < least - reach || number > most + reach));
+  const shown = references.length + near.length ? [...references, ...near] : [0];
+  const [low, high] = [Math.min(...shown), Math.max(...shown)];
   const size = Math.max(Math.abs(low), Math.abs(high));
   const digits = high > low ? Math.min(17, 3 + Math.max(0, Math.floor(Math.log10(size / 2 / (high / 2 - low / 2))))) : 7;
+  const spelt = (end) => (Math.abs(end) < 1e7 ? String(Number(end.toPrecision(digits))) : end.toExponential(digits - 1));
   return {
-    ends: [low, high].map((end) => String(Number(end.toPrecision(digits)))),
-    share: (number) => (high > low ? (number / 2 - low / 2) / (high / 2 - low / 2) : 0.5),
+    ends: [low, high].map(spelt),
+    share: (number) => (high > low ? Math.min(Math.max((number / 2 - low / 2) / (high / 2 - low / 2), 0), 1) : 0.5),
+    isCut: near.length < targets.length,
   };
 }
 
@@ -71,47 +79,58 @@ function cellsOf(picture, view) {
   const [targets, references] = [view.target.split(" "), view.reference.split(" ")];
   return view.at.map((flat, position) => {
     const [state, target, reference] = [view.states[position], valueOf(targets[position]), valueOf(references[position])];
-    const isInfinite = Boolean(view.target) && !Number.isFinite(target.number);
+    const isInfinite = /nan|inf/.test(target.text);
     const mark = { u: "unwritten", x: isInfinite ? "infinite" : "wrong", ".": "right" }[state];
-    return { flat, index: indexOf(picture, flat), mark, target: state === "u" ? { text: "unset", number: NaN } : target, reference };
+    const shown = state === "u" ? { text: "unset", number: NaN } : target;
+    return { flat, index: indexOf(picture, flat), mark, target: shown, reference, wrong: view.wrong[position] };
   });
 }
 
 function readoutOf(cell) {
   const values = cell.reference.text ? `target ${cell.target.text}, reference ${cell.reference.text}: ` : "";
-  return `[${cell.index.join(", ")}] ${values}${MARKS[cell.mark] ?? "not compared"}`;
+  const others = cell.wrong > 1 ? `. This cell has ${count(cell.wrong)} wrong elements` : "";
+  return `[${cell.index.join(", ")}] ${values}${MARKS[cell.mark] ?? "not compared"}${others}`;
 }
 
+const isFaulty = (cell) => cell.mark && cell.mark !== "right";
+
 function vectorPanels(picture, view, cells, scale) {
-  const size = view.size[1];
+  const [size, start] = [view.size[1], view.corner[1]];
   const axis = Math.max(picture.extents.findIndex((extent) => extent > 1), 0);
-  const across = indexTicks(size, (index) => count((picture.origin[axis] ?? 0) + index));
-  const x = (cell) => (1000 * (cell.flat + 0.5)) / size;
-  const y = (value) => 96 - 92 * Math.min(Math.max(scale.share(value.number), 0), 1);
-  const dots = (side, colour, width) => {
-    const shown = cells.filter((cell) => cell.mark && Number.isFinite(cell[side].number));
+  const across = indexTicks(size, (index) => count((picture.origin[axis] ?? 0) + start + index));
+  const x = (cell) => (1000 * (cell.flat - start + 0.5)) / size;
+  const y = (value) => 96 - 92 * scale.share(value.number);
+  const dots = (chosen, side, colour, width) => {
+    const shown = chosen.filter((cell) => cell.mark && Number.isFinite(cell[side].number));
     return stroke(shown.map((cell) => `M${x(cell)} ${y(cell[side])}h0`).join(""), colour, width);
   };
-  const faulty = cells.filter((cell) => cell.mark && cell.mark !== "right");
-  const bars = faulty.map((cell) => stroke(`M${x(cell)} 0V100`, colourOf(cell.mark), faulty.length > 40 ? 2 : 4, "butt"));
-  const svg = drawing(1000, 100, [...bars, dots("reference", "var(--quiet)", 8), dots("target", "var(--page)", 6), dots("target", "var(--target)", 4)]);
+  const faulty = cells.filter(isFaulty);
+  // A bar is as wide as its cell at least, or a run of faults would seem to have gaps.
+  const bars = cells.flatMap((cell, position) => {
+    const box = { x: (1000 * position) / cells.length, width: 1000 / cells.length, height: 100, fill: colourOf(cell.mark), "shape-rendering": "crispEdges" };
+    return isFaulty(cell) ? [stroke(`M${x(cell)} 0V100`, colourOf(cell.mark), 4, "butt"), ...(size > cells.length ? [drawn("rect", box)] : [])] : [];
+  });
+  const rings = [dots(cells, "reference", "var(--quiet)", 8), dots(cells, "target", "var(--page)", 6), dots(faulty, "target", "var(--page)", 10)];
+  const svg = drawing(1000, 100, [...bars, ...rings, dots(cells, "target", "var(--target)", 4), dots(faulty, "target", "var(--target)", 7)]);
   const nearest = (across) => cells.reduce((a, b) => (weighed(a, across) <= weighed(b, across) ? a : b));
-  const weighed = (cell, across) => Math.abs(x(cell) / 1000 - across) - (faulty.includes(cell) ? 0.004 : 0);
+  const weighed = (cell, across) => Math.abs(x(cell) / 1000 - across) - (isFaulty(cell) ? 0.004 : 0);
   const down = view.target ? [[0, scale.ends[1]], [1, scale.ends[0]]] : [];
   const key = view.target ? [swatch("var(--target)", "target"), swatch("var(--quiet)", "reference")] : [];
+  if (cells.some((cell) => !cell.mark || /nan|inf/.test(cell.reference.text))) key.push("no dot: not compared, or not finite");
   return { figures: [figure("Values by index. A bar marks a fault", "low", svg, down, across)], cellAt: nearest, key };
 }
 
 function planePanels(picture, view, cells, scale) {
   const [[rows, columns], [height, width]] = [view.size, view.cells];
   const axes = picture.extents.flatMap((extent, axis) => (extent > 1 && axis >= view.plane.length ? [axis] : []));
-  const first = view.plane.reduce((flat, index, axis) => flat * picture.extents[axis] + index, 0) * rows * columns;
-  const down = indexTicks(rows, (row) => axes.slice(0, -1).map((axis) => indexOf(picture, first + row * columns)[axis]).join(", "));
-  const across = indexTicks(columns, (column) => count(picture.origin[axes.at(-1)] + column));
+  const first = picture.extents.reduce((flat, extent, axis) => flat * extent + (view.plane[axis] ?? 0), 0);
+  const startOf = (row) => indexOf(picture, first + (view.corner[0] + row) * picture.extents[axes.at(-1)]);
+  const down = indexTicks(rows, (row) => axes.slice(0, -1).map((axis) => startOf(row)[axis]).join(", "));
+  const across = indexTicks(columns, (column) => count(picture.origin[axes.at(-1)] + view.corner[1] + column));
   const panel = (caption, colour) => {
     const boxes = cells.map((cell, position) =>
       drawn("rect", { x: position % width, y: Math.floor(position / width), width: 1, height: 1, fill: colour(cell), "shape-rendering": "crispEdges" }));
-    return figure(caption, height > 12 ? "" : "low", drawing(width, height, boxes), down, across);
+    return figure(caption, height > 12 ? "plane" : "plane low", drawing(width, height, boxes), down, across);
   };
   const valued = (side) => (cell) => {
     if (!cell.mark) return "none";
@@ -127,6 +146,7 @@ function planePanels(picture, view, cells, scale) {
     key.push(element("span", "", `values shown: ${scale.ends[0]}`, gradient));
     if (cells.some((cell) => cell.mark && !Number.isFinite(cell.reference.number))) key.push(swatch("var(--quiet)", "not finite"));
   }
+  if (cells.some((cell) => !cell.mark)) key.push(swatch("var(--hatched)", "not compared"));
   const within = (share, cellCount) => Math.min(Math.max(Math.floor(share * cellCount), 0), cellCount - 1);
   return { figures, cellAt: (across, down) => cells[within(down, height) * width + within(across, width)], key };
 }
@@ -136,29 +156,48 @@ function placeOf(picture, view) {
     const start = picture.origin[axis];
     return axis < view.plane.length ? start + view.plane[axis] : extent > 1 ? `${start}:${start + extent}` : start;
   });
-  const isStacked = picture.extents.slice(view.plane.length).filter((extent) => extent > 1).length > 2;
-  const what = view.plane.length ? "The plane of the worst element" : isStacked ? "All planes, one below the other" : "Elements";
-  const share = (view.size[0] * view.size[1]) / view.at.length;
-  const sampling = share > 1 ? ` Each cell stands for about ${count(Math.max(2, Math.round(share)))}, and shows a wrong one if there is any.` : "";
-  return `${what}: [${spans.join(", ")}].${sampling}${view.target.includes(",") ? " Complex values are drawn by magnitude." : ""}`;
+  const countOf = (extents) => extents.reduce((product, extent) => product * extent, 1);
+  const [shown, extents] = [countOf(view.size), picture.extents.slice(view.plane.length)];
+  if (shown < countOf(extents)) return "A close-up around the worst element, with none left out.";
+  let place = `Elements at [${spans.join(", ")}].`;
+  if (!spans.length) place = "A scalar.";
+  if (view.plane.length) place = `The plane of the worst element: [${spans.join(", ")}].`;
+  if (extents.filter((extent) => extent > 1).length > 2) place = `All planes of [${spans.join(", ")}], one below the other. A row is marked with its leading indices.`;
+  const share = shown / view.at.length;
+  const sampling = share > 1 ? ` Each cell stands for about ${count(Math.max(2, Math.round(share)))} elements, and shows the worst of them.` : "";
+  return `${place}${sampling}${view.target.includes(",") ? " Complex values are drawn by magnitude." : ""}`;
 }
 
 function viewOf(picture, view) {
   const cells = cellsOf(picture, view);
-  const scale = scaleOf(cells.filter((cell) => cell.mark).flatMap((cell) => [cell.target.number, cell.reference.number]));
+  const scale = scaleOf(cells);
   const isVector = view.size[0] === 1;
   const { figures, cellAt, key } = (isVector ? vectorPanels : planePanels)(picture, view, cells, scale);
-  const readout = element("div", "readout", "Point at the picture for an index and its values.");
-  for (const svg of figures.map((each) => each.querySelector("svg"))) {
+  const readout = Object.assign(element("div", "readout", "Point at the picture for an index and its values."), { ariaLive: "polite" });
+  const drawings = figures.map((each) => each.querySelector("svg"));
+  for (const svg of drawings) {
     svg.onpointermove = svg.onpointerdown = (event) => {
       const box = svg.getBoundingClientRect();
       readout.textContent = readoutOf(cellAt((event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height));
     };
   }
+  stepByKeys(drawings[0], cells.filter(isFaulty), readout);
   const marks = Object.keys(MARKS).filter((mark) => cells.some((cell) => cell.mark === mark) && !(isVector && mark === "right"));
-  const blank = cells.some((cell) => !cell.mark) ? ["blank: not compared"] : [];
-  const legend = element("div", "key", ...marks.map((mark) => swatch(colourOf(mark), MARKS[mark])), ...key, ...blank);
+  const cut = scale.isCut ? [element("span", "", "a target beyond the scale is drawn at its end")] : [];
+  const legend = element("div", "key", ...marks.map((mark) => swatch(colourOf(mark), MARKS[mark])), ...key, ...cut);
   return element("div", "view", element("p", "quiet", placeOf(picture, view)), element("div", "panels", ...figures), legend, readout);
+}
+
+function stepByKeys(svg, faulty, readout) {
+  let position = -1;
+  svg.tabIndex = 0;
+  svg.onfocus = () => svg.matches(":focus-visible") && (readout.textContent = "The left and right arrow keys step through the wrong elements.");
+  svg.onkeydown = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step) return;
+    position = Math.min(Math.max(position + step, 0), faulty.length - 1);
+    readout.textContent = readoutOf(faulty[position]);
+  };
 }
 
 const pictureOf = (picture) => element("div", "picture", element("b", "", picture.caption), ...picture.views.map((view) => viewOf(picture, view)));

@@ -2,6 +2,7 @@
 
 const table = (heads, body) => element("div", "scrolls", element("table", "", element("thead", "", element("tr", "", ...heads)), body));
 const inRow = (button) => element("tr", "", element("td", "", button));
+const linkIfHere = (title) => (caseTitled(title) ? caseLink(title, title) : element("span", "name", title));
 
 function matrix() {
   const places = [...new Set(data.runs.map((run) => run.place))];
@@ -28,7 +29,7 @@ function historyOf({ nights, stories, more }) {
     const name = story.count > 1 ? `${story.test}, ${count(story.count)} cases` : story.cases[0];
     const heading = [element("span", "nights", ...marks), element("b", "", name), element("span", "", story.where), element("div", story.is_failing ? "bad" : "quiet", story.text)];
     const rest = story.count > story.cases.length ? [element("p", "quiet", `and ${count(story.count - story.cases.length)} more`)] : [];
-    return folder(heading, () => [...paged(story.cases, (name) => element("div", "row", caseLink(name, name))), ...rest]);
+    return folder(heading, () => [...paged(story.cases, (name) => element("div", "row", linkIfHere(name))), ...rest]);
   };
   return [
     element("p", "", `${count(nights.length)} night(s), from ${nights[0]} to ${nights.at(-1)}, in UTC. The rest of this page is about the last.`),
@@ -39,7 +40,7 @@ function historyOf({ nights, stories, more }) {
 }
 
 function comparisonOf({ warnings, listings, notes }) {
-  const entryView = ([title, text]) => element("div", "row", caseLink(title, title), element("span", "", text));
+  const entryView = ([title, text]) => element("div", "row", linkIfHere(title), element("span", "", text));
   const listingView = ({ title, tone, entries }) =>
     folder([element("b", tone, `${title}: ${count(entries.length)}`)], () => paged(entries, entryView), tone === "bad" && entries.length <= 20);
   return [...warnings.map((text) => element("p", "other", text)), ...listings.map(listingView), ...notes.map((text) => element("p", "", text))];
@@ -49,17 +50,18 @@ const timings = cases.flatMap((item) => Object.entries(item.figures ?? {}).map((
   { item, title: titleOf(item), key, size: inBaseUnits(median, unit), text: measured(median, unit), isTime: !unit.endsWith("B"), samples, spread, bandwidth })));
 const TIMING_COLUMNS = {
   title: ["Case", (row) => caseLink(row.title, row.title)],
-  key: ["Measured", (row) => row.key],
   size: ["Median", (row) => row.text],
+  key: ["Measured", (row) => row.key],
   spread: ["Spread", (row) => (row.spread === null ? "" : `${row.spread.toFixed(1)}%`)],
   bandwidth: ["Bandwidth", (row) => (row.bandwidth ? `${rounded(row.bandwidth)} GB/s` : "")],
   samples: ["Samples", (row) => count(row.samples)],
 };
-let shownOrder;
+let shownTimings;
 
 // `sort` is a column, after a minus if it descends. Sizes in bytes stay behind the times.
-function showTimings({ sort = "-size" }) {
-  if (!timings.length || shownOrder === (shownOrder = sort)) return;
+function showTimings({ sort = "-size", search = "" }) {
+  if (!timings.length || shownTimings === (shownTimings = JSON.stringify([sort, search]))) return;
+  const words = wordsOf(search);
   const isText = (column) => column === "title" || column === "key";
   const sign = sort.startsWith("-") ? -1 : 1;
   const sorted = Object.hasOwn(TIMING_COLUMNS, sort.replace("-", "")) ? sort.replace("-", "") : "size";
@@ -77,5 +79,7 @@ function showTimings({ sort = "-size" }) {
     return head;
   });
   const row = (timing) => element("tr", "", ...Object.entries(TIMING_COLUMNS).map(([column, [, cell]]) => element("td", isText(column) ? "" : "number", cell(timing))));
-  byId("measured").replaceChildren(byId("measured").firstChild, table(heads, element("tbody", "", ...paged(timings, row, inRow))));
+  const found = timings.filter(({ item, key }) => words.every((word) => meetsWord(item, word) || key.toLowerCase().includes(word)));
+  const note = `${count(found.length)} of ${count(timings.length)}, by the search above. The spread is the distance between the quartiles, over the median.`;
+  byId("measured").replaceChildren(byId("measured").firstChild, element("p", "quiet", note), table(heads, element("tbody", "", ...paged(found, row, inRow))));
 }

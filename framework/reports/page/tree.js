@@ -23,16 +23,18 @@ function meetsWord(item, word) {
   return word.replace(/^id:|^\[|]$/g, "") === String(item.id) || (item.key ??= titleOf(item).toLowerCase()).includes(word);
 }
 
+const wordsOf = (search) => search.toLowerCase().split(/\s+/).filter(Boolean);
+
 let shownFilters;
 
 function showTree({ search = "", status = "", place = "", test = "" }) {
   if (shownFilters === (shownFilters = JSON.stringify([search, status, place, test]))) return;
   for (const [id, value] of Object.entries({ search, status, place })) byId(id).value = value;
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = wordsOf(search);
   const matching = cases.filter((item) =>
-    meetsStatus(item, byId("status").value) && [item.run.place, ""].includes(byId("place").value) && [item.test, ""].includes(test)
+    meetsStatus(item, status) && [item.run.place, ""].includes(place) && [item.test, ""].includes(test)
     && words.every((word) => meetsWord(item, word)));
-  const narrowed = test ? [` in ${printable(test)} `, link({ test: "" }, "", "(all tests)")] : [];
+  const narrowed = test ? [`, only in ${printable(test)}. `, link({ test: "" }, "", "Show all tests")] : [];
   byId("matches").replaceChildren(`${count(matching.length)} of ${count(cases.length)}`, ...narrowed);
   byId("tree").replaceChildren(...tree(matching));
 }
@@ -49,5 +51,6 @@ function prepareFilters() {
   byId("search").oninput = () => {
     history.replaceState(null, "", addressWith({ search: byId("search").value })); // or Back would go letter by letter
     showTree(address());
+    showTimings(address());
   };
 }
