@@ -66,7 +66,7 @@ def require_temporary_room() -> None:
 
 
 def withdraw(path: Path, notice: str) -> None:
-    """Overwrite an earlier report at once, so that it cannot pass for that of a command which never gets to its end."""
-    if path.is_file():
+    """In place of a report, so that neither an earlier one nor the lack of any hides a command that never ends."""
+    if path.is_file() or not path.exists():
         with writing(path) as file:
             file.write(notice)

@@ -33,6 +33,7 @@ class Request:
     label: str = ""
     baseline: Path | None = None
     unsettled: Sequence[str] = ()
+    elsewhere: Sequence[Header] = ()  # earlier runs with failures, if a flag may have changed their devices or seed
     notices: Sequence[str] = ()
 
 
@@ -125,6 +126,24 @@ class Matrix:
             environment=build_environment(),
             label=request.label,
         )
+
+
+def not_repeated(requests: Sequence[Request], runs: Sequence[Run]) -> list[Header]:
+    """Runs of no case. They keep the failures that a pass on another device, or with another seed, cannot settle."""
+    now = runs[0].header
+    return [
+        replace(
+            now,
+            seed=earlier.seed,
+            devices=earlier.devices,
+            rerun=earlier.rerun,
+            unsettled=earlier.unsettled,
+            selection={**now.selection, "count": 0},
+        )
+        for request in requests
+        for earlier in request.elsewhere
+        if not any((run.header.devices, run.header.seed) == (earlier.devices, earlier.seed) for run in runs)
+    ]
 
 
 def seeds_from(first: int, count: int) -> list[int]:

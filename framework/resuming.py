@@ -30,6 +30,8 @@ def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
         _check_same_run(header, run.header, path)
         run.header = header
         run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
+    if not any(run.ids for run in runs):
+        print(f"--resume: {path} is complete, so no case runs. Its results are reported again.", file=sys.stderr)
 
 
 def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:

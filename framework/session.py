@@ -13,7 +13,7 @@ from pathlib import Path
 from .enums import FAILING
 from .errors import UsageError
 from .files import check_writable
-from .matrix import Matrix, Request, Run
+from .matrix import Matrix, Request, Run, not_repeated
 from .measure.passes import run_in_passes
 from .outputs import Outputs
 from .resuming import take_up
@@ -55,7 +55,7 @@ class Session:
             for run in runs:
                 run.header.strict, run.header.max_skipped = bool(outputs.strict), outputs.max_skipped
             runs[0].header.sources = matrix.take_sources()
-            self._begin(writer, runs)
+            self._begin(writer, requests, runs)
             cut_short: KeyboardInterrupt | UsageError | None = None
             try:
                 _run_all(runs, matrix, baseline, writer, outputs)
@@ -97,13 +97,13 @@ class Session:
         print(f"Another run is writing {DEFAULT_RESULTS}, so this one writes {other}.", file=sys.stderr)
         return ResultsWriter(other)
 
-    def _begin(self, writer: ResultsWriter, runs: Sequence[Run]) -> None:
+    def _begin(self, writer: ResultsWriter, requests: Sequence[Request], runs: Sequence[Run]) -> None:
         if self.resume:
             with suppress(NoHeader), Results([writer.path]) as earlier:
                 take_up(earlier, runs, writer.path)
                 writer.resume(earlier)
                 return
-        writer.start([run.header for run in runs])
+        writer.start([*(run.header for run in runs), *not_repeated(requests, runs)])
 
 
 def _run_all(

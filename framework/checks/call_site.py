@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 import linecache
+import os
 import sys
 from collections.abc import Iterator
 from enum import Enum
@@ -72,7 +73,8 @@ class CallSite:
             with contextlib.suppress(Exception):  # a comprehension's variable, or an operand that was never reached
                 value = eval(expression, self._frame.f_globals, self.variables())
                 is_constant = isinstance(value, Enum) and expression.endswith(f".{value.name}")
-                if not (callable(value) or inspect.ismodule(value) or is_constant):
+                may_hold_secrets = value is os.environ
+                if not (callable(value) or inspect.ismodule(value) or is_constant or may_hold_secrets):
                     values[expression] = shown(value)
         lines = [f"{expression} = {text}" for expression, text in values.items()]
         return "\n".join([template.format(ast.unparse(operands[0])), *lines])

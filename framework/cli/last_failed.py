@@ -1,5 +1,6 @@
 """`--last-failed`: each failure of a results file again, with its own seed, devices and settings."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,9 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
     reruns: dict[str, dict[str, Any]] = {}  # a flag that is typed now can make several runs alike
     for header, names in failures:
         restored = _as_before(options, header)
-        rerun = reruns.setdefault(repr(restored), {**common, **restored, "unsettled": []})
+        rerun = reruns.setdefault(repr(restored), {**common, **restored, "unsettled": [], "elsewhere": []})
+        if _is_typed("devices") or _is_typed("seed"):
+            rerun["elsewhere"].append(replace(header, unsettled=names))
         rerun["unsettled"] = list(dict.fromkeys([*rerun["unsettled"], *names]))
         rerun["cases"] = tuple(name for name in rerun["unsettled"] if name in options["cases"] or not options["cases"])
     if not any(rerun["cases"] for rerun in reruns.values()):

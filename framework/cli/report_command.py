@@ -94,7 +94,7 @@ def report(
             differences.allowed = max_slowdown
         exit_code = outputs.write(results, differences=differences, nights=nights)
         if write_baseline:
-            click.echo(f"Added {extend_baseline(write_baseline, results)} entries to {write_baseline}.", err=True)
+            click.echo(f"Added {extend_baseline(write_baseline, results)} line(s) to {write_baseline}.", err=True)
     if differences and max_slowdown is not None and not differences.timings:
         raise UsageError(
             "--max-slowdown: no timing is in both runs. "

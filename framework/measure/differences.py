@@ -13,7 +13,7 @@ def comparison_section(found: Differences) -> Section:
         Listing("Faster", "good", list(map(_entry, found.faster))),
     ]
     warnings, notes = list(found.warnings), [f"The older results are from {found.older}."]
-    if found.allowed is not None and found.timings and found.noise > found.allowed:
+    if found.allowed is not None and found.timings and found.noise > found.allowed and not found.too_slow:
         warnings.append(f"The noise is above --max-slowdown, so {found.allowed:g}% would not show.")
     if not (found.newly_failing or found.fixed):
         notes.append("No case newly fails, and none is fixed.")
@@ -30,6 +30,8 @@ def slowdown_gate(found: Differences) -> list[str]:
     """Why --max-slowdown is not met, if so."""
     if found.allowed is not None and not found.timings:
         return ["--max-slowdown: no timing is in both runs."]
+    if found.allowed is not None and found.unjudged:
+        return [f"--max-slowdown: the older results have no timing for the run of {found.unjudged[0]}."]
     if not found.too_slow:
         return []
     name, change = _entry(found.too_slow[0])

@@ -62,6 +62,7 @@ class Differences:
     faster: list[Change] = field(default_factory=list)
     timings: int = 0
     too_few_samples: int = 0
+    unjudged: list[str] = field(default_factory=list)  # a timed case of each device that has no older timing
     noise: float = 0.0  # in percent
     allowed: float | None = None  # by --max-slowdown
     older: str = ""  # the label of the older results, or else their time
@@ -102,6 +103,8 @@ def compare_runs(
     partners = partners_of(new_runs, old_runs)
     earlier, compared = dict(_cases(old)), set()
     found, changes = Differences(warnings=list(warnings_on(new_runs, old_runs, partners))), []
+    timed: dict[str, str] = {}
+    judged = set()
     for (name, setup), now in _cases(new):
         compared.add(key := (name, partners.get(setup, setup)))
         before = earlier.get(key) or _Case("")
@@ -112,11 +115,16 @@ def compare_runs(
         elif before.has(BROKEN) and set(now.outcomes.values()) - NOT_RUN == {Outcome.SUCCESS}:
             found.fixed.append(now.title)
         for instrument, measurement in now.measurements.items():
-            if instrument in before.measurements and measurement.unit in SECONDS_IN:
+            if measurement.unit not in SECONDS_IN:
+                continue
+            timed.setdefault(setup, now.title)
+            if instrument in before.measurements:
+                judged.add(setup)
                 change = _change(now.title, instrument, before.measurements[instrument], measurement)
                 changes += [change] if change else []
                 found.too_few_samples += not change
     found.no_longer_run += [case.title for key, case in earlier.items() if key not in compared and case.has_run]
+    found.unjudged = [title for setup, title in timed.items() if setup not in judged]
     noise = _noise(changes)
     found.timings, found.noise = len(changes), 100 * math.expm1(noise)
     for change in sorted(changes, key=lambda change: -abs(change.log_ratio)):

@@ -65,9 +65,9 @@ class _Table:
         self._causes, self._positions = np.array(causes), np.array(positions)
         self._codes = {column: np.array(each) for column, each in codes.items()}
         # The seeds of a case make one row, or a rule could never be true of its failures and false of its passes.
-        self._rows = np.arange(len(ids))
+        self._ids, self._rows = np.array(ids), np.arange(len(ids))
         if len(self._labels.get(_SEED, ())) > 1:
-            keys = np.stack([np.array(ids), self._codes[_DEVICE], self._codes[_SETTINGS]], axis=1)
+            keys = np.stack([self._ids, self._codes[_DEVICE], self._codes[_SETTINGS]], axis=1)
             self._rows = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     def groups(self, test: str) -> Iterator[Group]:
@@ -126,10 +126,16 @@ class _Table:
                 continue
             found = [labels[code] for code in np.unique(self._codes[column][members])]
             are_all = len(found) == len(labels)
-            if column == _DEVICE:
+            if column == _DEVICE and not are_all and self._devices_that_ran(members) == len(found):
+                yield f"on {' | '.join(found)}, and not run elsewhere"
+            elif column == _DEVICE:
                 yield f"on all {len(labels)} devices" if are_all else f"fails only on {' | '.join(found)}"
             elif column == _SETTINGS and not are_all:
                 yield f"only with the settings {' | '.join(found)}"
             elif column == _SEED:
                 named = f" ({', '.join(found)})" if len(found) <= _SHOWN_SEEDS else ""
                 yield f"on all {len(labels)} seeds" if are_all else f"on {len(found)} of {len(labels)} seeds{named}"
+
+    def _devices_that_ran(self, members: Indices) -> int:
+        """How many have a verdict on any of these cases."""
+        return len(np.unique(self._codes[_DEVICE][np.isin(self._ids, self._ids[members])]))

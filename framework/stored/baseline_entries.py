@@ -72,7 +72,8 @@ class Entry:
 
     @property
     def reason(self) -> str:
-        explanation = self.comment or f"{self.kind} {self.name}"
+        device = f" [device={self.device}]" if self.device else ""
+        explanation = self.comment or f"{self.kind}{device} {self.name}"
         return f"{self.place}: {explanation}"
 
     def covers(self, result: Result) -> bool:
@@ -135,6 +136,8 @@ def _limits(text: str, place: str) -> dict[str, str]:
         )
     if re.fullmatch(r"[a-z_]+:\d+", limits.get("device", "")):
         raise UsageError(f"{place}: an id means other devices on other machines. Write part of the device's name.")
+    if re.search(r",\S", limits.get("device", "")):
+        raise UsageError(f"{place}: [device=] takes one device. Write an entry for each.")
     return limits
 
 

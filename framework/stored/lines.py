@@ -13,6 +13,7 @@ from .shapes import check_for
 
 DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError  # what reading a damaged line may raise
 
+_IN_EVERY_HEADER = b'"selection": {'
 _SELECTION: dict[str, Any] = {
     "paths": list[str],
     "mode": str,
@@ -43,8 +44,11 @@ def opened(path: Path) -> IO[bytes]:
 
 
 def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
-    """Each line's offset, and its Header or else its JSON, unchecked. A line that is not even that gives None."""
-    offset = 0
+    """Each line's offset, and its Header or else its JSON, unchecked. A line that is not even that gives None.
+
+    So do the records below a damaged header, which would pass for those of the run before it.
+    """
+    offset, has_header = 0, False
     for line in file:
         try:
             entry = json.loads(line.decode("utf-8" if offset else "utf-8-sig"))
@@ -52,13 +56,15 @@ def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
                 entry = _header(path, entry)
         except DAMAGE:
             entry = None
+            has_header &= _IN_EVERY_HEADER not in line
+        has_header |= isinstance(entry, Header)
         if not (offset or isinstance(entry, Header)):
             is_torn = b'{"format_version"'.startswith(line[:17]) and not line.endswith(b"\n")
             raise (NoHeader if is_torn else UsageError)(
                 f"{path} is not a results file: it has no header that is whole. Name the file that --results wrote."
             )
         if entry is not None or line.strip():
-            yield offset, entry
+            yield offset, entry if has_header else None
         offset += len(line)
     if not offset:
         raise NoHeader(f"{path} is empty: its run ended before the first case.")

@@ -51,22 +51,27 @@ class StoredRun:
 
     @property
     def command(self) -> object:
-        return self.path, self.started, self.header.command_line
+        return self.started, self.header.command_line
 
 
 @dataclass
 class Night:
     runs: list[StoredRun] = field(default_factory=list)
-    _commands: dict[object, object] = field(default_factory=dict)  # by slot
+    commands: dict[object, object] = field(default_factory=dict)  # by slot
 
     def takes(self, run: StoredRun) -> bool:
-        first = self.runs[0]
-        is_repeat = self._commands.get(run.slot, run.command) != run.command
-        return run.header.label == self.label and run.started - first.started < _LONGEST_NIGHT and not is_repeat
+        return self._is_near(run) and self.commands.get(run.slot, run.command) == run.command
+
+    def is_retried_by(self, later: "Night") -> bool:
+        """Some of its jobs, but not all, have run again on the same code."""
+        return bool(self.label) and self._is_near(later.runs[0]) and later.commands.keys() < self.commands.keys()
+
+    def _is_near(self, run: StoredRun) -> bool:
+        return run.header.label == self.label and run.started - self.runs[0].started < _LONGEST_NIGHT
 
     def add(self, run: StoredRun) -> None:
         self.runs.append(run)
-        self._commands[run.slot] = run.command
+        self.commands[run.slot] = run.command
 
     @property
     def label(self) -> str:
@@ -112,12 +117,22 @@ def read_nights(paths: Sequence[Path]) -> Nights:
             empty_files.append(path)
     if not runs:
         raise UsageError("--history: all these files are empty. Name the files that --results wrote.")
-    nights: list[Night] = []
+    return Nights(list(names), _by_night(runs), empty_files)
+
+
+def _by_night(runs: Sequence[StoredRun]) -> list[Night]:
+    rounds: list[Night] = []
     for run in sorted(runs, key=lambda run: run.started):
-        if not (nights and nights[-1].takes(run)):
-            nights.append(Night())
-        nights[-1].add(run)
-    return Nights(list(names), nights, empty_files)
+        if not (rounds and rounds[-1].takes(run)):
+            rounds.append(Night())
+        rounds[-1].add(run)
+    nights = rounds[:1]
+    for later in rounds[1:]:
+        if nights[-1].is_retried_by(later):
+            nights[-1].runs += later.runs
+        else:
+            nights.append(later)
+    return nights
 
 
 def _runs_in(path: Path, entries: Iterable[object], names: dict[str, int]) -> list[StoredRun]:

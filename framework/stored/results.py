@@ -20,7 +20,7 @@ from ..records import Header, Result
 from .baseline import Baseline
 from .gaps import gaps_in
 from .idle_options import IdleOptions
-from .lines import DAMAGE, entries_in, opened
+from .lines import DAMAGE, NoHeader, entries_in, opened
 from .migration import migrated
 from .origins import name_origins
 from .shapes import check_for
@@ -51,15 +51,22 @@ class Results:
         self.sources = Ledger()
         self._index = array("q")  # for each record: its header, id, offset and weight
         with ExitStack() as stack:
+            empty = {}
             for path in paths:
-                with explained(f"Cannot read {path}"):
-                    self._scan(path, stack.enter_context(opened(path)))
+                try:
+                    with explained(f"Cannot read {path}"):
+                        self._scan(path, stack.enter_context(opened(path)))
+                except NoHeader as error:
+                    empty[path] = error
+            if not self.headers:
+                raise empty[paths[0]]
             self._open_files = stack.pop_all()
         self.header = self.headers[0]
         name_origins(self.headers)
         self._runs, self._ids, self._offsets, weights = np.frombuffer(self._index, np.int64).reshape(-1, 4).T
         self._order = self._sort(weights)
         self.gaps = gaps_in(self.headers, lambda runs: len(self.ids_in(runs)), all_shards)
+        self.gaps += [f"Incomplete: {path} is empty." for path in empty]
 
     def __enter__(self) -> Self:
         return self
@@ -109,6 +116,9 @@ class Results:
         remarks += [f"{path} was not the same for all cases." for path in changed[:_SHOWN_FILES]]
         if len(labels := list(dict.fromkeys(header.label or "none" for header in self.headers))) > 1:
             remarks.append(f"The runs have different labels: {', '.join(labels)}.")
+        environments = [set(header.environment.items()) for header in self.headers]
+        if differing := sorted({name for name, _ in set.union(*environments) - set.intersection(*environments)}):
+            remarks.append(f"The runs differ in a variable that changes builds: {', '.join(differing)}.")
         if self._damaged:
             remarks.append(f"{self._damaged} torn or damaged line(s) were passed over.")
         if repeats := len(self._ids) - len(self._order):

@@ -124,9 +124,15 @@ def _aside(path: Path) -> Path:
 
 
 def _tidy_lines(results: Results, sources: dict[str, str]) -> Iterator[bytes]:
-    """Each run in today's format. The first header gets the sources of all."""
+    """Each run in today's format. The first header gets the sources of all.
+
+    Several runs are listed at the top, so that a file that is cut short still tells which it lacks.
+    """
     for run, header in enumerate(results.headers):
         yield _up_to_date(header, {} if run else sources)
+    for run, header in enumerate(results.headers):
+        if len(results.headers) > 1:
+            yield _up_to_date(header, {})
         for line in results.lines_of(run):
             if b'"sources"' in line or header.format_version != FORMAT_VERSION:
                 yield replace(migrated(Result.from_line(line), header.format_version), sources={}).to_line()

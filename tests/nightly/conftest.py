@@ -13,7 +13,9 @@ OUTCOMES = {".": Outcome.SUCCESS, "F": Outcome.FAILED, "C": Outcome.CRASHED, "r"
 def store(project):
     """Append a run to a file. `cases` has a letter of OUTCOMES for each case of the suite, or a space for no result."""
 
-    def append(name, cases, *, device="Alpha", asked=True, seed=1, shard=None, day=0, label="", suites="s", **settings):
+    def append(
+        name, cases, *, device="Alpha", asked=True, seed=1, shard=None, day=0, hour=2, label="", suites="s", **settings
+    ):
         index, count = map(int, (shard or "1/1").split("/"))
         ids = range(index - 1, len(cases), count)
         selection = {"paths": ["suite.py"], "mode": "precommit", "cases": [], "shard": shard, "suites": suites}
@@ -25,7 +27,7 @@ def store(project):
             rerun=["suite.py", f"--seed={seed}", *([f"--device={device.lower()}"] if asked else [])],
             command_line="kerncheck run suite.py",
             version="0.1.0",
-            started=(datetime(2026, 3, 1, 2, tzinfo=UTC) + timedelta(days=day)).isoformat(),
+            started=(datetime(2026, 3, 1, hour, tzinfo=UTC) + timedelta(days=day)).isoformat(),
             label=label,
         )
         with (project.folder / name).open("ab") as file:

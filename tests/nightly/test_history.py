@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -61,3 +62,19 @@ def test_a_baseline_hides_nothing_from_the_history(project):
     project.write("fail:expectation T", "known.txt")
     project.cli("run", "suite.py", "--baseline=known.txt", "--results=night0")
     assert history(project).stories[0].marks == "X"
+
+
+def test_a_copy_of_a_file_is_no_new_night(project, store):
+    store("night-a", "F")
+    store("night-b", ".", device="Beta")
+    shutil.copy("night-b", "night-c")
+    assert len(read_nights(sorted(project.folder.glob("night*"))).nights) == 1
+
+
+@pytest.mark.parametrize(("label", "retried", "nights"), [("c1", ["B"], 1), ("c1", ["A", "B"], 2), ("", ["B"], 2)])
+def test_a_retry_of_some_jobs_joins_their_night(project, store, label, retried, nights):
+    for device in "A", "B":
+        store("night", "F", device=device, label=label)
+    for device in retried:
+        store("night", ".", device=device, label=label, hour=3)
+    assert len(read_nights([project.folder / "night"]).nights) == nights

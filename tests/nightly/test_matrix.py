@@ -81,12 +81,33 @@ def test_last_failed_repeats_each_failure_with_its_own_seed_and_device(project):
         assert set(records(project)) == {("Device@N=1", "PoCL", 1, "FAILED"), ("Seed@N=3", "Intel", UNLUCKY, "FAILED")}
 
 
+@pytest.mark.parametrize("flag", ["--device=intel", "--seed=2"])
+def test_a_run_elsewhere_settles_no_failure(project, flag):
+    project.cli("run", "suite.py", "--device=pocl", "--seed=1")
+    project.cli("run", "--last-failed", flag)
+    project.cli("run", "--last-failed")
+    assert ("Device@N=1", "PoCL", 1) in failures(project)
+
+
+def test_a_finished_file_that_loses_lines_is_incomplete_and_blames_no_other_device(project):
+    project.cli(*MATRIX)
+    lines = (project.folder / ".kerncheck/last.jsonl").read_text().splitlines(keepends=True)
+    for index, line in enumerate(lines[1:], start=1):
+        project.write("".join(lines[:index]), "cut.jsonl")
+        with Results([project.folder / "cut.jsonl"]) as results:
+            assert results.gaps
+        project.write("".join([*lines[:index], line[20:], *lines[index + 1 :]]), "damaged.jsonl")
+        with Results([project.folder / "damaged.jsonl"]) as results:
+            assert not any(r.status == "FAILED" and r.title.startswith("Device@N=1 [Intel") for r in results)
+
+
 def test_a_killed_matrix_is_incomplete_until_it_is_resumed(project):
     assert project.cli(*MATRIX, "--jobs=1", env={"STOP": "1"}).returncode == -9
     assert f"8 selected case(s) have no result on PoCL with seed {UNLUCKY}" in project.cli("report").stdout
     assert project.cli(*MATRIX[:-1], "--resume").returncode == 2
     assert project.cli(*MATRIX, "--resume").returncode == 1
     assert (len(records(project)), failures(project)) == (48, FAILURES)
+    assert "is complete, so no case runs" in project.cli(*MATRIX, "--resume").stdout
 
 
 def test_the_rerun_of_an_unexpected_pass_carries_the_reports_baseline(project):

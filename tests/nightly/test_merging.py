@@ -1,9 +1,12 @@
 """`kerncheck report` on the results of several runs."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from kerncheck.framework import UsageError
 from kerncheck.framework.enums import FAILING
 from kerncheck.framework.stored.baseline import Baseline
 from kerncheck.framework.stored.baseline_writer import extend_baseline
@@ -98,3 +101,43 @@ def test_any_matrix_passes_under_the_baseline_that_it_has_written(project, store
         assert extend_baseline(known, results) == 0
     with Results([path], Baseline(known)) as results:
         assert [result.title for result in results if result.status in FAILING] == []
+
+
+def test_an_empty_file_among_others_is_a_gap(project, store):
+    store("first", "..")
+    project.write("", "second")
+    run = project.cli("report", "first", "second", "--junit-file=junit.xml")
+    assert (run.returncode, "Incomplete: second is empty." in run.stdout) == (1, True)
+
+
+def test_a_report_that_cannot_be_made_leaves_an_error_in_junit(project):
+    project.cli("report", "absent.jsonl", "--junit-file=junit.xml")
+    assert 'errors="1"' in (project.folder / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(("other", "words"), [("..", "fails only on Alpha"), (".s", "on Alpha, and not run elsewhere")])
+def test_a_failure_is_only_on_one_device_if_it_has_run_on_another(project, store, other, words):
+    store("all", ".F")
+    store("all", other, device="Beta")
+    assert words in project.cli("report", "all").stdout
+
+
+def test_a_device_with_no_older_timing_fails_the_gate(project, store):
+    for name, device in ("old", "Alpha"), ("new", "Alpha"), ("new", "Beta"):
+        store(name, ".", device=device)
+        timing = '"measurements": {"Time": {"unit": "ms", "raw": [1, 1, 1, 1, 1]}}'
+        Path(name).write_text(Path(name).read_text().removesuffix("}\n") + f", {timing}}}\n")
+    run = project.cli("report", "new", "--compare=old", "--max-slowdown=20")
+    assert (run.returncode, "no timing for the run of T@N=0 [Beta]" in run.stdout) == (1, True)
+
+
+def test_runs_with_other_build_variables_get_a_remark(project):
+    project.write("import kerncheck.backends.cpu; test_case('T')(lambda: expect(True))")
+    for name in "cc", "gcc":
+        project.cli("run", "suite.py", f"--results={name}", "--jobs=0", env={"CC": name})
+    assert "differ in a variable that changes builds: CC." in project.cli("report", "cc", "gcc").stdout
+
+
+def test_an_entry_takes_one_device(project):
+    with pytest.raises(UsageError, match="an entry for each"):
+        Baseline(project.write("fail [device=pocl,intel] T", "known.txt"))

@@ -317,3 +317,9 @@ def test_an_assert_on_a_method_that_is_not_called_is_an_error(project):
 @pytest.mark.parametrize("broken", ["typo", 'Kernel("absent.c", "k")'])
 def test_an_expected_wrong_call_does_not_cover_a_kernel_that_never_built(project, broken):
     assert kinds(one_case(project, f"with expect_raises(UsageError): {broken}(x)").failures) == ["build"]
+
+
+def test_a_failed_condition_does_not_print_the_environment(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "secret")
+    (failure,) = project.body('expect(not os.environ.get("TOKEN"))').failures
+    assert "environ(" not in failure.text
