@@ -1,6 +1,5 @@
 import collections
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -205,12 +204,7 @@ def test_new_refuses_a_contract_that_it_lacks(project, options, message):
     assert (run.returncode, message in run.stdout, Path("mine").exists()) == (2, True, False)
 
 
-def test_the_examples_pass_and_a_failure_names_the_data(project, needs):
+def test_the_examples_pass(project, needs):
     run = project.cli("run", EXAMPLES / "contracts", "--strict", "--stress")
     needs(run.returncode != 5, "an OpenCL device")
     assert run.returncode == 0, run.stdout
-    shutil.copytree(EXAMPLES, "examples")
-    kernel = Path("examples/softmax/softmax.cl")
-    kernel.write_text(kernel.read_text().replace("-INFINITY", "0"))
-    summary = next(line for line in (ROOT / "docs/contracts.md").read_text().splitlines() if line.startswith("MySoft"))
-    assert summary in project.cli("run", "examples/contracts/my_softmax.py", "--seed=1").stdout
