@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core framework datasets reference backends fixtures suites
 
-.PHONY: run test test-gpu lint benchmark
+.PHONY: run test test-gpu lint benchmark bytecode
 
-run: .venv/installed
+run: bytecode
 	$(BIN)/kerncheck run $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-dev bytecode
 	$(BIN)/pytest -n auto $(ARGS)
 
 test-gpu: .venv/installed-dev
@@ -20,9 +20,13 @@ lint: .venv/installed-dev build/typing/kerncheck
 	$(BIN)/mypy -p kerncheck
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed-dev
+benchmark: .venv/installed-dev bytecode
 	$(BIN)/pip install --quiet torch==2.13.0 triton==3.9.0
-	for name in runner history suites memory native references guarded_call derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in release runner history suites memory native references guarded_call derived slowdown mutation mutation_speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+# Many containers set PYTHONDONTWRITEBYTECODE, and every process would then compile kerncheck anew.
+bytecode: .venv/installed
+	$(BIN)/python -m compileall -q $(PACKAGES)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 """The instruments, under ACL's names, and the readings of one execution of a case."""
 
 import functools
-from collections import Counter
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -62,7 +61,7 @@ class Meter:
         self.is_on = False
         self.overhead = 0.0  # seconds that kernel calls have taken, with their uploads and checks
         self._readings: dict[tuple[str, str], float] = {}
-        self._bytes: Counter[tuple[str, str]] = Counter()
+        self._bytes: dict[tuple[str, str], int] = {}
 
     @functools.cached_property
     def buffers(self) -> WeakKeyDictionary[Any, int]:
@@ -79,7 +78,7 @@ class Meter:
     def add(self, instrument: str, name: str, seconds: float, bytes_moved: int = 0) -> None:
         if self.wants(instrument):
             self._readings[instrument, name] = self._readings.get((instrument, name), 0) + seconds
-            self._bytes[instrument, name] += bytes_moved
+            self._bytes[instrument, name] = self._bytes.get((instrument, name), 0) + bytes_moved
 
     def add_wall_time(self, seconds: float, bytes_moved: int = 0) -> None:
         self.add(WALL_CLOCK, "Wall clock time", seconds, bytes_moved)
@@ -92,6 +91,6 @@ class Meter:
         for (instrument, name), value in self._readings.items():
             title, unit = self.units[instrument]
             measurement = measurements.setdefault(
-                f"{title}/{name}", Measurement(unit, [], self._bytes[instrument, name])
+                f"{title}/{name}", Measurement(unit, [], self._bytes.get((instrument, name), 0))
             )
             measurement.raw.append(float(f"{value / _SIZE_OF[unit]:.10g}"))

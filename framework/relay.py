@@ -39,9 +39,9 @@ def send(**message: Any) -> bool:
 
 def receive() -> list[dict[str, Any]]:
     """The messages that have come since the last call."""
-    if not (_inbox and (text := _inbox.read())):
+    if not (_inbox and (first := _inbox.read(1))):  # twice for each case, and reading to the end costs three calls
         return []
-    whole, _, torn = text.rpartition(b"\n")
+    whole, _, torn = (first + _inbox.read()).rpartition(b"\n")
     _inbox.seek(-len(torn), os.SEEK_CUR)
     return list(map(json.loads, whole.splitlines()))
 

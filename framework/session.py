@@ -61,8 +61,8 @@ class Session:
                 _run_all(runs, matrix, baseline, writer, outputs)
             except (KeyboardInterrupt, UsageError) as error:
                 cut_short = error  # the reports still cover what has run
-            writer.finish()
             with Results([writer.path], baseline) as results:
+                writer.finish(results)
                 exit_code = outputs.write(results, time.monotonic() - started, after_live=True)
         if cut_short:
             raise cut_short

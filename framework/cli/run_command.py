@@ -1,5 +1,6 @@
 """`kerncheck run`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +60,21 @@ def run(list_tests: bool, **options: Any) -> int:
     \b
     Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
     """
+    from ..run.spawning import one_started_ahead
+
+    if list_tests:
+        return print_listing(options)
+    needs_worker = options["jobs"] != 0 or options["paths"]  # one tries the user's imports in any case
+    with one_started_ahead() if needs_worker else nullcontext():
+        return _run(options)
+
+
+def _run(options: dict[str, Any]) -> int:
     from ..declare.selection import Selection
     from ..matrix import Request
     from ..outputs import Outputs
     from ..session import Session
 
-    if list_tests:
-        return print_listing(options)
     try:
         asked = completed(options)
         requests = [

@@ -21,6 +21,8 @@ _MOST_WORKERS_ON_A_GPU = 4  # each has its own context, and they take turns on t
 _CASES_WORTH_A_WORKER = 200
 _SECONDS_WORTH_A_WORKER = 1
 _POLL_MILLISECONDS = 50
+_NAP_SECONDS = 0.001
+_PLENTY_PENDING = 16  # cases, which outlast a nap
 
 
 def usable_cores() -> int:
@@ -115,6 +117,8 @@ class Pool(Executor):
         return self._workers[slot]
 
     def _wait(self) -> None:
+        if all(len(worker.pending) > _PLENTY_PENDING for worker in self._workers.values()):
+            time.sleep(_NAP_SECONDS)  # waking up for each result would cost more than a quick case does
         pipes = select.poll()
         for worker in self._workers.values():
             pipes.register(worker, select.POLLIN)

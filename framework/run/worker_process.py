@@ -8,7 +8,6 @@ import re
 import select
 import signal
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -27,6 +26,7 @@ from ..settings import Settings
 from . import capture
 from .execute import blank_result
 from .replies import DUMP_STACK, Reply
+from .spawning import spawn
 from .trials import attribute
 
 _SECONDS_TO_START = 120
@@ -67,31 +67,11 @@ class WorkerProcess:
         self._settings = settings
         self._since = time.monotonic()
         self._unread = b""
-        self._output, self._stacks = capture.capture_file(), capture.capture_file()
-        # Its input closes when this process ends, in whatever way. It then kills the worker and all that it started.
-        self._sentinel = subprocess.Popen(
-            ["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
-        )
-        their_orders, orders = os.pipe()
-        self._replies, their_replies = os.pipe()
-        theirs = their_orders, their_replies, self._stacks.fileno()
-        self._process = subprocess.Popen(
-            [*settings.wrapper, sys.executable, "-P", "-u", "-m", f"{__package__}.worker", *map(str, theirs)],
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=self._output,
-            pass_fds=theirs,
-            cwd=folder,
-            process_group=self._sentinel.pid,
-        )
-        os.close(their_orders)
-        os.close(their_replies)
-        os.set_blocking(self._replies, False)
-        self._orders = os.fdopen(orders, "wb")
+        self._child = spawn(settings.wrapper, folder)
         self._send((settings, only_imports))
 
     def fileno(self) -> int:
-        return self._replies
+        return self._child.replies
 
     def order(self, settings: Settings, ids: Iterable[int]) -> None:
         self.pending.extend(ids)
@@ -102,7 +82,7 @@ class WorkerProcess:
         """Raises UsageError if one crashes or hangs. Any other error, the runner's own import will meet too."""
         while True:
             select.select([self], [], [], 0.05)
-            has_died = self._process.poll() is not None
+            has_died = self._child.process.poll() is not None
             self._receive()
             if self._has_imported:
                 self.is_busy &= not self._only_imports
@@ -111,7 +91,7 @@ class WorkerProcess:
 
     def poll(self, tickets: Callable[[int], Ticket]) -> list[Result]:
         """The results that have come, with one for a case that has killed the worker or is out of time."""
-        has_died = self._process.poll() is not None  # asked first, so that its last words are read
+        has_died = self._child.process.poll() is not None  # asked first, so that its last words are read
         results = self._receive()
         if self.has_ended or not (has_died or self.is_busy):
             return results
@@ -127,34 +107,24 @@ class WorkerProcess:
             results.append(self._blame(tickets, Outcome.TIMEOUT, f"It was ended after {limit:g} s. {advice}"))
             self.kill()
         elif not results:
-            capture.trim(self._output.fileno())
+            capture.trim(self._child.output.fileno())
         return results
 
     def dismiss(self) -> None:
-        """An idle worker now exits by itself, so that the suites' own clean-up runs."""
-        with contextlib.suppress(BrokenPipeError):
-            self._orders.close()
+        self._child.dismiss()
 
     def close(self) -> None:
         self.dismiss()
         if not self.is_busy:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_SECONDS_TO_EXIT)
+                self._child.process.wait(_SECONDS_TO_EXIT)
         self.kill()
 
     def kill(self) -> None:
         if self.has_ended:
             return
         self.has_ended, self.is_busy = True, False
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._sentinel.pid, signal.SIGKILL)
-        self._process.kill()  # it may have left the group
-        self._process.wait()
-        self._sentinel.communicate()
-        self.dismiss()
-        self._output.close()
-        self._stacks.close()
-        os.close(self._replies)
+        self._child.kill()
 
     @property
     def _elapsed(self) -> float:
@@ -170,16 +140,18 @@ class WorkerProcess:
         else:
             return
         what = f"{shortened(self._importing)} could not be loaded." if self._importing else "A worker could not start."
-        raise UsageError("\n".join([f"{what} {cause}", *self._stack(), capture.take(self._output.fileno())]).rstrip())
+        raise UsageError(
+            "\n".join([f"{what} {cause}", *self._stack(), capture.take(self._child.output.fileno())]).rstrip()
+        )
 
     def _send(self, order: object) -> None:
         with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
-            pickle.dump(order, self._orders)
-            self._orders.flush()
+            pickle.dump(order, self._child.orders)
+            self._child.orders.flush()
 
     def _receive(self) -> list[Result]:
         with contextlib.suppress(BlockingIOError):
-            while chunk := os.read(self._replies, 1 << 16):
+            while chunk := os.read(self._child.replies, 1 << 16):
                 self._unread += chunk
         *lines, self._unread = self._unread.split(b"\n")
         results = []
@@ -206,15 +178,15 @@ class WorkerProcess:
         return results
 
     def _dump_stack(self) -> None:
-        self._process.send_signal(DUMP_STACK)
+        self._child.process.send_signal(DUMP_STACK)
         for _ in range(50):
-            was_written = os.fstat(self._stacks.fileno()).st_size
+            was_written = os.fstat(self._child.stacks.fileno()).st_size
             time.sleep(0.02)
             if was_written:
                 return
 
     def _cause_of_death(self) -> str:
-        code = self._process.returncode
+        code = self._child.process.returncode
         if code >= 0:
             return f"Its process exited with code {code}."
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
@@ -226,7 +198,7 @@ class WorkerProcess:
         return cause
 
     def _stack(self) -> list[str]:
-        found = _FRAME.findall(capture.take(self._stacks.fileno()))
+        found = _FRAME.findall(capture.take(self._child.stacks.fileno()))
         self.was_in_launch = any(is_ours(file) and function == _LAUNCH for file, _, function in found)
         frames = [f"  {located(file, int(line))} in {function}" for file, line, function in found if not is_ours(file)]
         return ["Python stack, innermost first:", *frames] if frames else []
@@ -236,7 +208,7 @@ class WorkerProcess:
         kind = FailureKind.TIMEOUT if status is Outcome.TIMEOUT else FailureKind.DEATH
         failures, output = (
             [Failure(kind, "\n".join([text, *self._stack()]), where)],
-            capture.take(self._output.fileno()),
+            capture.take(self._child.output.fileno()),
         )
         result = replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
         if self._trial:

@@ -76,11 +76,10 @@ class ResultsWriter:
             with explained(self._action):
                 raise
 
-    def finish(self) -> None:
-        """Put the records in the order of their ids, and their sources into the header, whatever the workers."""
+    def finish(self, results: Results) -> None:
+        """Put its `results` in the order of their ids, and their sources into the header, whatever the workers."""
         if not self._is_tidy:
-            with Results([self.path]) as results:
-                self._rewrite(results)
+            self._rewrite(results)
         with explained(self._action):
             os.fsync(self._file.fileno())
 

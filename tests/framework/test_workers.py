@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kerncheck.framework.run import spawning
 from kerncheck.framework.run.schedule import Schedule
 
 FAULTS = """
@@ -285,3 +286,14 @@ def test_resume_notices_one_changed_row_of_an_imported_table(project):
 def test_a_delay_is_no_part_of_the_timeout(project):
     project.write('test_case("T")(lambda: expect(True))')
     assert project.cli("run", "suite.py", "--delay=2.5", "--timeout=2").returncode == 0
+
+
+def test_a_worker_that_is_started_ahead_is_used_once_or_ended():
+    with spawning.one_started_ahead():
+        (ahead,) = spawning._ahead
+        assert spawning.spawn((), None) is ahead
+    assert ahead.process.poll() is None
+    ahead.kill()
+    with spawning.one_started_ahead():
+        (unused,) = spawning._ahead
+    assert unused.process.poll() == -signal.SIGKILL
