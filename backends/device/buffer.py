@@ -106,12 +106,14 @@ class View:
 
     def read(self) -> Array:
         """The values. In the host's memory this is no copy."""
-        data = self.memory.read(self.start, self.size) if self.size else np.empty(0, np.uint8)
-        return self.layout.values_in(data.view(self.layout.dtype))
+        return self.layout.values_in(self._bytes().view(self.layout.dtype))
 
     def write(self, values: Array) -> None:
         """Set the values, and fill the gaps."""
         source = self._bits_of(values)
+        if self.layout.is_one_dense_piece:
+            self.restore(source.ravel().view(np.uint8))
+            return
         for piece in self.layout.pieces():
             in_piece, in_values = piece.overlap(self.layout.box)
             if self.layout.has_gaps:
@@ -124,6 +126,9 @@ class View:
     def read_into(self, values: Array) -> None:
         """Copy the values to this array of their shape and type."""
         destination = self._bits_of(values)
+        if self.layout.is_one_dense_piece:
+            destination[...] = self._bytes().view(destination.dtype).reshape(destination.shape)
+            return
         for piece in self.layout.pieces():
             in_piece, in_values = piece.overlap(self.layout.box)
             destination[in_values] = self._read_piece(piece)[in_piece]
@@ -131,6 +136,8 @@ class View:
     def differences(self, values: Array) -> Touched | None:
         """Where it does not hold the very bits of `values`."""
         expected, touched = self._bits_of(values), None
+        if self.layout.is_one_dense_piece and self._bytes().tobytes() == expected.tobytes():
+            return None
         for piece in self.layout.pieces():
             in_piece, in_values = piece.overlap(self.layout.box)
             differs = self._read_piece(piece)[in_piece] != expected[in_values]
@@ -166,6 +173,9 @@ class View:
         """The one at this flat index."""
         size = self.layout.dtype.itemsize
         return np.array(self.memory.read(self.start + index * size, size)).view(self.layout.dtype)[0]
+
+    def _bytes(self) -> Array:
+        return self.memory.read(self.start, self.size) if self.size else np.empty(0, np.uint8)
 
     def _bits_of(self, values: Array) -> Array:
         return self.layout.in_stored_order(bits(np.asarray(values)))

@@ -90,6 +90,11 @@ class Layout:
     def place_of_gap(self, element: int) -> str:
         return "before its offset" if element < self.offset else f"at {self.coordinates(element)}"
 
+    @cached_property
+    def is_one_dense_piece(self) -> bool:
+        """Most are, and need no cutting."""
+        return 0 < self.nbytes <= _PIECE_BYTES and not self.has_gaps
+
     def pieces(self) -> Iterator[Piece]:
         """They cover the whole buffer, in order."""
         most = max(_PIECE_BYTES // max(self.dtype.itemsize, 1), 1)

@@ -75,15 +75,19 @@ def in_any_part(holds: Callable[[Array], Array], values: Array) -> Array:
 
 
 def is_finite(values: Array) -> bool:
-    if parts := parts_of(values):
-        return all(map(is_finite, parts))
-    return not is_float(values.dtype) or bool(np.isfinite(values).all())
+    if is_float(values.dtype):
+        return bool(np.isfinite(values).all())
+    return all(map(is_finite, parts_of(values)))
 
 
 def bits(values: Array) -> Array:
     """The same memory as a type in which equal means identical."""
-    size = values.dtype.itemsize
-    return values.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+    return values.view(_bits_type(values.dtype.itemsize))
+
+
+@functools.cache
+def _bits_type(size: int) -> np.dtype[Any]:
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
 
 
 def widened(values: Array) -> Array:

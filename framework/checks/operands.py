@@ -30,6 +30,10 @@ def is_array(value: object) -> bool:
     return hasattr(value, "__dlpack__") and not isinstance(value, type)
 
 
+def is_masked(value: object) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
+
+
 def to_numpy(value: Any) -> Array:
     """From any device. JAX arrays convert by themselves."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
@@ -62,7 +66,7 @@ def poison_under(given: Any, target: Array) -> Array | None:
 def as_array(value: Any, role: str) -> Array:
     if isinstance(value, DeviceTensor):
         return value.peek()
-    if isinstance(value, np.ma.MaskedArray):
+    if is_masked(value):
         raise UsageError(f"The {role} is a masked array. Pass its data, and validate(..., mask=~array.mask).")
     array = to_numpy(value)
     if array.dtype == object:

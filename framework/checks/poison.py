@@ -24,7 +24,7 @@ def fill_with_poison(array: Array, seed: int) -> None:
     elif is_float(array.dtype):
         array[...] = -np.nan  # hardware makes the positive one
     else:
-        array.flat[:] = noise(_PERIOD * array.itemsize, seed).view(array.dtype)  # which repeats it, with no copy
+        _repeat_into(array, noise(_PERIOD * array.itemsize, seed).view(array.dtype))
 
 
 def poison(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:
@@ -53,6 +53,15 @@ def noise(size: int, seed: int) -> Array:
     """`size` random bytes. Cheap, for it is a slice of one pool."""
     start = seed % (_POOL_BYTES // 2)
     return _pool()[start : start + size] if size <= _POOL_BYTES // 2 else np.resize(_pool()[start:], size)
+
+
+def _repeat_into(array: Array, period: Array) -> None:
+    if not array.flags.c_contiguous:
+        array.flat[:] = period  # many times slower, but it needs no copy
+        return
+    elements, whole = array.reshape(-1), array.size - array.size % len(period)
+    elements[:whole].reshape(-1, len(period))[...] = period
+    elements[whole:] = period[: array.size - whole]
 
 
 @functools.cache

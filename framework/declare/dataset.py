@@ -10,7 +10,7 @@ import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
@@ -22,6 +22,7 @@ Labels = tuple[str, ...]
 
 MAX_SCANNED_ROWS = 10_000_000
 _SHORT = 64
+_REMEMBERED_ROWS = 1024
 
 
 class Row(NamedTuple):
@@ -190,16 +191,16 @@ class SideBySide(Dataset):
 
     def values_at(self, index: int) -> Values:
         values: Values = ()
-        for operand, part in zip(self.operands, self._split(index), strict=True):
-            values += operand.values_at(part)
+        for values_at, part in zip(self._values_of_operands, self._split(index), strict=True):
+            values += values_at(part)
         return values
 
     def row(self, index: int) -> Row:
         values: Values = ()
         labels: Labels = ()
         unique_labels: Labels = ()
-        for operand, part in zip(self.operands, self._split(index), strict=True):
-            row = operand.row(part)
+        for row_at, part in zip(self._rows_of_operands, self._split(index), strict=True):
+            row = row_at(part)
             values += row.values
             labels += row.labels
             unique_labels += row.unique_labels
@@ -210,8 +211,23 @@ class SideBySide(Dataset):
         return all(operand.admits(part, tuple(itertools.islice(rest, len(operand.columns)))) for operand, part in parts)
 
     def _find_in_operands(self, labels: Labels) -> list[list[int]]:
-        rest = iter(labels)
-        return [operand.find(tuple(itertools.islice(rest, len(operand.columns)))) for operand in self.operands]
+        found, start = [], 0
+        for operand in self.operands:
+            stop = start + len(operand.columns)
+            if not (indices := operand.find(labels[start:stop])):
+                return [[]]
+            found.append(indices)
+            start = stop
+        return found
+
+    # A product asks its operands for the same few rows again and again.
+    @cached_property
+    def _values_of_operands(self) -> list[Callable[[int], Values]]:
+        return [lru_cache(_REMEMBERED_ROWS)(operand.values_at) for operand in self.operands]
+
+    @cached_property
+    def _rows_of_operands(self) -> list[Callable[[int], Row]]:
+        return [lru_cache(_REMEMBERED_ROWS)(operand.row) for operand in self.operands]
 
 
 class Product(SideBySide):

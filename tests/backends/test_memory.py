@@ -18,6 +18,7 @@ from kerncheck.backends.device.memory import Allocator
 from kerncheck.core import DataType, TensorShape
 from kerncheck.fixtures import uniform
 from kerncheck.framework import UsageError, validate
+from kerncheck.framework.checks.poison import fill_with_poison
 
 HEADS = {
     "cpu": "void k(int *x, int *y)",
@@ -266,3 +267,11 @@ def test_the_sanitizer_takes_all_that_was_sent_for_initialised(project, needs):
     """)
     run = project.cli("run", "suite.py", "--sanitize", "--strict")
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize("size", [0, 1, 4099, 10_000])
+def test_an_integers_poison_does_not_depend_on_its_layout(size):
+    dense, strided = np.zeros(size, np.int16), np.zeros(2 * size, np.int16)[::2]
+    for array in dense, strided:
+        fill_with_poison(array, seed=5)
+    assert np.array_equal(dense, strided)

@@ -16,7 +16,7 @@ from ...floating_point import standard_floating_point
 from ...places import is_ours, is_users
 from ..elements import Array, Floats, is_float, is_integer, is_real
 from ..history import history_of
-from ..operands import DeviceTensor, to_numpy
+from ..operands import DeviceTensor, is_masked, to_numpy
 from . import choices
 from .casts import cast, wrapped
 from .enclosures import Enclosure, Move, are_exact, enclosed, moved
@@ -279,7 +279,7 @@ def _constant(spelling: str, number: float, precision: Precision) -> Enclosure:
 
 
 def _numbers(value: Any) -> Array:
-    if isinstance(value, np.ma.MaskedArray):
+    if is_masked(value):
         raise UsageError("A masked array cannot be tracked. Pass its data, and choose with np.where.")
     array = value.peek() if isinstance(value, DeviceTensor) else to_numpy(value)
     _real_type(array.dtype)
