@@ -15,6 +15,8 @@ from kerncheck.core import (
 
 from .quantizing import Array, round_half_away, to_real, to_stored
 
+_STRIP_ELEMENTS = 1 << 16
+
 
 def scale(
     src: Array,
@@ -30,14 +32,15 @@ def scale(
     with np.errstate(invalid="ignore", over="ignore"):
         if info.interpolation_policy is InterpolationPolicy.BILINEAR:
             border = to_real(np.array(info.constant_border_value, src.dtype), src_quantization)
-            scaled = _bilinear(values, y - _centre(info), x - _centre(info), info.border_mode, border)
+            replicates = info.border_mode is BorderMode.REPLICATE
+            scaled = _bilinear(values, y - _centre(info), x - _centre(info), None if replicates else border)
         elif info.interpolation_policy is InterpolationPolicy.AREA and (size.width < width or size.height < height):
             scaled = _area_means(_area_means(values, size.width).swapaxes(-1, -2), size.height).swapaxes(-1, -2)
             if src.dtype.kind in "iu" and not src_quantization:
                 scaled = round_half_away(scaled)
         else:
             rows, columns = ((round_half_away(at) if info.align_corners else at).astype(np.intp) for at in (y, x))
-            scaled = values.take(columns, axis=-1).take(rows, axis=-2)
+            scaled = _nearest(values, rows, columns)
         return to_stored(scaled, src.dtype, dst_quantization or src_quantization)
 
 
@@ -63,20 +66,39 @@ def _positions(source: int, scaled: int, info: ScaleKernelInfo) -> Array:
     return (np.arange(scaled, dtype=np.float32) + _centre(info)) * (np.float32(lengths[0]) / np.float32(lengths[1]))
 
 
-def _bilinear(values: Array, y: Array, x: Array, border_mode: BorderMode, border: Array) -> Array:
-    around = [(0, 0)] * (values.ndim - 2) + [(1, 1)] * 2
-    if border_mode is BorderMode.REPLICATE:
-        framed = np.pad(values, around, mode="edge")
-    else:
-        framed = np.pad(values, around, constant_values=border)
-    rows, columns = np.floor(y).astype(np.intp) + 1, np.floor(x).astype(np.intp) + 1
-    down, across = y - np.floor(y), x - np.floor(x)
-    left, right = framed.take(columns, axis=-1), framed.take(columns + 1, axis=-1)
-    total: Array = left.take(rows, axis=-2) * np.outer(1 - down, 1 - across)
-    total += right.take(rows, axis=-2) * np.outer(1 - down, across)
-    total += left.take(rows + 1, axis=-2) * np.outer(down, 1 - across)
-    total += right.take(rows + 1, axis=-2) * np.outer(down, across)
-    return total
+def _nearest(values: Array, rows: Array, columns: Array) -> Array:
+    """Taking columns is the slow step, so it gets the fewer rows."""
+    if len(rows) > values.shape[-2]:
+        return values.take(columns, axis=-1).take(rows, axis=-2)
+    return values.take(rows, axis=-2).take(columns, axis=-1)
+
+
+def _bilinear(values: Array, y: Array, x: Array, border: Array | None) -> Array:
+    """A strip of rows at a time, so that the arrays in between stay in the processor's cache."""
+    rows, columns = np.floor(y).astype(np.intp), np.floor(x).astype(np.intp)
+    down, across = (y - np.floor(y))[:, None], x - np.floor(x)
+    scaled = np.empty((*values.shape[:-2], len(y), len(x)), np.float32)
+    step = max(_STRIP_ELEMENTS // max(scaled[..., :1, :].size, 1), 1)
+    for strip in (slice(top, top + step) for top in range(0, len(y), step)):
+        upper = rows[strip] - rows[strip][0]
+        source = _taken(values, rows[strip][0] + np.arange(upper[-1] + 2), -2, border)
+        left, right = _taken(source, columns, -1, border), _taken(source, columns + 1, -1, border)
+        total = left.take(upper, axis=-2) * ((1 - down[strip]) * (1 - across))
+        total += right.take(upper, axis=-2) * ((1 - down[strip]) * across)
+        total += left.take(upper + 1, axis=-2) * (down[strip] * (1 - across))
+        total += right.take(upper + 1, axis=-2) * (down[strip] * across)
+        scaled[..., strip, :] = total
+    return scaled
+
+
+def _taken(values: Array, indices: Array, axis: int, border: Array | None) -> Array:
+    """The indices ascend. One outside the axis reads `border`, or without that the nearest edge."""
+    taken = values.take(indices, axis, mode="clip")
+    if border is not None:
+        along = taken.swapaxes(axis, -1)
+        first, stop = indices.searchsorted((0, values.shape[axis]))
+        along[..., :first] = along[..., stop:] = border
+    return taken
 
 
 def _area_means(values: Array, count: int) -> Array:
