@@ -23,15 +23,30 @@ PUBLIC = [
     "suites.contracts",
 ]
 
+BLOCK = re.compile(r"^(<!-- \S+ -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_are_the_real_files_and_links_lead_somewhere(page):
     text = page.read_text()
     for name, shown in re.findall(r"<!-- (\S+) -->\n```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         assert shown == (ROOT / name).read_text()
-    prose = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
-    for link in re.findall(r"\]\((?!https:)([^)# ]+)[)#]", prose):
-        assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\((?!https:)([^)# ]*)#?([^) ]*)\)", BLOCK.sub("", text)):
+        target = page.parent / link if link else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+def test_no_example_escapes_the_tests(page):
+    """A block is a real file, or a transcript. An `sh` block is for what no test can do, such as an install."""
+    for marker, language, content in BLOCK.findall(page.read_text()):
+        assert marker or language == "console" or (language == "sh" and not re.search("^kerncheck ", content, re.M))
 
 
 @pytest.mark.parametrize("package", PUBLIC)
