@@ -73,7 +73,7 @@ def mutate(
         stale_excuses = apply_excuses(excuses, mutants, campaign.files)
         mutants = list(selection.share(narrowed(mutants, places, kinds)))
         tried = [mutant for mutant in mutants if mutant.builds]
-        screen.line(f"Seed = {settings.seed}\nThe unchanged suite passes. Trying {len(tried)} mutants.", "blue")
+        screen.line(f"Seed = {settings.seed}\nThe unchanged suite passes. Trying {len(tried)} mutant(s).", "blue")
         for reason in sorted(campaign.skipped):
             screen.line(f"Some cases are SKIPPED, and cannot catch any: {reason}", "yellow")
         screen.flush()
