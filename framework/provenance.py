@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from . import attempt
-from .places import is_installed
+from .places import is_installed, shortened
 
 ABSENT, CHANGED = "absent", "changed"  # in place of a digest
 _CLOCK_TICK = 0.02  # by which a file's time can lag
@@ -83,6 +83,8 @@ def _is_generated(file: str) -> bool:
     path = Path(file)
     if not path.exists():
         return Path(tempfile.gettempdir()) in path.parents[1:] and _is_generated(str(path.parent))
+    if shortened(path) == "." or (_follower and path == _follower[0]):
+        return False  # no suite has made these two folders, though the run's own files make them look new
     written = path.stat().st_mtime + _CLOCK_TICK
     if attempt.current and written > attempt.current.started:
         return True

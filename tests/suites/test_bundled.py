@@ -9,7 +9,7 @@ import pytest
 
 from kerncheck.backends import cpu, opencl
 from kerncheck.core import PriorBoxLayerInfo
-from kerncheck.framework.backend import load_backends
+from kerncheck.framework.backend import backend_named
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.mutate.equivalents import apply_excuses, excuses_in
 from kerncheck.framework.mutate.mutants import mutants_of
@@ -90,9 +90,10 @@ def test_a_fault_in_the_aspect_ratios_is_caught(cases, monkeypatch):
 
 
 def test_the_main_job_passes_from_another_folder(project):
-    for backend in load_backends():
-        backend.require_device()
-    run = project.cli("run", "--strict", *(f"--require-backend={name}" for name in ("opencl", "gles", "cpu")))
+    names = "opencl", "gles", "cpu"
+    for name in names:
+        backend_named(name, "the test").require_device()
+    run = project.cli("run", "--strict", *(f"--require-backend={name}" for name in names))
     assert run.returncode == 0, run.stdout
     statuses = project.statuses().values()
     assert len(statuses) >= 3000
