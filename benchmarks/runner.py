@@ -34,9 +34,9 @@ def test_case(a, b):
 def trivial(folder):
     (folder / "suite.py").write_text(SUITE.format(rows=100_000))
     (folder / "test_peer.py").write_text(PYTEST)
-    for label, jobs in ("in one process", 0), ("in 2 workers", 2):
-        ours = typical(folder, "kerncheck", "run", "suite.py", f"--jobs={jobs}")
-        peer = command(folder, "pytest", "-q", "test_peer.py", f"-n{jobs}")
+    peer = command(folder, "pytest", "-q", "test_peer.py")  # in one process, since xdist only slows it down here
+    for label, options in ("with default options", []), ("in one process", ["--jobs=0"]):
+        ours = typical(folder, "kerncheck", "run", "suite.py", *options)
         row(f"100,000 trivial cases {label}", f"{ours}; pytest {peer}: {peer.seconds / ours.seconds:.0f} times")
 
 

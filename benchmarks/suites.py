@@ -31,8 +31,8 @@ def main(folder):
     row("`kerncheck --help`", f"{typical(folder, 'kerncheck', '--help').seconds:.2f} s")
     caches = {"KERNCHECK_CACHE": str(folder / "cache"), "MESA_SHADER_CACHE_DIR": str(folder / "mesa")}
     row("`kerncheck run`, cold", command(folder, "kerncheck", "run", env=caches))
-    row("`kerncheck run`, warm", typical(folder, "kerncheck", "run", env=caches))
-    row("The same under `--stress`", typical(folder, "kerncheck", "run", "--stress", env=caches))
+    row("`kerncheck run`, warm", command(folder, "kerncheck", "run", env=caches))
+    row("The same under `--stress`", command(folder, "kerncheck", "run", "--stress", env=caches))
 
     seconds = typical(folder, "kerncheck", "run", f"--filter={OPERATORS}", "--jobs=0", env=caches).seconds
     header = json.loads((folder / ".kerncheck/last.jsonl").read_text().partition("\n")[0])
