@@ -43,11 +43,11 @@ class Baseline:
         entry = self.entry_for(name, devices)
         return entry.reason if entry and entry.kind is EntryKind.SKIP else None
 
-    def apply(self, result: Result, devices: Devices) -> Result:
+    def apply(self, result: Result, devices: Devices, is_sanitizing: bool = True) -> Result:
         """In place of any baseline that was applied before."""
         undo_baseline(result)
         entry = self.entry_for(result.name, devices)
-        if entry and result.has_verdict and (status := entry.status_for(result)):
+        if entry and result.has_verdict and (status := entry.status_for(result, is_sanitizing)):
             result.before_baseline = result.status
             result.status, result.reason = status, entry.reason
             if not entry.causes:

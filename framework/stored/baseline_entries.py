@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from ..conditions import Condition, conditions_named
-from ..enums import FAILING, Outcome
+from ..enums import FAILING, FailureKind, Outcome
 from ..errors import UsageError
 from ..excuses import NAMEABLE_KINDS, can_be_excused, kinds_of
 from ..records import Result
@@ -56,13 +56,17 @@ class Entry:
     place: str = ""
 
     @property
-    def line(self) -> str:
+    def _words_before_name(self) -> str:
         words = [f"{self.kind}:{','.join(sorted(self.causes))}" if self.causes else self.kind]
         if self.device:
             words.append(f"[device={self.device}]")
         if self.conditions:
             words.append(f"[under={','.join(name for name in Condition if name in self.conditions)}]")
-        words.append(json.dumps(self.name) if _NEEDS_QUOTES.search(self.name) else self.name)
+        return " ".join(words)
+
+    @property
+    def line(self) -> str:
+        words = [self._words_before_name, json.dumps(self.name) if _NEEDS_QUOTES.search(self.name) else self.name]
         if self.comment:
             words.append(f" # {self.comment}")
         return f"{' '.join(words)}\n"
@@ -72,8 +76,7 @@ class Entry:
 
     @property
     def reason(self) -> str:
-        device = f" [device={self.device}]" if self.device else ""
-        explanation = self.comment or f"{self.kind}{device} {self.name}"
+        explanation = self.comment or f"{self._words_before_name} {self.name}"
         return f"{self.place}: {explanation}"
 
     def covers(self, result: Result) -> bool:
@@ -88,7 +91,7 @@ class Entry:
             return self.conditions <= set(result.conditions)
         return bool(result.failing_conditions) and self.conditions >= set(result.failing_conditions)
 
-    def status_for(self, result: Result) -> Outcome | None:
+    def status_for(self, result: Result, is_sanitizing: bool) -> Outcome | None:
         """None leaves the result as it is."""
         if self.kind is EntryKind.SKIP:
             return Outcome.SKIPPED
@@ -97,7 +100,8 @@ class Entry:
         if self.kind is EntryKind.FLAKY:
             return Outcome.FLAKY if result.status in FAILING else None
         if result.status is Outcome.SUCCESS:
-            return Outcome.UNEXPECTED_PASS
+            could_have_failed = is_sanitizing or FailureKind.SANITIZER not in self.causes
+            return Outcome.UNEXPECTED_PASS if could_have_failed else None
         return Outcome.EXPECTED_FAILURE if KIND_FOR.get(result.status) is self.kind else None
 
 

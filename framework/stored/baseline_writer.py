@@ -62,9 +62,14 @@ def _entry_for(results: Sequence[Result], known: Baseline | None) -> Entry | Non
         causes=frozenset().union(*map(kinds_of, failures)),
         conditions=frozenset(itertools.chain(*conditions) if all(conditions) else ()),
     )
-    if any(result.has_verdict and entry.status_for(result) is Outcome.UNEXPECTED_PASS for result in results):
+    if any(_refutes(result, entry) for result in results):
         return replace(entry, kind=EntryKind.FLAKY, comment=f"in {len(failures)} of {len(results)} runs")
     return entry
+
+
+def _refutes(result: Result, entry: Entry) -> bool:
+    is_sanitizing = bool(result.header and result.header.settings["sanitize"])
+    return result.has_verdict and entry.status_for(result, is_sanitizing) is Outcome.UNEXPECTED_PASS
 
 
 def _is_listed(baseline: Baseline, result: Result) -> bool:

@@ -156,3 +156,23 @@ def test_a_known_failure_does_not_hide_a_crash_in_another_file(project):
         project.cli("run", "suite.py", f"--results={divisor}", env={"N": divisor})
     project.write("fail T", "known")
     assert [project.cli("report", *files, "--baseline=known").returncode for files in ("01", "10", "1")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_sanitizing", "status"),
+    [
+        ("fail:sanitizer T", False, "SUCCESS"),
+        ("fail:mismatch,sanitizer T", False, "SUCCESS"),
+        ("fail:sanitizer T", True, "UNEXPECTED_PASS"),
+        ("fail:mismatch T", False, "UNEXPECTED_PASS"),
+        ("fail T", False, "UNEXPECTED_PASS"),
+    ],
+)
+def test_a_pass_is_news_only_if_the_run_could_show_the_failure(tmp_path, entry, is_sanitizing, status):
+    (tmp_path / "b").write_text(entry)
+    assert Baseline(tmp_path / "b").apply(Result(0, "T", Outcome.SUCCESS), {}, is_sanitizing).status == status
+
+
+def test_an_entry_is_quoted_with_all_that_narrows_it(tmp_path):
+    (tmp_path / "b").write_text(entry := "fail:mismatch,sanitizer [device=pocl] [under=tiny] T*")
+    assert Baseline(tmp_path / "b").entry_for("T", {"opencl": "PoCL"}).reason == f"{tmp_path}/b:1: {entry}"
