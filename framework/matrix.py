@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from .backend import build_environment
+from .conditions import asked_for
 from .declare.catalog import Catalog
 from .declare.collect import left_out_notice
 from .declare.overrides import check_overrides
@@ -129,21 +130,36 @@ class Matrix:
 
 
 def not_repeated(requests: Sequence[Request], runs: Sequence[Run]) -> list[Header]:
-    """Runs of no case. They keep the failures that a pass on another device, or with another seed, cannot settle."""
+    """Runs of no case. They keep the failures that a pass with another device, seed or laxer flags cannot settle."""
     now = runs[0].header
     return [
         replace(
             now,
             seed=earlier.seed,
             devices=earlier.devices,
-            rerun=earlier.rerun,
+            rerun=[*earlier.rerun, "--strict"] if earlier.strict else earlier.rerun,
             unsettled=earlier.unsettled,
             selection={**now.selection, "count": 0},
         )
         for request in requests
         for earlier in request.elsewhere
-        if not any((run.header.devices, run.header.seed) == (earlier.devices, earlier.seed) for run in runs)
+        if not any(_can_settle(run, earlier) for run in runs)
     ]
+
+
+def _can_settle(run: Run, earlier: Header) -> bool:
+    """Whether the failures of `earlier` would show again. Its `settings` are all the options that it ran with."""
+    now, before = run.settings, earlier.settings
+    return (
+        set(run.header.unsettled) >= set(earlier.unsettled)
+        and (run.header.devices, run.header.seed) == (earlier.devices, earlier.seed)
+        and (now.overrides, now.threads) == (before["overrides"], before["threads"])
+        and (now.sanitize or not before["sanitize"])
+        and (run.header.strict or not before["strict"])
+        and asked_for(now.stress, now.under) >= asked_for(before["stress"], before["under"])
+        and now.iterations >= before["iterations"]
+        and now.timeout <= before["timeout"]
+    )
 
 
 def seeds_from(first: int, count: int) -> list[int]:

@@ -21,6 +21,7 @@ _START_ANEW = "leave out --resume to start anew."
 
 def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
     """Give each run its earlier header, and leave it the ids that have no result. Raises UsageError."""
+    _check_same_suites(earlier.header, runs[0].header, path)
     _check_same_sources(earlier, runs[0].catalog, path)
     if len(earlier.headers) != len(runs):
         raise _another(
@@ -32,6 +33,12 @@ def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
         run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
     if not any(run.ids for run in runs):
         print(f"--resume: {path} is complete, so no case runs. Its results are reported again.", file=sys.stderr)
+
+
+def _check_same_suites(earlier: Header, now: Header, path: Path) -> None:
+    """Sources are named from their suites' folder, so beside other suites all would seem to have changed."""
+    if earlier.paths != now.paths and earlier.selection["suites"] != now.selection["suites"]:
+        raise _another(earlier, path, f"it ran {earlier.paths}, not {now.paths}")
 
 
 def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:

@@ -12,9 +12,7 @@ from ..errors import NothingToRun, UsageError
 from ..records import Header
 from ..stored.results import Results
 
-_RESTORED = (
-    "paths",
-    "pythonpath",
+_MAY_HIDE_A_FAILURE = (
     "seed",
     "devices",
     "sanitize",
@@ -25,6 +23,7 @@ _RESTORED = (
     "threads",
     "timeout",
 )
+_RESTORED = ("paths", "pythonpath", *_MAY_HIDE_A_FAILURE)
 
 
 def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, Any]]:
@@ -45,8 +44,9 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
     for header, names in failures:
         restored = _as_before(options, header)
         rerun = reruns.setdefault(repr(restored), {**common, **restored, "unsettled": [], "elsewhere": []})
-        if _is_typed("devices") or _is_typed("seed"):
-            rerun["elsewhere"].append(replace(header, unsettled=names))
+        if any(map(_is_typed, [*_MAY_HIDE_A_FAILURE, "strict"])):
+            # Its own settings lack the timeout, and are a later run's if it only keeps failures.
+            rerun["elsewhere"].append(replace(header, unsettled=names, settings=_options_of(header)))
         rerun["unsettled"] = list(dict.fromkeys([*rerun["unsettled"], *names]))
         rerun["cases"] = tuple(name for name in rerun["unsettled"] if name in options["cases"] or not options["cases"])
     if not any(rerun["cases"] for rerun in reruns.values()):
@@ -77,14 +77,14 @@ def _gates(options: dict[str, Any], headers: list[Header]) -> dict[str, Any]:
     gates = {}
     if not options.get("baseline") and (baseline := _options_of(headers[0])["baseline"]) and baseline.exists():
         gates["baseline"] = baseline
-    if options.get("strict") is None:
-        gates["strict"] = any(header.strict for header in headers)
+    if not _is_typed("strict"):
+        gates["strict"] = options.get("strict") or any(_options_of(header)["strict"] for header in headers)
     return gates
 
 
 def _options_of(header: Header) -> dict[str, Any]:
     run: click.Command = click.get_current_context().find_root().command.commands["run"]  # type: ignore[attr-defined]
-    return run.make_context("run", list(header.rerun)).params
+    return run.make_context("run", [*header.rerun, *(["--strict"] if header.strict else [])]).params
 
 
 def _is_typed(name: str) -> bool:

@@ -221,6 +221,15 @@ def test_no_report_outlives_a_run_that_is_refused(project, table, option):
     assert JUnitXml.fromfile("out.xml").errors == 1
 
 
+def test_resume_with_other_paths_blames_no_file(project):
+    project.write(f"import _beside\n{GOOD}", "mine/suite.py")
+    project.write("", "mine/_beside.py")
+    project.write(GOOD, "other/suite.py")
+    project.cli("run", "mine")
+    run = project.cli("run", "other", "--resume")
+    assert (run.returncode, "is from another selection: it ran mine, not other." in run.stdout) == (2, True)
+
+
 def test_resume_refuses_other_build_options(project):
     project.write(f"import kerncheck.backends.cpu\n{GOOD}")
     project.cli("run", "suite.py")
@@ -247,3 +256,32 @@ def test_last_failed_goes_on_without_a_case_that_is_gone(project):
     project.write(BAD)
     assert "1 earlier failure(s) did not run again" in project.cli("run", "--last-failed").stdout
     assert project.statuses() == {"Bad": "FAILED"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_settled"),
+    [
+        ("--sanitize", "--no-sanitize", False),
+        ("--stress", "--no-stress", False),
+        ("--under=wide", "--under=tiny", False),
+        ("--iterations=3", "--iterations=2", False),
+        ("--threads=2", "--threads=1", False),
+        ("--timeout=50", "--timeout=60", False),
+        ("--set=N=2", "--set=N=3", False),
+        ("--strict", "--no-strict", False),
+        ("--under=tiny --iterations=2", "--stress --iterations=3 --timeout=60 --seed=1", True),
+    ],
+)
+def test_a_pass_with_laxer_flags_settles_no_failure(project, first, second, is_settled):
+    project.write('test_case("T", dataset=make("N", [1]))(lambda n: expect(os.path.exists("passes")))')
+    run = "kerncheck run --jobs=0 --case=T@N=1"
+    project.shell(f"{run} suite.py --seed=1 {first}")
+    Path("passes").touch()
+    for _ in range(1 if is_settled else 2):  # the second reads what the first has kept
+        done = project.shell(f"{run} --last-failed {second}")
+        assert (done.returncode, "still has them" in done.stdout) == (0, not is_settled)
+    Path("passes").unlink()
+    assert project.shell(f"{run} --last-failed").returncode == (5 if is_settled else 1)
+    if not is_settled:
+        header = project.stored()[0]
+        assert header.get("strict") if first == "--strict" else first in header["rerun"]
