@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from kerncheck.framework.records import Result
+from kerncheck.framework.reports.condition_counts import ConditionCounts
+
 SUITE = """
 from kerncheck.fixtures import uniform
 
@@ -30,7 +33,28 @@ def test_without_a_flag_nothing_runs_again(suite):
 def test_groups_and_the_summary_name_the_conditions(suite):
     output = suite.cli("run", "suite.py", "--stress").stdout
     assert re.findall(r"^Sum: (.*)", output, re.M) == ["under `offset`, all 2 failed", "under `tiny`, 1 of 1 failed"]
-    assert "Cases under each condition: unaligned 0, fenced 0, dirty 0, ties 3, offset 3, tiny 3, strided 0." in output
+    assert "Cases under each condition: ties 3, offset 3, tiny 3.\nNo case ran under `unaligned` (" in output
+
+
+def test_a_condition_that_applies_to_no_case_says_why(suite):
+    assert suite.cli("run", "suite.py", "--under=in_place").stdout.splitlines()[-1] == (
+        "No case ran under `in_place` "
+        "(it needs a passing case that gives a kernel an output and an input of one shape and type)."
+    )
+
+
+def test_each_obstacle_is_told_once():
+    counts = ConditionCounts(["unaligned", "fenced", "dirty", "tiny"])
+    everywhere = {"unaligned": "no way.", "fenced": "no way."}
+    counts.add(Result(0, "A", "SUCCESS", conditions=["dirty"], obstacles={**everywhere, "tiny": "one"}))
+    counts.add(Result(1, "B", "SUCCESS", obstacles={**everywhere, "dirty": "not here", "tiny": "another"}))
+    assert counts.lines() == [
+        "Cases under each condition: dirty 1.",
+        "No case ran under `unaligned`, `fenced` (no way).",
+        "`tiny` could not apply to 1 case(s): one.",
+        "`dirty` could not apply to 1 case(s): not here.",
+        "`tiny` could not apply to 1 case(s): another.",
+    ]
 
 
 def test_a_rerun_line_has_its_condition_and_fails_alike(suite):
