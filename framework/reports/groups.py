@@ -14,7 +14,7 @@ from ..records import ALONE, Result
 from .column_conditions import Flags, conditions
 from .separation import Separator
 
-_PASSED = -1
+_PASSED, _PASSED_UNEXPECTEDLY = -1, -2
 _OURS = "@"  # starts the columns that come from the run, as none of a table can
 _DEVICE, _SETTINGS, _SEED = "@device", "@settings", "@seed"
 _SHOWN_SEEDS = 3
@@ -48,7 +48,9 @@ class _Table:
         causes, positions, ids = array("h"), array("q"), array("q")
         for position, result in numbered:
             if (is_failure := result.status in FAILING) or result.status is Outcome.SUCCESS:
-                if is_failure:
+                if result.status is Outcome.UNEXPECTED_PASS:
+                    causes.append(_PASSED_UNEXPECTEDLY)
+                elif is_failure:
                     condition = " and ".join(f"`{name}`" for name in result.failing_conditions)
                     causes.append(self._conditions.setdefault(condition, len(self._conditions)))
                 else:
@@ -75,8 +77,12 @@ class _Table:
         for condition, cause in sorted(self._conditions.items()):
             for members, summary, terms in self._groups_of(cause):
                 summary = f"under {condition}, {summary}" if condition else summary
-                summary = "; ".join([summary, *self._places_of(members)])
+                summary = "; ".join([summary, *self._places_of(members, "fails")])
                 yield Group(test, summary, self._positions[members].tolist(), terms)
+        # What sets these apart from the other passes is their excuse, so no rule is sought in the columns.
+        if len(members := np.flatnonzero(self._causes == _PASSED_UNEXPECTEDLY)):
+            summary = "; ".join([f"{len(members):,} passed unexpectedly", *self._places_of(members, "unexpected")])
+            yield Group(test, summary, self._positions[members].tolist())
 
     def _groups_of(self, cause: int) -> Iterator[tuple[Indices, str, tuple[str, ...]]]:
         """For each group: its results, its summary and its terms."""
@@ -119,7 +125,7 @@ class _Table:
                 names = list(labels)
                 yield from conditions(column, [names[code] for code in used], codes.astype(np.intc), failed)
 
-    def _places_of(self, members: Indices) -> Iterator[str]:
+    def _places_of(self, members: Indices, verdict: str) -> Iterator[str]:
         """On which devices, with which settings and seeds these results fail, if the test has run with several."""
         for column in _DEVICE, _SETTINGS, _SEED:
             if len(labels := list(self._labels.get(column, ()))) < 2:
@@ -129,7 +135,7 @@ class _Table:
             if column == _DEVICE and not are_all and self._devices_that_ran(members) == len(found):
                 yield f"on {' | '.join(found)}, and not run elsewhere"
             elif column == _DEVICE:
-                yield f"on all {len(labels)} devices" if are_all else f"fails only on {' | '.join(found)}"
+                yield f"on all {len(labels)} devices" if are_all else f"{verdict} only on {' | '.join(found)}"
             elif column == _SETTINGS and not are_all:
                 yield f"only with the settings {' | '.join(found)}"
             elif column == _SEED:

@@ -65,6 +65,21 @@ def test_the_simplest_condition_is_found(fails, summaries):
     assert [group.summary for group in grouped(fails)[1]] == summaries
 
 
+@pytest.mark.parametrize(
+    ("statuses", "groups"),
+    [
+        (["UNEXPECTED_PASS"] * 3, [("3 passed unexpectedly", [0, 1, 2])]),
+        (
+            ["UNEXPECTED_PASS", "FAILED", "SUCCESS"],
+            [("1 of 2 failed: all with N=1", [1]), ("1 passed unexpectedly", [0])],
+        ),
+    ],
+)
+def test_unexpected_passes_are_a_group_of_their_own(statuses, groups):
+    results = [Result(n, "T", Outcome(status), row={"N": str(n)}) for n, status in enumerate(statuses)]
+    assert [(group.summary, group.positions) for group in group_failures(results, ["T"])] == groups
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_scattered_failures_are_not_explained(seed):
     chance = random.Random(seed)
