@@ -3,6 +3,7 @@
 from .. import attempt
 from ..enums import FailureKind
 from ..records import Failure
+from .elements import is_float
 from .history import History
 from .mismatch import Mismatch
 from .picture import picture
@@ -38,6 +39,8 @@ def explained_mismatch(
         f"Worst {mismatch.element(mismatch.worst)}",
         f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
     ]
+    if mismatch.tolerance is None and is_float(dtype) and not never_written:
+        lines.append("To allow for rounding, compute the reference from tracked(...) inputs, or give a tolerance.")
     kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
     failure = Failure(kind, "\n".join(lines))
     if len(attempt.active().failures) < attempt.MAX_FAILURES:

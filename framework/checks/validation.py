@@ -15,7 +15,7 @@ from ..floating_point import standard_floating_point
 from ..records import Failure
 from .call_site import CallSite, callers_place, shown
 from .comparison import compare
-from .elements import Array
+from .elements import Array, is_float
 from .explanation import explained_mismatch
 from .history import history_of
 from .mismatch import Mismatch
@@ -119,7 +119,7 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     if target.shape != reference.shape:
         return Failure(FailureKind.SHAPE, f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
-        advice = f"If that is meant, round the reference with .astype({target.dtype.name!r})."
+        advice = _advice_on_types(target.dtype, reference.dtype)
         return Failure(
             FailureKind.TYPE, f"The types differ: target {target.dtype}, reference {reference.dtype}. {advice}"
         )
@@ -159,6 +159,13 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     if mismatch.count / comparison.compared <= rules.fraction and not mismatch.never_written:
         return None
     return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history)
+
+
+def _advice_on_types(target: np.dtype[Any], reference: np.dtype[Any]) -> str:
+    rounding = f"round the reference with .astype({target.name!r})."
+    if is_float(target) and is_float(reference) and reference.itemsize > target.itemsize:
+        return f"Compute the reference from tracked(...) inputs, which allows for the kernel's rounding, or {rounding}"
+    return f"If that is meant, {rounding}"
 
 
 def _spans(region: ValidRegion | None, shape: tuple[int, ...]) -> tuple[slice, ...]:

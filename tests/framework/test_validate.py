@@ -103,6 +103,23 @@ def test_shapes_and_types_must_be_equal():
     assert "types differ: target float32, reference float64" in complaint(np.ones(3, f32), np.ones(3))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "is_advised"),
+    [
+        ((f32([1]), f32([1.0000001])), True),
+        ((f32([1]), np.float64([1])), True),
+        ((f32([1]), f32([2]), AbsoluteTolerance(0.1)), False),
+        ((output(1, f32), f32([1])), False),
+        ((np.float64([1]), f32([1])), False),
+        ((np.int32([1]), np.int32([2])), False),
+        ((np.int32([1]), np.int64([1])), False),
+    ],
+)
+def test_tracked_is_advised_where_it_may_have_been_forgotten(arguments, is_advised):
+    assert (text := complaint(*arguments))
+    assert ("tracked(...)" in text) == is_advised
+
+
 def test_the_message():
     reference = np.ones((2, 3), f32)
     target = reference + f32([[0, 0.5, 0], [0.01, 0, 4]])
