@@ -12,6 +12,7 @@ import click
 
 from ..enums import ExitCode
 from ..errors import NothingToRun, UsageError
+from .help_sections import write_options
 
 T = TypeVar("T")
 
@@ -31,6 +32,9 @@ class Command(click.Command):
             with _errors_as_exit_codes(ctx):
                 self._take_defaults(ctx, arguments)
         return super().parse_args(ctx, arguments)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_options(ctx, formatter)
 
     def refuse(self, options: dict[str, Any]) -> None:
         """Called when a fault in the project's file keeps the command from starting."""

@@ -12,14 +12,27 @@ from .command import Command
 _STARTERS = "kerncheck.suites.starters"
 
 
-@click.command(cls=Command)
+class _New(Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Contracts"):
+            formatter.write_text(", ".join(_contracts_for("opencl")))
+
+
+@click.command(cls=_New)
 @click.argument("folder", metavar="NAME", type=click.Path(path_type=Path))
 @click.option(
     "--backend", metavar="NAME", default="opencl", show_default=True, help="opencl, cuda, pytorch, gles or cpu."
 )
-@click.option("--contract", metavar="OPERATOR", help="A kernel for this operator, such as softmax, with its contract.")
+@click.option(
+    "--contract",
+    metavar="OPERATOR",
+    help="Write an OpenCL kernel for one of the operators below, and a suite that checks it against that contract.",
+)
 def new(folder: Path, backend: str, contract: str | None) -> int:
-    """Write a small kernel and a suite for it, in the folder NAME."""
+    """Write a small kernel and a suite for it, in the folder NAME.
+
+    The kernel is in OpenCL C, unless --backend names another backend.
+    """
     from ..backend import backend_named
     from ..files import explained
     from ..reports.screen import printable
@@ -43,12 +56,20 @@ def new(folder: Path, backend: str, contract: str | None) -> int:
     return 0
 
 
+def _contracts_for(backend: str) -> list[str]:
+    """Those that have a starter. Only names of files are read, so that `--help` is quick."""
+    import importlib.resources
+
+    files = importlib.resources.files(_STARTERS).iterdir()
+    return sorted(found[1] for file in files if (found := re.fullmatch(rf"{backend}_(\w+)_suite\.py", file.name)))
+
+
 def _contract_starter(name: str, backend: str, contract: str) -> dict[str, str]:
     """A copy of that contract's bundled suite, and of each file that it leads to."""
     import importlib.resources
 
     bundled = {file.name: file for file in importlib.resources.files(_STARTERS).iterdir()}
-    contracts = sorted(found[1] for file in bundled if (found := re.fullmatch(rf"{backend}_(\w+)_suite\.py", file)))
+    contracts = _contracts_for(backend)
 
     def suite_of(contract: str) -> str:
         return bundled[f"{backend}_{contract}_suite.py"].read_text(encoding="utf-8")

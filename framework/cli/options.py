@@ -23,6 +23,15 @@ class Number(click.FloatRange):
         return number
 
 
+class OptionWithoutRange(click.Option):
+    """Its help leaves out a range that would only puzzle."""
+
+    def get_help_extra(self, ctx: click.Context) -> "click.types.OptionHelpExtra":
+        extra = super().get_help_extra(ctx)
+        extra.pop("range", None)
+        return extra
+
+
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for decorator in reversed(decorators):
@@ -81,7 +90,7 @@ execution_options = _together(
         "devices",
         metavar="TEXT",
         multiple=True,
-        help="An id from `kerncheck devices`, or part of a name. Given for several devices of a backend, all run.",
+        help="An id from `kerncheck devices`, or part of a name. `run` takes several, and runs on each.",
     ),
     click.option(
         "--require-backend",
@@ -91,13 +100,13 @@ execution_options = _together(
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
     toggle("sanitize", "Find stray reads, races and more, with Oclgrind, compute-sanitizer or the C compiler."),
-    toggle("stress", "Run each case that passes again, under the default conditions: harsher memory and data."),
+    toggle("stress", "After a case has passed, run it with harsher memory and data: the default conditions."),
     click.option(
         "--under",
         type=click.Choice([condition.value for condition in Condition]),
         metavar="CONDITION",
         multiple=True,
-        help=f"Also run it under this condition: {', '.join(Condition)}.",
+        help=f"After a case has passed, run it under this condition: {', '.join(Condition)}.",
     ),
     click.option(
         "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."
@@ -122,7 +131,7 @@ output_options = _together(
     click.option(
         "--log-level",
         type=click.Choice(LogLevel, case_sensitive=False),
-        help="Print case by case, as ACL does, instead of only the failures.",
+        help="Print each case as it runs, in this much detail, instead of only the failures.",
     ),
     log_format_option,
     click.option("--log-file", type=FILE, help="Send the main output to this file."),
@@ -130,8 +139,12 @@ output_options = _together(
     click.option("--pretty-file", type=FILE, help="Also write the text report to this file."),
     click.option("--junit-file", type=FILE, help="Also write a JUnit XML report."),
     click.option("--html-file", type=FILE, help="Also write a self-contained page."),
-    click.option("--baseline", type=FILE, help="A file of known failures. Only news fails the run."),
-    toggle("strict", "Exit with 1 if a check is weak.", default=None),
+    click.option(
+        "--baseline",
+        type=FILE,
+        help="A file of known failures. They fail the run only if they pass, or fail in a new way.",
+    ),
+    toggle("strict", "Exit with 1 if a check is weak: it would probably pass a wrong kernel too.", default=None),
     click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 1 above N skipped cases."),
     toggle("pretty-console", "Print the text report even if the main output is a file or JSON."),
     toggle("color-output", "Use colour.  [default: on a terminal]", default=None),

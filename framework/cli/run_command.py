@@ -11,7 +11,7 @@ from ..settings import Settings
 from .choice import completed
 from .command import Command, from_options
 from .list_command import print_listing
-from .options import Number, execution_options, output_options, selection_options, toggle
+from .options import Number, OptionWithoutRange, execution_options, output_options, selection_options, toggle
 
 
 class _Run(Command):
@@ -35,7 +35,11 @@ class _Run(Command):
 @click.option("--label", metavar="TEXT", default="", help="Keep this with the results, such as a commit.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(
-    "--retries", type=click.IntRange(min=0), metavar="N", default=0, help="Repeat a failure; a pass is FLAKY."
+    "--retries",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=0,
+    help="Repeat a failed case up to N times. If it then passes, it is FLAKY.",
 )
 @click.option("--resume", is_flag=True, help="Run only the cases that the results file lacks.")
 @click.option("--iterations", type=click.IntRange(min=1), metavar="N", default=1, help="Run each case this many times.")
@@ -43,10 +47,18 @@ class _Run(Command):
     "--instruments",
     metavar="NAMES",
     default="none",
-    help="Measure operators, with one worker: wall_clock_timer, device_timer, opencl_memory_usage or all.",
+    help="Measure each case's time or memory, one case at a time: wall_clock_timer, device_timer, "
+    "opencl_memory_usage or all.",
 )
 @toggle("configure-only", "Stop each fixture after its configure step.")
-@click.option("--delay", type=Number(min=-1), metavar="SECONDS", default=0.0, help="Sleep after each case.")
+@click.option(
+    "--delay",
+    cls=OptionWithoutRange,
+    type=Number(min=-1),  # ACL's value for no delay
+    metavar="SECONDS",
+    default=0.0,
+    help="Sleep after each case.",
+)
 @toggle("stop-on-error", "Stop at the first failure.")
 @toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")
 @click.option("--dump-dir", type=click.Path(file_okay=False, path_type=Path), help="Save failing cases' arrays here.")

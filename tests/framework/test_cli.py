@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from kerncheck.framework.cli import main
+from kerncheck.suites import contracts
+
 PASSES = 'test_case("Good", DatasetMode.ALL, make("N", [1, 2]))(lambda n: expect(n))\n'
 MIXED = (
     PASSES
@@ -168,3 +171,23 @@ def test_a_forgotten_at_sign_is_an_error(project):
     project.write('test_case("T")\ndef _(): assert False')
     run = project.cli("run", "suite.py")
     assert (run.returncode, "suite.py:2: this test_case has no body" in run.stdout) == (2, True)
+
+
+def test_the_help_of_run_has_every_option_under_a_heading(project):
+    text = project.cli("run", "--help").stdout
+    assert re.search(r"\nOptions:\n  -h, --help .*\n\nSelecting cases:\n", text)
+    assert sorted(re.findall(r"^  (--[\w-]+)", text, re.M)) == sorted(
+        option.opts[0] for option in main.commands["run"].params if option.name != "paths"
+    )
+    assert "x>=-1" not in text
+
+
+def test_the_help_of_new_lists_the_contracts(project):
+    listed = project.cli("new", "--help").stdout.partition("\nContracts:\n")[2].replace(",", " ").split()
+    assert listed == sorted(set(contracts.__all__) - {"Contract", "Data", "Mask"})
+
+
+@pytest.mark.parametrize("command", ["run", "new"])
+def test_help_does_not_wait_for_numpy(project, command):
+    imports = project.cli(command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stdout
+    assert ("| kerncheck.framework.cli" in imports, "numpy" in imports) == (True, False)
