@@ -180,7 +180,7 @@ class CaseItem(pytest.Item):
             result = skipped_result(self._case, reason)
         else:
             result = execute(self._case, settings)
-        self.result = baseline.apply(result, devices) if baseline else result
+        self.result = baseline.apply(result, devices, settings.sanitize) if baseline else result
         if result.status in NOT_RUN:
             pytest.skip(result.reason)
         if result.status in (Outcome.EXPECTED_FAILURE, Outcome.FLAKY):

@@ -150,4 +150,4 @@ def _judged(run: Run, baseline: Baseline | None) -> ResultStream:
     stream = run_in_passes(run.executor, ids, run.settings) if is_measuring else run.executor.run(ids, run.settings)
     with closing(stream) as results:
         for result in results:
-            yield baseline.apply(result, devices) if baseline else result
+            yield baseline.apply(result, devices, run.settings.sanitize) if baseline else result

@@ -43,7 +43,7 @@ class Baseline:
         entry = self.entry_for(name, devices)
         return entry.reason if entry and entry.kind is EntryKind.SKIP else None
 
-    def apply(self, result: Result, devices: Devices, is_sanitizing: bool = True) -> Result:
+    def apply(self, result: Result, devices: Devices, is_sanitizing: bool) -> Result:
         """In place of any baseline that was applied before."""
         undo_baseline(result)
         entry = self.entry_for(result.name, devices)

@@ -100,7 +100,7 @@ class Results:
         result.header = header
         if result.weak:
             result.weak = self._idle_options.standing(result)
-        return self._baseline.apply(result, header.devices) if self._baseline else result
+        return self._baseline.apply(result, header.devices, header.settings["sanitize"]) if self._baseline else result
 
     def _lines(self, records: NDArray[np.intp]) -> Iterator[tuple[Header, bytes]]:
         for start in range(0, len(records), 4096):
@@ -165,7 +165,7 @@ class Results:
             self.sources.add(result.sources)
         self._idle_options.note(result, header.settings["sanitize"])
         if self._baseline:  # first, or a known failure could stand in for news about the same case
-            self._baseline.apply(result, header.devices)
+            self._baseline.apply(result, header.devices, header.settings["sanitize"])
         weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
         self._index += array("q", (run, result.id, offset, weight))
 

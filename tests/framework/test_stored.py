@@ -176,3 +176,12 @@ def test_a_pass_is_news_only_if_the_run_could_show_the_failure(tmp_path, entry, 
 def test_an_entry_is_quoted_with_all_that_narrows_it(tmp_path):
     (tmp_path / "b").write_text(entry := "fail:mismatch,sanitizer [device=pocl] [under=tiny] T*")
     assert Baseline(tmp_path / "b").entry_for("T", {"opencl": "PoCL"}).reason == f"{tmp_path}/b:1: {entry}"
+
+
+def test_only_a_sanitized_run_refutes_a_sanitizer_s_entry(project):
+    project.write('test_case("T")(lambda: expect(True))')
+    project.write("fail:sanitizer T", "known")
+    project.write('[tool.kerncheck]\npaths = ["suite.py"]\nbaseline = "known"', "pyproject.toml")
+    assert (project.cli("run").returncode, project.statuses()) == (0, {"T": "SUCCESS"})
+    assert project.shell("pytest --kerncheck").returncode == 0
+    assert (project.cli("run", "--sanitize").returncode, project.statuses()) == (1, {"T": "UNEXPECTED_PASS"})
