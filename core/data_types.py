@@ -1,6 +1,7 @@
 """The types of elements, and the orders in which a tensor can be stored."""
 
 from enum import auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class DataType(NamedEnum):
     QSYMM16 = auto()
     QASYMM16 = auto()
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type in which elements are stored."""
         if self is DataType.BFLOAT16:
@@ -40,7 +41,7 @@ class DataType(NamedEnum):
             return np.dtype(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
         return np.dtype(_STORAGE[self.name])
 
-    @property
+    @cached_property
     def is_quantized(self) -> bool:
         """Whether its elements are codes, to which a `QuantizationInfo` gives a meaning."""
         return self.is_symmetric or self in (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16)

@@ -4,8 +4,6 @@ Native code can change it for good. Merely loading a library that GCC built with
 """
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _C = ctypes.CDLL(None)
 _State = ctypes.c_uint64 * 16  # more than any fenv_t
@@ -18,13 +16,13 @@ def reset_floating_point() -> None:
     _C.fesetenv(_STANDARD)
 
 
-@contextmanager
-def standard_floating_point() -> Iterator[None]:
+class standard_floating_point:
     """The block starts in the standard state, and whatever it does to it is undone."""
-    outer = _State()
-    _C.fegetenv(outer)
-    reset_floating_point()
-    try:
-        yield
-    finally:
-        _C.fesetenv(outer)
+
+    def __enter__(self) -> None:
+        self._outer = _State()
+        _C.fegetenv(self._outer)
+        _C.fesetenv(_STANDARD)
+
+    def __exit__(self, *error: object) -> None:
+        _C.fesetenv(self._outer)

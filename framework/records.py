@@ -146,7 +146,7 @@ class Result:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         result = cls(**record)
-        result.status = Outcome(result.status)
+        result.status = Outcome[result.status]
         if result.before_baseline:
             result.before_baseline = Outcome(result.before_baseline)
         if result.failures:

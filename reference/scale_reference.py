@@ -83,11 +83,10 @@ def _bilinear(values: Array, y: Array, x: Array, border: Array | None) -> Array:
         upper = rows[strip] - rows[strip][0]
         source = _taken(values, rows[strip][0] + np.arange(upper[-1] + 2), -2, border)
         left, right = _taken(source, columns, -1, border), _taken(source, columns + 1, -1, border)
-        total = left.take(upper, axis=-2) * ((1 - down[strip]) * (1 - across))
+        total = np.multiply(left.take(upper, axis=-2), (1 - down[strip]) * (1 - across), out=scaled[..., strip, :])
         total += right.take(upper, axis=-2) * ((1 - down[strip]) * across)
         total += left.take(upper + 1, axis=-2) * (down[strip] * (1 - across))
         total += right.take(upper + 1, axis=-2) * (down[strip] * across)
-        scaled[..., strip, :] = total
     return scaled
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,15 +47,15 @@ class Layout:
     offset: int = 0
     order: tuple[int, ...] | None = None
 
-    @classmethod
-    def dense(cls, values: Array) -> "Layout":
-        return cls(values.dtype, values.shape, tuple(slice(0, extent) for extent in values.shape))
+    @staticmethod
+    def dense(values: Array) -> "Layout":
+        return _dense(values.dtype, values.shape)
 
     @cached_property
     def elements(self) -> int:
         return self.offset + math.prod(self.stored_shape)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.elements * self.dtype.itemsize
 
@@ -119,6 +119,12 @@ class Layout:
                 extents = (1,) * axis + (min(steps, shape[axis] - first), *inner)
                 yield Piece(start, (*outer, first) + (0,) * len(inner), extents)
                 start += math.prod(extents)
+
+
+@lru_cache(maxsize=1024)
+def _dense(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Layout:
+    """Cases come back to the same few shapes, and then find all that is derived from them worked out."""
+    return Layout(dtype, shape, tuple(slice(0, extent) for extent in shape))
 
 
 @dataclass(frozen=True)

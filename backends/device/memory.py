@@ -1,9 +1,7 @@
 """Plain bytes on a device, and where they come from."""
 
-import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +11,7 @@ from kerncheck.framework.checks.elements import Array
 GUARD_BYTES = 4096
 _HOST_ALIGNMENT = 256  # enough for any vector type
 _LARGEST_POOLED = 1 << 20  # above this, filling the memory takes longer than getting it
-_MOST_POOLED = 32
+_POOL_BYTES = 1 << 23
 
 
 class Memory(ABC):
@@ -73,19 +71,24 @@ class MemoryPool:
     """Small allocations that are free again. The collector may give one back at any time, so it takes no lock."""
 
     def __init__(self) -> None:
-        self._idle: deque[Memory] = deque(maxlen=_MOST_POOLED)
+        self._idle: dict[int, list[Memory]] = {}  # by their sizes
+        self._idle_bytes = 0
 
     def take(self, size: int) -> Memory | None:
-        for memory in self._idle.copy():
-            if memory.size == size:
-                with contextlib.suppress(ValueError, IndexError):  # another thread was quicker
-                    self._idle.remove(memory)
-                    return memory
-        return None
+        try:
+            memory = self._idle[size].pop()
+        except LookupError:
+            return None
+        self._idle_bytes -= size
+        return memory
 
     def give_back(self, memory: Memory) -> None:
-        if memory.size <= _LARGEST_POOLED:
-            self._idle.append(memory)
+        if memory.size > _LARGEST_POOLED:
+            return
+        if self._idle_bytes > _POOL_BYTES:  # of sizes that earlier tests have used
+            self._idle, self._idle_bytes = {}, 0
+        self._idle.setdefault(memory.size, []).append(memory)
+        self._idle_bytes += memory.size
 
 
 class Allocator:

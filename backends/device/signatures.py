@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from kerncheck.framework.checks.elements import Array, element_type, is_float, i
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 TABLE = "table"  # a pointer to pointers
+
+_INTEGERS = {"int32", "uint32", "int64", "uint64"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,9 @@ class Parameter:
 
     def convert(self, value: Any) -> Array:
         """A number, or a sequence of them for a vector, in the declared type. Raises TypeError."""
+        if type(value) in (int, bool) and self.element in _INTEGERS and self.lanes == 1:
+            with suppress(OverflowError):  # most values are such, and need none of the questions below
+                return np.array([value], self.element)
         if self.element is None:
             if not isinstance(value, np.generic):
                 raise TypeError("has a type whose layout is unknown here. Pass a NumPy scalar with the same bytes")

@@ -1,11 +1,12 @@
 """An operator's tensor, on any backend. It stays on the device between launches."""
 
+import functools
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerncheck.core import DataLayout, PaddingSize, TensorInfo, TensorShape
+from kerncheck.core import DataLayout, DataType, PaddingSize, TensorInfo, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array, is_float
 from kerncheck.framework.checks.history import History, history_of
@@ -43,8 +44,8 @@ class Tensor(DeviceTensor, Argument):
     @property
     def extents(self) -> tuple[int, int, int, int]:
         """Width, height, channels, and all outer dimensions as one batch."""
-        shape = self.info.logical_shape
-        return shape[0], shape[1], shape[2], math.prod(shape.dimensions[3:])
+        *outer, channels, height, width = self.info.logical_shape.to_array_shape(3)
+        return width, height, channels, math.prod(outer)
 
     @property
     def strides(self) -> tuple[int, int, int, int]:
@@ -86,9 +87,13 @@ class Tensor(DeviceTensor, Argument):
         if self.info.is_empty:
             raise UsageError("The tensor has no shape yet. Give it one, or configure its operator first.")
         array = None if values is None else self._as_values(values)
-        context, layout = attempt.launch_context(), _layout_of(self.info)
+        info = self.info
+        context, layout = (
+            attempt.launch_context(),
+            _layout_of(info.shape, info.data_type, info.data_layout, info.padding),
+        )
         self._view = Buffer(self.backend, layout.nbytes, layout.dtype, context).view(layout)
-        self.info = self.info.replace(is_resizable=False)
+        self.info = info.replace(is_resizable=False)
         self._is_writable = array is None or _is_inout(values)
         if array is None:
             self._poison(context.next_seed())
@@ -122,7 +127,7 @@ class Tensor(DeviceTensor, Argument):
             raise TypeError("is a tensor of another backend. For `guarded`, name that backend first")
         parameter.check_elements(self.info.data_type.dtype)
         view, is_writable = self._allocated(), self._is_writable and not parameter.read_only
-        allowed = _box_of(self.info, around=self.writable_padding)
+        allowed = _box_of(self.info, around=self.writable_padding) if self.writable_padding else None
         transfer.add(Use(parameter.name, view, is_writable, self.launch_history, self._home, True, allowed))
         self._snapshot = None
         return view
@@ -171,7 +176,9 @@ def _is_inout(values: object) -> bool:
     return isinstance(values, Output) and history is not None and history.poison_seed is None
 
 
-def _layout_of(info: TensorInfo) -> Layout:
+@functools.lru_cache(maxsize=1024)
+def _layout_of(shape: TensorShape, data_type: DataType, data_layout: DataLayout, padding: PaddingSize) -> Layout:
+    info = TensorInfo(shape, data_type, data_layout, padding=padding)
     stored_shape = info.padded_shape.to_array_shape()
     *outer, channel, row, column = range(len(stored_shape))
     order = (*outer, row, column, channel) if info.data_layout is DataLayout.NHWC else None

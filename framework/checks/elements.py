@@ -45,6 +45,7 @@ def is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "c" or is_real(dtype)
 
 
+@functools.cache
 def limits_of(dtype: np.dtype[Any]) -> Any:
     """The `finfo` or `iinfo` of a real type."""
     library = sys.modules[dtype.type.__module__]  # NumPy, or ml_dtypes, which is too slow to import for nothing
@@ -76,8 +77,8 @@ def in_any_part(holds: Callable[[Array], Array], values: Array) -> Array:
 
 def is_finite(values: Array) -> bool:
     if is_float(values.dtype):
-        return bool(np.isfinite(values).all())
-    return all(map(is_finite, parts_of(values)))
+        return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # on few elements, quicker than all()
+    return is_integer(values.dtype) or all(map(is_finite, parts_of(values)))
 
 
 def bits(values: Array) -> Array:

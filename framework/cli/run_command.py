@@ -8,6 +8,7 @@ import click
 
 from ..errors import NothingToRun, UsageError
 from ..settings import Settings
+from ..start_up import loading_kerncheck
 from .choice import completed
 from .command import Command, from_options
 from .list_command import print_listing
@@ -82,10 +83,11 @@ def run(list_tests: bool, **options: Any) -> int:
 
 
 def _run(options: dict[str, Any]) -> int:
-    from ..declare.selection import Selection
-    from ..matrix import Request
-    from ..outputs import Outputs
-    from ..session import Session
+    with loading_kerncheck():
+        from ..declare.selection import Selection
+        from ..matrix import Request
+        from ..outputs import Outputs
+        from ..session import Session
 
     try:
         asked = completed(options)

@@ -21,7 +21,7 @@ _MOST_WORKERS_ON_A_GPU = 4  # each has its own context, and they take turns on t
 _CASES_WORTH_A_WORKER = 200
 _SECONDS_WORTH_A_WORKER = 1
 _POLL_MILLISECONDS = 50
-_NAP_SECONDS = 0.001
+_NAP_SECONDS = 0.004
 _PLENTY_PENDING = 16  # cases, which outlast a nap
 
 

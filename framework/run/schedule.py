@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 _WINDOW = 20_000  # how far ahead a worker can get, and so how many results an ordered log must hold back
-_BATCH = 256
+_BATCH = 2048
 
 
 class Schedule:

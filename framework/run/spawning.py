@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 
 from . import capture
@@ -40,6 +41,12 @@ class Spawned:
         """An idle worker now exits by itself, so that the suites' own clean-up runs."""
         with contextlib.suppress(BrokenPipeError):
             self.orders.close()
+
+    def wait(self, seconds: float) -> None:
+        """Until it has exited, at most so long. Popen's own timeout would sleep up to 50 ms past the exit."""
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.002)
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):

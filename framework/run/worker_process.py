@@ -7,7 +7,6 @@ import pickle
 import re
 import select
 import signal
-import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -116,8 +115,7 @@ class WorkerProcess:
     def close(self) -> None:
         self.dismiss()
         if not self.is_busy:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._child.process.wait(_SECONDS_TO_EXIT)
+            self._child.wait(_SECONDS_TO_EXIT)
         self.kill()
 
     def kill(self) -> None:

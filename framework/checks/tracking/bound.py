@@ -33,7 +33,7 @@ class DerivedBound(PerElement):
         allowed = np.where(found > span.value, span.high - span.value, span.value - span.low)
         share = np.abs(found - span.value) / (allowed + _rounding(span.value, target.dtype))
         # The share is for people. The verdict comes from the exact ends.
-        return np.where(_holds(span, target), np.fmin(np.nan_to_num(share), 1), np.maximum(share, _JUST_OVER))
+        return np.where(_holds(span, target), np.minimum(np.fmax(share, 0), 1), np.maximum(share, _JUST_OVER))
 
     def admits(self, target: Array) -> Array:
         return _holds(self.enclosure.span(), target)

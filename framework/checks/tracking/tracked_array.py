@@ -223,14 +223,17 @@ def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
             return Tracked(_enclosure_in(array, wanted), wanted, array.dtype)
     values = _numbers(array)
     is_wide = is_float(values.dtype) and values.itemsize >= 8
-    wanted = precision_named(precision if precision is not None else np.float64 if is_wide else np.float32)
+    wanted = _default_precision(is_wide) if precision is None else precision_named(precision)
     with standard_floating_point(), np.errstate(all="ignore"):
-        result = Tracked(
-            enclosed(values, wanted), replace(wanted, only_integers=precision is None), kind_of(values.dtype)
-        )
+        result = Tracked(enclosed(values, wanted), wanted, kind_of(values.dtype))
     if history := history_of(array):
         result.copied_from = array, history.launches
     return result
+
+
+@functools.cache
+def _default_precision(is_wide: bool) -> Precision:
+    return replace(precision_named(np.float64 if is_wide else np.float32), only_integers=True)
 
 
 def either(first: Tracked, *others: Tracked) -> Tracked:
