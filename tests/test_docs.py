@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from kerncheck.framework.cli import main
+from kerncheck.framework.enums import FailureKind
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]
 PUBLIC = [
     "core",
     "framework",
@@ -31,7 +32,7 @@ def anchors_of(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_are_the_real_files_and_links_lead_somewhere(page):
     text = page.read_text()
     for name, shown in re.findall(r"<!-- (\S+) -->\n```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
@@ -49,6 +50,11 @@ def test_no_example_escapes_the_tests(page):
         assert marker or language == "console" or (language == "sh" and not re.search("^kerncheck ", content, re.M))
 
 
+def test_every_example_is_in_the_index():
+    listed = re.findall(r"^\| \[`(\w+)/`]", (ROOT / "examples/README.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(folder.name for folder in ROOT.glob("examples/[a-z]*/"))
+
+
 @pytest.mark.parametrize("package", PUBLIC)
 def test_every_public_name_exists_and_is_in_the_reference(package):
     module, page = importlib.import_module(f"kerncheck.{package}"), (ROOT / "docs/api.md").read_text()
@@ -61,3 +67,8 @@ def test_every_option_is_in_the_manual():
     page = (ROOT / "docs/cli.md").read_text()
     options = {option.opts[0] for command in main.commands.values() for option in command.params}
     assert {option for option in options if option.startswith("--") and not re.search(f"`{option}[` ]", page)} == set()
+
+
+def test_every_kind_of_failure_is_explained():
+    section = (ROOT / "docs/results.md").read_text().partition("### Kinds of failure")[2].partition("\n#")[0]
+    assert [kind for kind in FailureKind if f"`{kind}`" not in section] == []

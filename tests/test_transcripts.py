@@ -18,6 +18,7 @@ COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 VARYING = re.compile(r"in \d+ second\(s\)|^Device \w+ = .*", re.MULTILINE)
 PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if BLOCK.search(page.read_text())]
 NEEDS = {"pytorch": "triton"}  # a module, by page
+PROGRAMS = {"kernels": "oclgrind"}  # by page
 ON_A_GPU = {"cuda"}
 
 
@@ -33,6 +34,8 @@ def is_shown(shown, printed):
 def test_commands_print_what_the_page_shows(project, needs, page):
     if module := NEEDS.get(page.stem):
         needs(importlib.util.find_spec(module), module)
+    if program := PROGRAMS.get(page.stem):
+        needs(shutil.which(program), program)
     shutil.copytree(ROOT / "examples", "examples")
     for command, shown in COMMAND.findall("".join(BLOCK.findall(page.read_text()))):
         done = project.shell(command)

@@ -4,7 +4,7 @@ import numpy as np
 from kerncheck import reference
 from kerncheck.core import BorderMode, InterpolationPolicy, ScaleKernelInfo, Size2D
 from kerncheck.fixtures import uniform
-from kerncheck.framework import AbsoluteTolerance, DatasetMode, make, table, test_case, validate
+from kerncheck.framework import AbsoluteTolerance, make, table, test_case, validate
 
 bilinear = ScaleKernelInfo(InterpolationPolicy.BILINEAR, BorderMode.REPLICATE)
 kinds = table(
@@ -16,7 +16,7 @@ kinds = table(
 )
 
 
-@test_case("Resize", DatasetMode.ALL, kinds * make("Size", [Size2D(20, 15), Size2D(17, 41), Size2D(93, 64)]))
+@test_case("Resize", dataset=kinds * make("Size", [Size2D(20, 15), Size2D(17, 41), Size2D(93, 64)]))
 def _(dtype, tolerance, size, rng):
     image = uniform(rng, (30, 40), dtype)
     resized = cv2.resize(image, (size.width, size.height), interpolation=cv2.INTER_LINEAR)

@@ -24,6 +24,13 @@ kernel void twice(global const float *x, global float *y, global int *state, int
         state[0] = state[1] = 0;
 }
 
+// y = log(1 + exp(x)). Above the threshold, that equals x in float32.
+kernel void softplus(global const float *x, global float *y)
+{
+    int i = get_global_id(0);
+    y[i] = x[i] > 20 ? x[i] : log1p(exp(x[i]));
+}
+
 kernel void mark_row(global uchar *y, int row, int cols)
 {
     y[(size_t)row * cols + get_global_id(0)] = 1;

@@ -4,7 +4,7 @@ from kerncheck.backends.opencl import Kernel, inout, local, output, padded
 from kerncheck.fixtures import uniform
 from kerncheck.framework import DatasetMode, make, test_case, tracked, validate
 
-gemv, twice, mark_row = (Kernel("recipes.cl", name) for name in ("gemv", "twice", "mark_row"))
+gemv, twice, softplus, mark_row = (Kernel("recipes.cl", name) for name in ("gemv", "twice", "softplus", "mark_row"))
 
 
 def check_gemv(rng, rows=3, cols=20, group=8, pad=0, transposed=False, beta=0.5):
@@ -16,17 +16,17 @@ def check_gemv(rng, rows=3, cols=20, group=8, pad=0, transposed=False, beta=0.5)
     validate(y, tracked(a) @ x + beta * tracked(old))
 
 
-@test_case("Empty", DatasetMode.ALL, make("Rows", [0, 3]) * make("Cols", [0, 20]))
+@test_case("Empty", dataset=make("Rows", [0, 3]) * make("Cols", [0, 20]))
 def _(rows, cols, rng):
     check_gemv(rng, rows, cols)
 
 
-@test_case("Strides", DatasetMode.ALL, make("Pad", [0, 5]) * make("Transposed", [False, True]))
+@test_case("Strides", dataset=make("Pad", [0, 5]) * make("Transposed", [False, True]))
 def _(pad, transposed, rng):
     check_gemv(rng, pad=pad, transposed=transposed)
 
 
-@test_case("Groups", DatasetMode.ALL, make("Group", [1, 3, 8, 64]))
+@test_case("Groups", dataset=make("Group", [1, 3, 8, 64]))
 def _(group, rng):
     check_gemv(rng, group=group)
 
@@ -43,6 +43,13 @@ def _(rng):
         x, y = uniform(rng, size, np.float32), output(size, np.float32)
         twice(x, y, state, size, global_size=8)
         validate(y, 2 * x)
+
+
+@test_case("Range", dataset=make("Limit", [1, 10, 100]))
+def _(limit, rng):
+    x, y = uniform(rng, 1000, np.float32, -limit, limit), output(1000, np.float32)
+    softplus(x, y, global_size=1000)
+    validate(y, np.logaddexp(0, tracked(x)))
 
 
 @test_case("LargeIndex", DatasetMode.NIGHTLY)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kerncheck.datasets import vector_sizes
 from kerncheck.fixtures import uniform, with_hard_values
-from kerncheck.framework import DatasetMode, Fixture, test_case, validate
+from kerncheck.framework import Fixture, test_case, validate
 
 
 class SortFixture(Fixture):
@@ -30,6 +30,6 @@ class SortFixture(Fixture):
         shutil.rmtree(self.folder)
 
 
-@test_case("Sort", DatasetMode.ALL, vector_sizes, fixture=SortFixture())
+@test_case("Sort", dataset=vector_sizes, fixture=SortFixture())
 def _(fixture):
     validate(fixture.target, fixture.reference)

@@ -2,12 +2,12 @@ import numpy as np
 
 from kerncheck.backends.opencl import Kernel, output, padded
 from kerncheck.fixtures import uniform
-from kerncheck.framework import DatasetMode, make, test_case, validate
+from kerncheck.framework import make, test_case, validate
 
 double_rows = Kernel("rows.cl", "double_rows")
 
 
-@test_case("Strided", DatasetMode.ALL, make("Pad", [0, 1, 7]) * make("Offset", [0, 3]))
+@test_case("Strided", dataset=make("Pad", [0, 1, 7]) * make("Offset", [0, 3]))
 def _(pad, offset, rng):
     x = padded(uniform(rng, (4, 5), np.float32), pad, offset)
     y = padded(output((4, 5), np.float32), pad + 2)
