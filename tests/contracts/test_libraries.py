@@ -7,7 +7,22 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-KNOWN_FAULTS = {"onnxruntime": "attention/.*=float16.*(ALL_NEGATIVE|LARGE_MEAN)", "pytorch": "(?!)"}
+
+
+def known_faults(library):
+    if library == "onnxruntime":
+        return "attention/.*=float16.*(ALL_NEGATIVE|LARGE_MEAN)"
+    return ".*gemm/.*=bfloat16.*K=33:Data=NAN" if pytorch_spreads_a_nan() else "(?!)"
+
+
+def pytorch_spreads_a_nan():
+    """To the row before its own, as it does with AMX."""
+    import torch
+
+    torch.set_num_threads(1)  # as the suite does
+    a, b = torch.ones(35, 33, dtype=torch.bfloat16), torch.ones(33, 19, dtype=torch.bfloat16)
+    a[2, 0] = torch.nan
+    return (a @ b)[1].isnan().any()
 
 
 @pytest.mark.parametrize(("library", "module"), [("pytorch", "torch"), ("onnxruntime", "onnxruntime")])
@@ -16,5 +31,6 @@ def test_a_library_passes_but_for_its_known_faults(project, needs, library, modu
     project.cli("run", HERE / f"{library}_suite.py", "--seed=1", "--jobs=1")
     _, records = project.stored()
     assert len(records) > 5000
-    known = {record["name"] for record in records if re.match(KNOWN_FAULTS[library], record["name"])}
+    pattern = known_faults(library)
+    known = {record["name"] for record in records if re.match(pattern, record["name"])}
     assert {record["name"] for record in records if record["status"] != "SUCCESS" or record.get("weak")} == known
