@@ -16,7 +16,7 @@ void main() {{ ivec{axes} p = ivec{axes}(gl_GlobalInvocationID); {body} }}
 """
 
 
-@pytest.fixture(params=["Intel", "PoCL"])
+@pytest.fixture(params=["Intel(R) OpenCL", "PoCL"])
 def runtime(request, needs):
     devices = [device for device in opencl.backend.list_devices() if request.param in device.name]
     connect(opencl.backend, needs(devices, request.param))

@@ -127,7 +127,7 @@ def _(rng):
 '''
 
 
-@pytest.mark.parametrize("device", ["Intel", "PoCL"])
+@pytest.mark.parametrize("device", ["Intel(R) OpenCL", "PoCL"])
 @pytest.mark.parametrize(("limit", "conditions"), [("n", []), ("8", ["dirty"])])
 @pytest.mark.parametrize(
     "form",

@@ -65,7 +65,7 @@ def test_a_cluster_runs_the_whole_matrix(project, cluster):
     project.write(MATRIX_SUITE)
     runs = []
     for where in f"--scheduler={cluster[0]}", "--jobs=1":
-        project.cli("run", "suite.py", "--device=pocl", "--device=intel", "--seed=1", "--seeds=2", where)
+        project.cli("run", "suite.py", "--device=pocl", "--device=Intel(R) OpenCL", "--seed=1", "--seeds=2", where)
         runs.append([line["failures"][0]["text"] for line in project.stored()[1] if "id" in line])
     assert runs[0] == runs[1]
     assert len(set(runs[0])) == 4

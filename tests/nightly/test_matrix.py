@@ -25,11 +25,12 @@ def _(n, rng):
         os.kill(os.getppid(), 9)
     expect(n < 3 or rng.random() > 0.3)
 """
-MATRIX = "run", "suite.py", "--device=intel", "--device=pocl", "--seed=1", "--seeds=3"
+INTEL = "Intel(R) OpenCL"  # on an Intel processor, PoCL's device also has "Intel" in its name
+MATRIX = "run", "suite.py", f"--device={INTEL.lower()}", "--device=pocl", "--seed=1", "--seeds=3"
 UNLUCKY = seeds_from(1, 3)[1]
 FAILURES = {
     *(("Device@N=1", "PoCL", seed) for seed in seeds_from(1, 3)),
-    *(("Seed@N=3", device, UNLUCKY) for device in ("Intel", "PoCL")),
+    *(("Seed@N=3", device, UNLUCKY) for device in (INTEL, "PoCL")),
 }
 
 
@@ -42,7 +43,7 @@ def records(project, name=".kerncheck/last.jsonl"):
     with Results([project.folder / name]) as results:
         assert results.gaps == []
         return [
-            (result.name, re.search("Intel|PoCL", result.devices["opencl"])[0], result.header.seed, result.status)
+            (result.name, "PoCL" if "PoCL" in result.devices["opencl"] else INTEL, result.header.seed, result.status)
             for result in results
         ]
 
@@ -57,7 +58,7 @@ def test_every_device_runs_under_every_seed(project, jobs):
     assert (run.returncode, len(set(records(project))), failures(project)) == (1, 48, FAILURES)
     assert "Device: 3 of 24 failed; fails only on PoCL; on all 3 seeds" in run.stdout
     assert f"all with N=3; on all 2 devices; on 1 of 3 seeds ({UNLUCKY})" in run.stdout
-    assert "On Intel: 23 passed, 1 failed.\nOn PoCL: 20 passed, 4 failed." in run.stdout
+    assert f"On {INTEL}: 23 passed, 1 failed.\nOn PoCL: 20 passed, 4 failed." in run.stdout
     for command in re.findall("Rerun: (.*)", run.stdout):
         assert "Executed 1 test(s) (0 passed" in project.shell(command).stdout
 
@@ -72,16 +73,16 @@ def test_reports_name_each_result_once(project):
 
 
 def test_last_failed_repeats_each_failure_with_its_own_seed_and_device(project):
-    for device, seed in ("intel", 1), ("pocl", 1), ("intel", UNLUCKY):
+    for device, seed in (INTEL, 1), ("pocl", 1), (INTEL, UNLUCKY):
         project.cli("run", "suite.py", f"--device={device}", f"--seed={seed}")
         project.shell("cat .kerncheck/last.jsonl >> joined.jsonl")
     project.shell("cp joined.jsonl .kerncheck/last.jsonl")
     for _ in range(2):
         assert project.cli("run", "--last-failed").returncode == 1
-        assert set(records(project)) == {("Device@N=1", "PoCL", 1, "FAILED"), ("Seed@N=3", "Intel", UNLUCKY, "FAILED")}
+        assert set(records(project)) == {("Device@N=1", "PoCL", 1, "FAILED"), ("Seed@N=3", INTEL, UNLUCKY, "FAILED")}
 
 
-@pytest.mark.parametrize("flag", ["--device=intel", "--seed=2"])
+@pytest.mark.parametrize("flag", [f"--device={INTEL}", "--seed=2"])
 def test_a_run_elsewhere_settles_no_failure(project, flag):
     project.cli("run", "suite.py", "--device=pocl", "--seed=1")
     project.cli("run", "--last-failed", flag)
@@ -111,8 +112,8 @@ def test_a_killed_matrix_is_incomplete_until_it_is_resumed(project):
 
 
 def test_the_rerun_of_an_unexpected_pass_carries_the_reports_baseline(project):
-    project.write("fail:expectation [device=intel] Device@N=1", "known.txt")
-    project.cli("run", "suite.py", "--device=intel", "--filter=Device")
+    project.write(f"fail:expectation [device={INTEL}] Device@N=1", "known.txt")
+    project.cli("run", "suite.py", f"--device={INTEL}", "--filter=Device")
     (command,) = re.findall("Rerun: (.*)", project.cli("report", "--baseline=known.txt").stdout)
     assert "UNEXPECTED_PASS" in project.shell(command).stdout
 
@@ -120,7 +121,7 @@ def test_the_rerun_of_an_unexpected_pass_carries_the_reports_baseline(project):
 def test_a_skip_is_only_for_its_device(project):
     project.write("skip [device=pocl] Device", "known.txt")
     run = project.cli(*MATRIX[:-1], "--baseline=known.txt")
-    assert "On Intel: 8 passed.\nOn PoCL: 4 passed, 4 skipped." in run.stdout
+    assert f"On {INTEL}: 8 passed.\nOn PoCL: 4 passed, 4 skipped." in run.stdout
 
 
 def test_a_slip_in_the_last_device_is_found_before_any_case(project):

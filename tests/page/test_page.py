@@ -122,7 +122,7 @@ def test_a_link_with_another_nights_seed_says_so(project, page_of, visit):
 
 def test_a_teams_night_is_on_the_page(project, page_of):
     project.write(NIGHTLY)
-    command = "run", "suite.py", "--device=intel", "--device=pocl", "--seed=1", "--under=ties"
+    command = "run", "suite.py", "--device=Intel(R) OpenCL", "--device=pocl", "--seed=1", "--under=ties"
     project.cli(*command, "--results=old", "--label=good")
     project.cli(*command, "--results=new", "--label=bad", env={"BROKEN": "1"})
     page = page_of("report", "old", "new", "--history", "--compare=old")
