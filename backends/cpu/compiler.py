@@ -48,6 +48,11 @@ class Compiler:
         version = self.macros.get("__VERSION__", "").strip('"')
         return f"{instruction_set} ({Path(self.command[0]).name} {version})"
 
+    @property
+    def can_fill_locals(self) -> bool:
+        """Whether it has -ftrivial-auto-var-init."""
+        return int(self.macros.get("__clang_major__", 0)) >= 8 or int(self.macros.get("__GNUC__", 0)) >= 12
+
 
 def run_compiler(command: Sequence[str], *arguments: str | Path) -> str:
     done = subprocess.run(

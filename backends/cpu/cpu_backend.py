@@ -23,6 +23,7 @@ from .prebuilt import Prebuilt
 
 _FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
 _SANITIZER_OPTIONS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+_POISON_LOCALS = "-ftrivial-auto-var-init=pattern"  # the sanitizers miss a read of one that is not set
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -72,10 +73,11 @@ class CPUBackend(KernelBackend):
         if not self._is_sanitizing:
             program = built()
         else:
+            checks = [*_SANITIZER_OPTIONS, *([_POISON_LOCALS] if self.compiler.can_fill_locals else [])]
             try:
-                program = built("-O0", *_SANITIZER_OPTIONS)  # the optimiser would remove a read whose value is dropped
+                program = built("-O0", *checks)  # the optimiser would remove a read whose value is dropped
             except BuildError:  # some intrinsics and inline functions need it
-                program = built("-O1", *_SANITIZER_OPTIONS)
+                program = built("-O1", *checks)
         program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
         return program
 

@@ -242,3 +242,18 @@ def test_the_compiler_s_sanitizers_name_the_fault_and_its_line(project, suffix):
     for text, (line, words) in zip(texts[1:-1], expected, strict=True):
         assert text.startswith(f"k{suffix}:{line} ")
         assert words in text
+
+
+def test_the_sanitizer_places_a_fault_in_generated_source_and_spoils_an_unset_local(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+
+        @test_case("T", dataset=make("Body", ["return x[1];", "float sum; return sum += *x;", "return *x;"]))
+        def _(body):
+            kernel = Kernel.from_source(f"float k(float *x) {{\\n{body} }}", "k")
+            expect(abs(kernel(np.float32([1])) - 1) < 1e30)
+    """)
+    project.cli("run", "suite.py", "--sanitize")
+    stray, unset, right = project.stored()[1]
+    assert stray["failures"][0]["where"] == "suite.py:k:2"
+    assert (unset["status"], right["status"]) == ("FAILED", "SUCCESS")
