@@ -68,7 +68,10 @@ class PyTorchBackend(OnGpu):
     def list_devices(self) -> list[Device]:
         if not importlib.util.find_spec("torch"):
             return []
-        import torch
+        try:
+            import torch
+        except (ImportError, OSError):
+            return [Device("A broken install of PyTorch")]  # opening it will say why
 
         # The interpreter would work on copies of a GPU's tensors, which have no guards.
         is_interpreted = os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "y", "yes", "on", "true")

@@ -160,6 +160,12 @@ def test_devices_says_which_work(project):
     assert len([line for line in run.stdout.splitlines() if line.startswith("opencl:") and "default" in line]) == 1
 
 
+def test_devices_goes_on_past_a_broken_install_of_pytorch(project):
+    project.write("raise OSError('libcudnn.so is missing')", "broken/torch.py")
+    run = project.cli("devices", env={"PYTHONPATH": "broken"})
+    assert (run.returncode, "libcudnn.so is missing" in run.stdout, "Traceback" in run.stdout) == (0, True, False)
+
+
 def test_a_pragma_in_a_dead_branch_does_not_turn_a_build_error_into_a_skip():
     pragma = "#ifdef cl_future\n#pragma OPENCL EXTENSION cl_future : enable\n#endif\n"
     with pytest.raises(UsageError, match="oops"):
