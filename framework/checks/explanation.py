@@ -39,7 +39,7 @@ def explained_mismatch(
         f"Worst {mismatch.element(mismatch.worst)}",
         f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
     ]
-    if mismatch.tolerance is None and is_float(dtype) and not never_written:
+    if mismatch.tolerance is None and is_float(dtype) and not never_written and mismatch.count_not_finite() < count:
         lines.append("To allow for rounding, compute the reference from tracked(...) inputs, or give a tolerance.")
     kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
     failure = Failure(kind, "\n".join(lines))

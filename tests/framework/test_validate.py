@@ -110,6 +110,7 @@ def test_shapes_and_types_must_be_equal():
         ((f32([1]), np.float64([1])), True),
         ((f32([1]), f32([2]), AbsoluteTolerance(0.1)), False),
         ((output(1, f32), f32([1])), False),
+        ((f32([np.nan]), f32([1])), False),
         ((np.float64([1]), f32([1])), False),
         ((np.int32([1]), np.int32([2])), False),
         ((np.int32([1]), np.int64([1])), False),
