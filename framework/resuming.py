@@ -25,13 +25,15 @@ def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
     _check_same_sources(earlier, runs[0].catalog, path)
     if len(earlier.headers) != len(runs):
         raise _another(
-            earlier.header, path, f"it has {len(earlier.headers)} run(s) of devices and seeds, not {len(runs)}"
+            earlier.header, path, f"it has {len(earlier.headers)} round(s) of devices and seeds, not {len(runs)}"
         )
     for position, (header, run) in enumerate(zip(earlier.headers, runs, strict=True)):
         _check_same_run(header, run.header, path)
         run.header = header
         run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
-    if not any(run.ids for run in runs):
+    if missing := sum(len(run.ids) for run in runs):
+        print(f"--resume: running the {missing:,} case(s) that {path} lacks.", file=sys.stderr)
+    else:
         print(f"--resume: {path} is complete, so no case runs. Its results are reported again.", file=sys.stderr)
 
 
