@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import kerncheck.backends
+from kerncheck.backends import opencl
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
 from kerncheck.framework.errors import Skipped
@@ -37,6 +38,13 @@ def needs():
         return present
 
     return check
+
+
+@pytest.fixture(scope="session")
+def opencl_runtime(needs):
+    """Given part of a device's name, the option that chooses it."""
+    names = [device.name for device in opencl.backend.list_devices()]
+    return lambda text: needs(any(text in name for name in names), text) and f"--device={text}"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -136,10 +136,9 @@ def _(rng):
         {"parameter": "", "declaration": "__local real other[2][3], scratch[4 + 4];", "argument": ""},
     ],
 )
-def test_dirty_fills_local_memory(project, needs, device, limit, conditions, form):
-    needs(device in project.cli("devices").stdout, device)
+def test_dirty_fills_local_memory(project, opencl_runtime, device, limit, conditions, form):
     project.write(LOCAL.format(limit=limit, **form))
-    project.cli("run", "suite.py", "--under=dirty", f"--device={device}")
+    project.cli("run", "suite.py", "--under=dirty", opencl_runtime(device))
     (record,) = project.stored()[1]
     assert [failure["condition"] for failure in record.get("failures", [])] == conditions
     assert "obstacles" not in record

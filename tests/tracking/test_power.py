@@ -87,8 +87,7 @@ def test_a_faulty_kernel_is_far_outside_the_bound(kernel, formula, least):
 
 
 @pytest.mark.parametrize("device", ["Intel(R) OpenCL", "PoCL"])
-def test_real_kernels_stay_inside_their_bounds(project, needs, device):
-    needs(device in project.cli("devices").stdout, device)
+def test_real_kernels_stay_inside_their_bounds(project, opencl_runtime, device):
     suite, conditions = Path(__file__).with_name("real_kernels.py"), ["--stress", "--under=wide", "--under=special"]
-    run = project.cli("run", suite, f"--device={device}", "--seed=1", "--max-skipped=0", *conditions)
+    run = project.cli("run", suite, opencl_runtime(device), "--seed=1", "--max-skipped=0", *conditions)
     assert run.returncode == 0, run.stdout

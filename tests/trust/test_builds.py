@@ -39,9 +39,8 @@ def kernel(project, monkeypatch):
 
 
 @pytest.fixture
-def pocl(project, needs):
-    needs("PoCL" in project.cli("devices").stdout, "PoCL")
-    return "--device=PoCL"
+def pocl(opencl_runtime):
+    return opencl_runtime("PoCL")
 
 
 @pytest.mark.parametrize(
@@ -124,10 +123,9 @@ def test_a_lacking_extension_excuses_only_its_own_errors(project, kernel, pocl, 
     assert project.statuses() == {"T": status}, run.stdout
 
 
-def test_a_wrong_call_of_an_extension_s_function_is_no_skip(project, kernel, needs):
+def test_a_wrong_call_of_an_extension_s_function_is_no_skip(kernel, opencl_runtime):
     """Intel's runtime has these functions, and does not list the extension."""
-    needs("Intel(R) OpenCL" in project.cli("devices").stdout, "Intel's runtime")
-    assert kernel("opencl", SUBGROUPS, "sub_group_reduce_max(1, 2)")("--device=Intel(R) OpenCL").returncode == 1
+    assert kernel("opencl", SUBGROUPS, "sub_group_reduce_max(1, 2)")(opencl_runtime("Intel(R) OpenCL")).returncode == 1
 
 
 def test_require_extension(project):
