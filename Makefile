@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core framework datasets reference backends fixtures suites
 
-.PHONY: run test test-gpu lint benchmark bytecode
+.PHONY: run test test-slow test-gpu lint benchmark bytecode
 
 run: bytecode
 	$(BIN)/kerncheck run $(ARGS)
 
 test: .venv/installed-dev bytecode
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto -m 'not slow and not gpu' $(ARGS)
+
+test-slow: .venv/installed-dev bytecode
+	$(BIN)/pytest -n auto -m 'slow and not gpu' $(ARGS)
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[pytorch]'

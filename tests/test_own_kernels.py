@@ -26,6 +26,7 @@ def test_the_examples_pass(project, example):
     assert (run.returncode, set(project.statuses().values())) == (0, {"SUCCESS"}), run.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["opencl", "gles", "cpu"])
 def test_new_writes_a_short_suite_that_passes_and_overwrites_nothing(project, needs, backend):
     next_command = project.cli("new", "my kernels é/dot-2", f"--backend={backend}").stdout.splitlines()[-1]
@@ -38,6 +39,7 @@ def test_new_writes_a_short_suite_that_passes_and_overwrites_nothing(project, ne
     assert (project.cli("new", suite.parent, f"--backend={backend}").returncode, suite.read_text()) == (2, "mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "options", "message"),
     [
@@ -60,6 +62,7 @@ def test_a_planted_fault_is_named(project, needs, old, new, options, message):
     assert message in project.shell(rerun.removeprefix("Rerun: ")).stdout
 
 
+@pytest.mark.slow
 def test_a_missing_barrier_fails_every_case_that_it_touches_under_the_sanitizer(project, needs):
     needs(shutil.which("oclgrind"), "Oclgrind")
     shutil.copytree(EXAMPLES / "matmul", "m")
@@ -87,6 +90,7 @@ def test_a_backend_from_another_package(project):
     assert (run.returncode, "Device shell = bash" in run.stdout) == (0, True)
 
 
+@pytest.mark.slow
 def test_pytorch_tensors(needs):
     needs(importlib.util.find_spec("torch"), "PyTorch")
     torch = importlib.import_module("torch")
@@ -118,6 +122,7 @@ test_case("Night", DatasetMode.NIGHTLY, expected_failure="known")(lambda: expect
 """
 
 
+@pytest.mark.slow
 def test_a_project_s_defaults_apply_from_any_folder_and_yield_to_flags(project):
     project.write(SUITE, "suites/s.py")
     project.write("LIMIT = 0", "suites/helper.py")
@@ -146,6 +151,7 @@ def test_a_slip_in_a_project_s_table_is_an_error(project, line, message):
     assert (run.returncode, message in run.stdout, "pyproject.toml" in run.stdout) == (2, True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_pytest_runs_the_same_cases_on_the_same_data(project, workers):
     for folder, limit in ("a", 0), ("b", 5):
@@ -165,6 +171,7 @@ def test_without_its_flag_the_plugin_does_nothing(project):
     assert "1 passed" in project.shell("pytest").stdout
 
 
+@pytest.mark.slow
 def test_the_softmax_of_the_readme_fails_under_stress_without_its_maximum(project):
     shutil.copytree(EXAMPLES / "softmax", "s")
     edit("s/softmax.cl", "largest = fmax(largest, x[i])", "largest = 0")

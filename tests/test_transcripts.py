@@ -27,6 +27,7 @@ def is_shown(shown, printed):
     return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [pytest.param(page, id=page.stem, marks=[pytest.mark.gpu] if page.stem in ON_A_GPU else []) for page in PAGES],

@@ -216,6 +216,7 @@ int k(const float *x, float **y, int fault) {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".c", ".cpp"])
 def test_the_compiler_s_sanitizers_name_the_fault_and_its_line(project, suffix):
     project.write(SANITIZED, f"k{suffix}")

@@ -69,6 +69,7 @@ def test_null_pointers_and_a_global_offset():
         shader("", "")(None, global_size=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--device=Intel(R) OpenCL", "--device=PoCL", "--sanitize"])
 def test_a_demanded_group_size_and_typedefs_on_each_runtime(project, flag):
     project.write('''

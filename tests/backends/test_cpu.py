@@ -46,6 +46,7 @@ def test_threads_split_the_work(project):
     assert [project.body(body, threads=count).status for count in (1, 3)] == ["FAILED", "SUCCESS"]
 
 
+@pytest.mark.slow
 def test_concurrent_runs_share_an_empty_cache(project):
     backend.require_device()
     env = {"KERNCHECK_CACHE": str(project.folder / "cache")}
@@ -55,6 +56,7 @@ def test_concurrent_runs_share_an_empty_cache(project):
         assert "(120 passed" in run.communicate()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "suite", "hidden"),
     [
@@ -114,6 +116,7 @@ class Emulated:
         return program
 
 
+@pytest.mark.slow
 def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypatch):
     needs(shutil.which(CROSS_COMPILER) and shutil.which("qemu-aarch64"), "gcc-aarch64-linux-gnu and qemu-user")
     backend.require_device()

@@ -146,6 +146,7 @@ def test_an_image_beyond_the_device_is_skipped():
             copy(wide, image(output(X.shape, np.float32)), global_size=1)
 
 
+@pytest.mark.slow
 def test_conditions_and_the_sanitizer_take_images(project):
     project.write('''
         from kerncheck.backends.opencl import *

@@ -154,6 +154,7 @@ def test_configure_fills_in_the_output_and_allocate_fixes_it():
         operator.configure(source, source, PoolingLayerInfo(PoolingType.MAX))
 
 
+@pytest.mark.slow
 def test_devices_says_which_work(project):
     run = project.cli("devices")
     assert run.returncode == 0

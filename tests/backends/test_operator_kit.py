@@ -169,6 +169,7 @@ def test_a_fixture_that_declares_nothing_says_so():
         OperatorFixture(Split).configure()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [

@@ -72,6 +72,7 @@ def cli(project):
     return lambda *arguments: project.cli(*arguments, env={"PYTHONPATH": "site"})
 
 
+@pytest.mark.slow
 def test_it_runs_kernels_and_mutates_them(cli):
     assert "Device plain_c = cc -O0" in cli("run", "suite.py", "--require-backend=plain_c").stdout
     run = cli("mutate", "suite.py", "--min-score=100")
@@ -96,6 +97,7 @@ def test_it_can_have_its_own_memory_and_kinds_of_argument(project, cli):
     assert project.statuses()["Tensor"] == "SUCCESS"
 
 
+@pytest.mark.slow
 def test_a_bug_in_it_is_named_and_hides_no_other_backend(cli):
     module = Path("site/plain_c_backend.py")
     module.write_text(module.read_text().replace("probe_source", "probe_text"))

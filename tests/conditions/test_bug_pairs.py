@@ -18,6 +18,7 @@ def failures(project, *flags):
     }
 
 
+@pytest.mark.slow
 def test_stress_finds_six_faults_and_spares_the_good_twins(project):
     found = failures(project, "--stress", "--exclude=masked_softmax")
     assert found - {("half_sum", "bad", "ties"), ("half_sum", "bad", "offset")} == {

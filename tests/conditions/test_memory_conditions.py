@@ -127,6 +127,7 @@ def _(rng):
 '''
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["Intel(R) OpenCL", "PoCL"])
 @pytest.mark.parametrize(("limit", "conditions"), [("n", []), ("8", ["dirty"])])
 @pytest.mark.parametrize(

@@ -6,11 +6,13 @@ import pytest
 RECIPES = Path(__file__).parents[2] / "examples/recipes"
 
 
+@pytest.mark.slow
 def test_the_recipes_pass(project):
     run = project.cli("run", RECIPES, "--stress", "--strict", "--max-skipped=0")
     assert run.returncode == 0, run.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "recipe"),
     [

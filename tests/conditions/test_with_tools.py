@@ -74,6 +74,7 @@ def test_resume_refuses_other_conditions(suite):
     assert "it has stress False, not True" in suite.cli("run", "suite.py", "--resume", "--stress").stdout
 
 
+@pytest.mark.slow
 def test_stress_is_a_project_key(suite):
     suite.write('[tool.kerncheck]\npaths = ["suite.py"]\nstress = true', "pyproject.toml")
     commands = "kerncheck run", "kerncheck run --no-stress", "pytest --kerncheck"
@@ -132,6 +133,7 @@ def test_shrink_keeps_to_the_condition(suite):
     assert re.search(r"Rerun: .* --under=offset", output)
 
 
+@pytest.mark.slow
 def test_a_baseline_entry_speaks_only_of_its_condition(suite):
     suite.cli("run", "suite.py", "--under=offset")
     suite.cli("report", "--write-baseline=known.txt")
@@ -161,6 +163,7 @@ def test_a_mended_failure_under_a_condition_is_news(suite):
     assert suite.statuses()["Sum@Size=3"] == "UNEXPECTED_PASS"
 
 
+@pytest.mark.slow
 def test_conditions_catch_mutants(project):
     project.write(
         "void top(const float *x, int *y, int n)\n{\n    int best = 0;\n    for (int i = 1; i < n; i++)\n"

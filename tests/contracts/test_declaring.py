@@ -99,6 +99,7 @@ def test_an_index_type_that_is_too_narrow_fails(project):
     assert {result.row["Shape"][-4:] for result in project.execute(source) if result.failures} == {"257]"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declaration", "function", "option"),
     [
@@ -204,6 +205,7 @@ def test_new_refuses_a_contract_that_it_lacks(project, options, message):
     assert (run.returncode, message in run.stdout, Path("mine").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_the_examples_pass(project, needs):
     run = project.cli("run", EXAMPLES / "contracts", "--strict", "--stress")
     needs(run.returncode != 5, "an OpenCL device")

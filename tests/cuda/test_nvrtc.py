@@ -85,6 +85,7 @@ def test_names_come_from_the_text_if_it_has_them(built, text, names):
     assert [parameter.name for parameter in built(text).parameters] == names
 
 
+@pytest.mark.slow
 def test_the_usual_headers_are_there(built):
     headers = "assert.h cfloat climits cmath cstdint stddef.h stdio.h cuda_runtime.h cooperative_groups.h mma.h"
     text = "".join(f"#include <{header}>\n" for header in [*headers.split(), "cuda_fp8.h", "cuda/std/limits"])
@@ -92,6 +93,7 @@ def test_the_usual_headers_are_there(built):
     assert built(text).code.startswith(b"\x7fELF")
 
 
+@pytest.mark.slow
 def test_the_c_library_is_in_std_too(built):
     text = "".join(f"#include <{header}>\n" for header in ["cuda.h", "cmath", "cstdio", "cstring", "cuda/std/cmath"])
     text += """__global__ void k(float *y, int) {

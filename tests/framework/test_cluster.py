@@ -3,6 +3,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
 from pathlib import Path
 

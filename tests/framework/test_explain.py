@@ -207,6 +207,7 @@ def test_patterns(target, pattern):
     assert re.findall(r"Pattern: (.*)\.", str(raised.value)) == [pattern] * bool(pattern)
 
 
+@pytest.mark.slow
 def test_10000_failures_fit_on_two_screens(project):
     project.write('for n in range(100): test_case(f"T{n}", dataset=make("N", range(200)))(lambda n: expect(n % 2))')
     lines = project.cli("run", "suite.py").stdout.splitlines()
@@ -228,6 +229,7 @@ def _(shape, step):
 """
 
 
+@pytest.mark.slow
 def test_shrink_goes_below_the_table_past_crashes_and_invalid_cases(project):
     project.write(SHRINKABLE)
     run = project.cli("shrink", "suite.py", "--filter-id=0")
@@ -238,12 +240,14 @@ def test_shrink_goes_below_the_table_past_crashes_and_invalid_cases(project):
     assert project.cli("shrink", "suite.py", "--filter=9,7").returncode == 0
 
 
+@pytest.mark.slow
 def test_shrink_gives_what_it_has_when_time_is_up(project):
     project.write('test_case("T", dataset=make("N", 50))(lambda n: expect(n < 50 and time.sleep(600)))')
     run = project.cli("shrink", "suite.py", "--max-time=3")
     assert (run.returncode, "so far: N=50" in run.stdout, "raise --max-time" in run.stdout) == (1, True, True)
 
 
+@pytest.mark.slow
 def test_set_keeps_the_seed_and_refuses_what_it_cannot_use(project):
     project.write('test_case("T", dataset=make("N", 5) * make("S", "a"))(lambda n, s, rng: expect_fail(rng.random()))')
     draws = []

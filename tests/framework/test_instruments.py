@@ -102,6 +102,7 @@ def test_noise_raises_no_alarm_and_30_percent_does(cases):
         assert len(compare_runs(old, timed_run(seed + 100, cases, range(cases))).faster) == cases
 
 
+@pytest.mark.slow
 def test_compare_lists_the_news_and_gates_on_a_slowdown(project):
     project.write('test_case("T", dataset=make("N", range(4)))(lambda n: expect(str(n) != os.environ["BAD"]))')
     for name, bad, milliseconds in ("old", "0", 10), ("new", "1", 10), ("slow", "", 13):

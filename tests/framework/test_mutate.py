@@ -201,6 +201,7 @@ def _(x):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", KERNELS)
 def test_a_weak_suite_leaves_a_survivor_that_one_more_row_catches(project, needs, backend):
     kernel, line = project.write(KERNELS[backend], "k.txt"), 5 + (backend == "gles")
@@ -217,6 +218,7 @@ def test_a_weak_suite_leaves_a_survivor_that_one_more_row_catches(project, needs
     assert kernel.read_text() == KERNELS[backend]
 
 
+@pytest.mark.slow
 def test_crashes_hangs_invalid_and_equivalent_mutants_are_counted_apart(project):
     project.write("""
         from kerncheck.backends.cpu import Kernel, output
@@ -310,6 +312,7 @@ def fates(file="out.json"):
     }
 
 
+@pytest.mark.slow
 def test_the_rest_of_a_file_is_listed_and_only_narrows_further(project, two_kernels):
     run = project.cli("mutate", "suite.py", "--only=k.c:1-5,10", "--json-file=out.json")
     assert "kernels/k.c: not reached: UNUSED, other\n" in run.stdout
@@ -321,6 +324,7 @@ def test_the_rest_of_a_file_is_listed_and_only_narrows_further(project, two_kern
     assert (run.returncode, "no kernel reaches a mutant at" in run.stdout) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_excuse_names_one_mutant_and_is_reported_when_it_is_out_of_date(project, two_kernels):
     def entry(after, more="", file="kernels/k.c"):
         return (
@@ -355,6 +359,7 @@ def test_a_malformed_file_of_excuses_is_refused(project, two_kernels, text, mess
     assert (run.returncode, message in run.stdout) == (2, True)
 
 
+@pytest.mark.slow
 def test_mutants_are_optimised_if_the_suite_needs_that(project):
     project.write("""
         from kerncheck.backends.cpu import Kernel

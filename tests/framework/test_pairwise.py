@@ -49,6 +49,7 @@ def test_too_many_pairs_are_refused():
         pairwise_rows(product([10**5, 10**5]))
 
 
+@pytest.mark.slow
 def test_names_and_ids_are_kept(project):
     project.write('test_case("T", dataset=combine(*(make(c, range(3)) for c in "ABCD")))(lambda **row: expect(True))')
     whole, part, again = (

@@ -37,6 +37,7 @@ def test_a_bad_shard_is_refused(text):
         Selection(shard=text)
 
 
+@pytest.mark.slow
 def test_merged_shards_report_as_one_run(project):
     project.write(SUITE)
     whole = project.cli("run", "suite.py", "--seed=1", "--json-file=whole.json")
@@ -48,6 +49,7 @@ def test_merged_shards_report_as_one_run(project):
     assert names[0] == names[1]
 
 
+@pytest.mark.slow
 def test_a_missing_shard_or_case_is_not_green(project):
     project.write('test_case("T", dataset=make("N", range(6)))(lambda n: expect(True))')
     for index in 1, 2:
@@ -95,6 +97,7 @@ def test_junit_reads_back(project):
     assert "\\x1b[31m\\x00 ]]> é" in cases[1].result[0].text
 
 
+@pytest.mark.slow
 def test_junit_stays_bounded(project):
     project.write('test_case("T", dataset=make("N", range(2500)))(lambda n: expect_fail("x" * 20_000))')
     project.cli("run", "suite.py", "--junit-file=out.xml")
@@ -102,6 +105,7 @@ def test_junit_stays_bounded(project):
     assert JUnitXml.fromfile("out.xml").failures == 2500
 
 
+@pytest.mark.slow
 def test_only_news_fails_a_run_with_a_baseline(project):
     project.write(SUITE)
     project.cli("run", "suite.py")
@@ -150,6 +154,7 @@ def test_any_name_survives_a_written_baseline(tmp_path_factory, name):
     assert Baseline(path).entry_for(f"{name}x", {}) is None
 
 
+@pytest.mark.slow
 def test_a_known_failure_does_not_hide_a_crash_in_another_file(project):
     project.write('test_case("T")(lambda: expect(1 / int(os.environ["N"]) < 1))')
     for divisor in "0", "1":
@@ -178,6 +183,7 @@ def test_an_entry_is_quoted_with_all_that_narrows_it(tmp_path):
     assert Baseline(tmp_path / "b").entry_for("T", {"opencl": "PoCL"}).reason == f"{tmp_path}/b:1: {entry}"
 
 
+@pytest.mark.slow
 def test_only_a_sanitized_run_refutes_a_sanitizer_s_entry(project):
     project.write('test_case("T")(lambda: expect(True))')
     project.write("fail:sanitizer T", "known")

@@ -64,6 +64,7 @@ def outcomes(project, name=".kerncheck/last.jsonl"):
     return [{**record, "seconds": 0} for record in project.stored(name)[1]]
 
 
+@pytest.mark.slow
 def test_each_of_1000_cases_has_its_own_result_among_50_crashes_and_hangs(project):
     project.write(FAULTS.replace("ROWS", "1000"))
     assert project.cli("run", "suite.py", "--jobs=3").returncode == 1
@@ -81,6 +82,7 @@ def test_each_of_1000_cases_has_its_own_result_among_50_crashes_and_hangs(projec
         assert "execute.py" not in text
 
 
+@pytest.mark.slow
 def test_results_and_logs_do_not_depend_on_the_number_of_workers(project):
     project.write(SLOW.replace("ROWS", "300"))
     seen = []
@@ -166,6 +168,7 @@ def test_no_process_outlives_the_run_and_no_result_is_lost(project, how):
         assert "2 selected case(s) have no result" in (project.folder / "out.xml").read_text()
 
 
+@pytest.mark.slow
 def test_20_runs_killed_at_random_and_resumed_end_as_an_unbroken_one(project):
     project.write(SLOW.replace("ROWS", "100"))
     project.cli("run", "suite.py", "--seed=5", "--results=whole.jsonl")
@@ -186,6 +189,7 @@ def test_20_runs_killed_at_random_and_resumed_end_as_an_unbroken_one(project):
         assert outcomes(project, path) == outcomes(project, whole)
 
 
+@pytest.mark.slow
 def test_resume_runs_only_what_is_missing_and_refuses_another_selection(project):
     project.write('@test_case("T", dataset=make("N", range(4)))\ndef _(n): print(n, file=open("ran", "a")); expect(1)')
     assert project.cli("run", "suite.py", "--resume").returncode == 0
@@ -198,6 +202,7 @@ def test_resume_runs_only_what_is_missing_and_refuses_another_selection(project)
     assert sorted((project.folder / "ran").read_text().split()) == ["0", "1", "2", "3", "3"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_an_error_that_resume_recovers_from(project):
     project.write('test_case("T", dataset=make("N", range(500)))(lambda n: expect(True))')
     run = project.shell("ulimit -f 16; kerncheck run suite.py")
@@ -220,6 +225,7 @@ def test_two_runs_in_one_folder_keep_their_results_apart(project):
     assert list(project.statuses(*project.folder.glob(".kerncheck/run-*.jsonl"))) == ["Case@N=2"]
 
 
+@pytest.mark.slow
 def test_last_failed_repeats_the_failures_with_their_seed(project):
     project.write(SLOW.replace("ROWS", "30"))
     project.cli("run", "suite.py")
@@ -257,6 +263,7 @@ def test_a_schedule_hands_out_every_id_once(count, workers, chance):
     assert sorted(done) == list(range(count))
 
 
+@pytest.mark.slow
 def test_last_failed_keeps_the_conditions_of_the_failure_over_a_project_s_defaults(project):
     project.write("[tool.kerncheck]\nseed = 1\npaths = ['elsewhere']", "pyproject.toml")
     project.write('test_case("T")(lambda: expect(not time.sleep(1)))')
@@ -283,6 +290,7 @@ def test_resume_notices_one_changed_row_of_an_imported_table(project):
         assert project.cli("run", "suite.py", "--resume").returncode == exit_code
 
 
+@pytest.mark.slow
 def test_a_delay_is_no_part_of_the_timeout(project):
     project.write('test_case("T")(lambda: expect(True))')
     assert project.cli("run", "suite.py", "--delay=2.5", "--timeout=2").returncode == 0

@@ -72,6 +72,7 @@ def test_reports_name_each_result_once(project):
     assert (len(tests), tests["Device@N=1 [PoCL, seed 1]"]["seed"]) == (48, 1)
 
 
+@pytest.mark.slow
 def test_last_failed_repeats_each_failure_with_its_own_seed_and_device(project):
     for device, seed in (INTEL, 1), ("pocl", 1), (INTEL, UNLUCKY):
         project.cli("run", "suite.py", f"--device={device}", f"--seed={seed}")
@@ -82,6 +83,7 @@ def test_last_failed_repeats_each_failure_with_its_own_seed_and_device(project):
         assert set(records(project)) == {("Device@N=1", "PoCL", 1, "FAILED"), ("Seed@N=3", INTEL, UNLUCKY, "FAILED")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [f"--device={INTEL}", "--seed=2"])
 def test_a_run_elsewhere_settles_no_failure(project, flag):
     project.cli("run", "suite.py", "--device=pocl", "--seed=1")
@@ -102,6 +104,7 @@ def test_a_finished_file_that_loses_lines_is_incomplete_and_blames_no_other_devi
             assert not any(r.status == "FAILED" and r.title.startswith("Device@N=1 [Intel") for r in results)
 
 
+@pytest.mark.slow
 def test_a_killed_matrix_is_incomplete_until_it_is_resumed(project):
     assert project.cli(*MATRIX, "--jobs=1", env={"STOP": "1"}).returncode == -9
     assert f"8 selected case(s) have no result on PoCL with seed {UNLUCKY}" in project.cli("report").stdout
@@ -124,6 +127,7 @@ def test_a_skip_is_only_for_its_device(project):
     assert f"On {INTEL}: 8 passed.\nOn PoCL: 4 passed, 4 skipped." in run.stdout
 
 
+@pytest.mark.slow
 def test_a_slip_in_the_last_device_is_found_before_any_case(project):
     run = project.cli(*MATRIX, "--device=nonsense")
     assert (run.returncode, "nonsense" in run.stdout, "Executed" in run.stdout) == (2, True, False)

@@ -131,6 +131,7 @@ def test_a_device_with_no_older_timing_fails_the_gate(project, store):
     assert (run.returncode, "no timing for the run of T@N=0 [Beta]" in run.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_runs_with_other_build_variables_get_a_remark(project):
     project.write("import kerncheck.backends.cpu; test_case('T')(lambda: expect(True))")
     for name in "cc", "gcc":

@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CASES = Path(__file__).with_name("picture_cases.py")
 RED, VIOLET, ORANGE = (240, 30, 44), (180, 50, 255), (255, 149, 0)
 WINDOWS = {"wide and light": (1200, "light"), "narrow and dark": (360, "dark")}

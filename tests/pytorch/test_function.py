@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.xdist_group("function")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("function")]
 
 CASES = Path(__file__).with_name("function_cases.py")
 ALLOCATION = r"`(empty|zeros) at \S*function_cases.py:\d+`"

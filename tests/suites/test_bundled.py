@@ -89,6 +89,7 @@ def test_a_fault_in_the_aspect_ratios_is_caught(cases, monkeypatch):
     assert {execute(case, Settings()).status for case in rows} == {"FAILED"}
 
 
+@pytest.mark.slow
 def test_the_main_job_passes_from_another_folder(project):
     names = "opencl", "gles", "cpu"
     for name in names:
@@ -122,6 +123,7 @@ def test_each_excuse_of_the_bundled_suites_matches_one_mutant(cases):
     assert sum(bool(mutant.reason) for mutant in mutants) == len(excuses) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "place", "flag"),
     [("CL/Col2Im/Edges", "col2im.cl:17", "--under=fenced"), ("NEON/Scale/Edges/Types", "scale.c:81", "--sanitize")],

@@ -86,6 +86,7 @@ def test_a_faulty_kernel_is_far_outside_the_bound(kernel, formula, least):
     assert largest_share(kernel, formula) > least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["Intel(R) OpenCL", "PoCL"])
 def test_real_kernels_stay_inside_their_bounds(project, opencl_runtime, device):
     suite, conditions = Path(__file__).with_name("real_kernels.py"), ["--stress", "--under=wide", "--under=special"]

@@ -43,6 +43,7 @@ def pocl(opencl_runtime):
     return opencl_runtime("PoCL")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "header", "keywords", "env"),
     [
@@ -60,6 +61,7 @@ def test_an_edit_to_a_header_that_the_compiler_finds_is_noticed(project, kernel,
         assert run(**env).returncode == exit_code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", HEADS)
 def test_a_new_header_that_comes_first_is_noticed(project, kernel, backend):
     run = kernel(backend, '#include "n.h"', include_dirs=["../far"])
@@ -69,6 +71,7 @@ def test_a_new_header_that_comes_first_is_noticed(project, kernel, backend):
     assert run().returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["other.c"], ["other.o"], ["-L.", "-lother"], ["@flags"]])
 def test_an_edit_to_other_code_in_the_options_is_noticed(project, kernel, options):
     run = kernel("cpu", "int other(void);", "other()", options=options)
@@ -79,6 +82,7 @@ def test_an_edit_to_other_code_in_the_options_is_noticed(project, kernel, option
         assert run().returncode == exit_code
 
 
+@pytest.mark.slow
 def test_options_from_the_environment_are_part_of_a_build(kernel):
     run = kernel("opencl")
     assert [run(PYOPENCL_BUILD_OPTIONS=f"-DN={number}").returncode for number in (1, 2)] == [0, 1]
@@ -135,6 +139,7 @@ def test_require_extension(project):
     assert project.cli("run", "has.py").returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "PoCL"])
 def test_builds_work_without_a_cache_and_with_a_damaged_one(project, kernel, pocl, backend):
     run = kernel("opencl" if backend == "PoCL" else backend, value="1")
@@ -246,6 +251,7 @@ def test_a_define_keeps_the_type_of_its_number(project, kernel, backend):
     assert run.returncode == 0, run.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["-DT=unsigned int", '-D T="unsigned int" -DU=1'])
 def test_a_define_with_a_space_in_the_options(kernel, needs, option):
     needs(shutil.which("oclgrind"), "Oclgrind")

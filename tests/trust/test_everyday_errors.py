@@ -83,6 +83,7 @@ def test_400_folders_do_not_pile_up_on_the_import_path(project):
     assert len(sys.path) == before + 1
 
 
+@pytest.mark.slow
 def test_a_table_that_is_built_in_a_long_loop():
     rows = make("N", [0])
     for number in range(1, 3000):

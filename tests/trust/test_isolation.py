@@ -47,6 +47,7 @@ def test_what_fails_in_a_thread_or_a_child_process_fails_its_case(project, jobs)
     assert statuses(project, wanted, f"--jobs={jobs}") == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [0, 1])
 @pytest.mark.parametrize("kind", ["threading.Thread", "multiprocessing.Process"])
 def test_work_that_outlives_its_case_makes_it_weak_and_spares_the_next(project, jobs, kind):
@@ -56,6 +57,7 @@ def test_work_that_outlives_its_case_makes_it_weak_and_spares_the_next(project, 
     assert project.stored()[1][0]["weak"][0]["kind"] == "left_running"
 
 
+@pytest.mark.slow
 def test_pools_that_cases_share_report_to_the_case_that_uses_them(project):
     prelude = HELPERS + "threads, processes = futures.ThreadPoolExecutor(1), multiprocessing.Pool(1)\n"
     wanted = {

@@ -18,6 +18,7 @@ def test_the_cases_of_a_file_that_no_folder_selects_run_with_the_suite_that_impo
     assert project.statuses() == {"Good": "SUCCESS", "Bad": "FAILED"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statement", ["import other", "exec(compile(open('other.py').read(), 'other.py', 'exec'), {})"]
 )
@@ -33,6 +34,7 @@ def test_cases_that_are_imported_and_not_selected_are_named(project, statement):
         assert "Left out: 1 test(s) of other.py" in project.shell(command).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_pytest_runs_the_project_s_paths_with_its_filters_baseline_and_gates(project, workers):
     project.write("def test_plain(): pass", "tests/test_plain.py")
@@ -84,6 +86,7 @@ def _(n):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])
 def test_resume_refuses_after_any_edit_and_names_the_file(project, backend):
     head = "void k(int *y)" if backend == "cpu" else "kernel void k(global int *y)"
@@ -123,6 +126,7 @@ def test_resume_goes_on_though_the_suite_generates_its_kernels(project):
 REPORTS = ["--junit-file=out.xml", "--json-file=out.json", "--html-file=out.html", "--pretty-file=out.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "option"), [("def (", "--jobs=1"), (GOOD, "--device=abacus")])
 def test_no_report_outlives_a_run_that_cannot_start_and_the_failures_are_still_known(project, source, option):
     project.write(GOOD + BAD)
@@ -160,6 +164,7 @@ def test_a_crash_at_import_names_the_file(project, command, fault, cause):
     assert run.returncode == 2
 
 
+@pytest.mark.slow
 def test_a_hang_at_import_is_ended_and_shown(project):
     project.write("time.sleep(100)")
     run = project.cli("run", "suite.py", "--timeout=1")
@@ -187,6 +192,7 @@ def test_a_misspelt_table_is_an_error(project, table):
     assert run.returncode == 2
 
 
+@pytest.mark.slow
 def test_other_tables_that_mention_kerncheck_are_no_slip_and_the_header_says_what_runs(project):
     project.write("[tool.poetry.dependencies]\nkerncheck = {path = '.'}\n[tool.kerncheck-extras]", "pyproject.toml")
     project.write(GOOD, "my suite.py")
@@ -236,6 +242,7 @@ def test_resume_refuses_other_build_options(project):
     assert "the variable CC has changed" in project.cli("run", "suite.py", "--resume", env={"CC": "cc -DV=2"}).stdout
 
 
+@pytest.mark.slow
 def test_a_case_that_is_only_configured_settles_no_failure(project):
     project.write('test_case("T", fixture=Fixture())(lambda: expect(False))')
     options = [["suite.py"], ["--last-failed", "--configure-only"], ["--last-failed"]]
@@ -258,6 +265,7 @@ def test_last_failed_goes_on_without_a_case_that_is_gone(project):
     assert project.statuses() == {"Bad": "FAILED"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "is_settled"),
     [

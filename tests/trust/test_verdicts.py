@@ -222,6 +222,7 @@ def test_no_baseline_excuses_checking_nothing(project, entry):
     assert project.cli("run", "suite.py", "--baseline=known").returncode == 1
 
 
+@pytest.mark.slow
 def test_every_report_keeps_a_weak_remark_and_strict_fails_the_run(project):
     project.write(
         'test_case("T", dataset=make("N", [1, 2]))(lambda n: validate(np.full(n, np.nan), np.full(n, np.nan)))'
