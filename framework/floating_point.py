@@ -11,11 +11,6 @@ _STANDARD = _State()
 _C.fegetenv(_STANDARD)
 
 
-def reset_floating_point() -> None:
-    """For the calling thread."""
-    _C.fesetenv(_STANDARD)
-
-
 class standard_floating_point:
     """The block starts in the standard state, and whatever it does to it is undone."""
 

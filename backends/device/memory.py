@@ -85,7 +85,7 @@ class MemoryPool:
     def give_back(self, memory: Memory) -> None:
         if memory.size > _LARGEST_POOLED:
             return
-        if self._idle_bytes > _POOL_BYTES:  # of sizes that earlier tests have used
+        if self._idle_bytes > _POOL_BYTES:  # start afresh, since most of it has sizes that only earlier tests used
             self._idle, self._idle_bytes = {}, 0
         self._idle.setdefault(memory.size, []).append(memory)
         self._idle_bytes += memory.size

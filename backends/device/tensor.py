@@ -87,11 +87,8 @@ class Tensor(DeviceTensor, Argument):
         if self.info.is_empty:
             raise UsageError("The tensor has no shape yet. Give it one, or configure its operator first.")
         array = None if values is None else self._as_values(values)
-        info = self.info
-        context, layout = (
-            attempt.launch_context(),
-            _layout_of(info.shape, info.data_type, info.data_layout, info.padding),
-        )
+        info, context = self.info, attempt.launch_context()
+        layout = _layout_of(info.shape, info.data_type, info.data_layout, info.padding)
         self._view = Buffer(self.backend, layout.nbytes, layout.dtype, context).view(layout)
         self.info = info.replace(is_resizable=False)
         self._is_writable = array is None or _is_inout(values)

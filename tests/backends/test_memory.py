@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes
 
 from kerncheck.backends import guarded, inout, output, padded
 from kerncheck.backends.device import layout
-from kerncheck.backends.device.memory import Allocator
+from kerncheck.backends.device.memory import Allocator, MemoryPool
 from kerncheck.core import DataType, TensorShape
 from kerncheck.fixtures import uniform
 from kerncheck.framework import UsageError, validate
@@ -275,3 +275,13 @@ def test_an_integers_poison_does_not_depend_on_its_layout(size):
     for array in dense, strided:
         fill_with_poison(array, seed=5)
     assert np.array_equal(dense, strided)
+
+
+def test_the_pool_hands_out_each_allocation_once_and_keeps_few_bytes():
+    pool, allocator = MemoryPool(), Allocator()
+    pool.give_back(memory := allocator.allocate(100))
+    assert (pool.take(99), pool.take(100), pool.take(100)) == (None, memory, None)
+    sizes = range(500_000, 500_100)
+    for size in sizes:
+        pool.give_back(allocator.allocate(size))
+    assert 0 < sum(size for size in sizes if pool.take(size)) < 10_000_000
