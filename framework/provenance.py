@@ -63,6 +63,13 @@ def note_read(file: str, digest: str) -> None:
         _read.append((file, digest))
 
 
+def note_source_text(file: str, name: str, text: str) -> None:
+    """`file` has put the source of a kernel together, from who knows what. Only an import is repeated by `--resume`."""
+    if not attempt.current:
+        digest = digest_of(ascii(text).encode())
+        note_read(f"{file}:{name}:{digest}", digest)  # a file can make many kernels of one name
+
+
 def follow(folder: Path, listener: Listener) -> None:
     """Tell `listener` of all files so far, and from now on of each as it is read."""
     global _follower

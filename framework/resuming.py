@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .declare.catalog import Catalog
 from .errors import UsageError
 from .matrix import Run
 from .places import shortened
@@ -22,7 +21,7 @@ _START_ANEW = "leave out --resume to start anew."
 def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
     """Give each run its earlier header, and leave it the ids that have no result. Raises UsageError."""
     _check_same_suites(earlier.header, runs[0].header, path)
-    _check_same_sources(earlier, runs[0].catalog, path)
+    _check_same_sources(earlier, runs[0], path)
     if len(earlier.headers) != len(runs):
         raise _another(
             earlier.header, path, f"it has {len(earlier.headers)} round(s) of devices and seeds, not {len(runs)}"
@@ -43,11 +42,12 @@ def _check_same_suites(earlier: Header, now: Header, path: Path) -> None:
         raise _another(earlier, path, f"it ran {earlier.paths}, not {now.paths}")
 
 
-def _check_same_sources(earlier: Results, catalog: Catalog, path: Path) -> None:
+def _check_same_sources(earlier: Results, now: Run, path: Path) -> None:
     if earlier.header.format_version == 1:
         print(f"{path} is from an older release, and cannot tell whether a kernel was edited since.", file=sys.stderr)
     for source, digest in earlier.sources.digests.items():
-        if digest_of_file(file := os.path.normpath(catalog.folder / source)) != digest:
+        file = os.path.normpath(now.catalog.folder / source)
+        if (now.header.sources.get(source) or digest_of_file(file)) != digest:
             raise UsageError(
                 f"--resume: {shortened(file)} has changed since the results in {path} were made. "
                 + _START_ANEW.capitalize()

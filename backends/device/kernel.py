@@ -15,6 +15,7 @@ import numpy as np
 from kerncheck.framework import attempt
 from kerncheck.framework.conditions import Condition
 from kerncheck.framework.errors import UsageError
+from kerncheck.framework.provenance import note_source_text
 
 from .builder import Builder, Builds
 from .kernel_backend import KernelBackend
@@ -66,7 +67,11 @@ class Kernel:
         kernel = cls(file, name, **options)
         caller = "".join(linecache.getlines(file))
         # If the text stands in the calling file as it is, messages can give that file's line numbers.
-        origin = (file, caller.count("\n", 0, caller.index(text)) + 1) if text in caller else (f"{file}:{name}", 1)
+        if text in caller:
+            origin = file, caller.count("\n", 0, caller.index(text)) + 1
+        else:
+            origin = f"{file}:{name}", 1
+            note_source_text(file, name, text)
         assert isinstance(kernel._builder, Builder)
         kernel._builder.root = Fragment(*origin, text)
         return kernel

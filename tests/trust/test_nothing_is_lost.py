@@ -86,6 +86,20 @@ def _(n):
 """
 
 
+def test_resume_refuses_after_an_edit_to_source_that_the_suite_reads_itself(project):
+    project.write("""
+        from pathlib import Path
+        from kerncheck.backends.cpu import Kernel
+        one, two = (Kernel.from_source(Path("k.c").read_text().replace("N", n), "k") for n in "12")
+        test_case("T")(lambda: expect((one(), two()) == (1, 2)))
+    """)
+    project.write("int k(void) { return N; }", "k.c")
+    assert [project.cli("run", "suite.py", *more).returncode for more in ([], ["--resume"])] == [0, 0]
+    project.write("int k(void) { return -N; }", "k.c")
+    run = project.cli("run", "suite.py", "--resume")
+    assert (run.returncode, "--resume: suite.py:k:" in run.stdout) == (2, True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])
 def test_resume_refuses_after_any_edit_and_names_the_file(project, backend):
