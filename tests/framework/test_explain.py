@@ -215,6 +215,15 @@ def test_10000_failures_fit_on_two_screens(project):
     assert "T0: 100 of 200 failed: all with N a multiple of 2" in lines
 
 
+def test_a_group_names_the_kinds_of_failure_that_its_example_lacks(project):
+    project.write("""
+        test_case("Mixed", dataset=make("N", range(4)))(lambda n: expect(n > 9 if n < 2 else n / 0))
+        test_case("Alike", dataset=make("N", range(4)))(lambda n: expect(n > 9))
+    """)
+    lines = project.cli("run", "suite.py").stdout.splitlines()
+    assert [line for line in lines if "another way" in line] == ["Some of them fail in another way: exception (id 2)"]
+
+
 SHRINKABLE = """
 shapes = make("Shape", [TensorShape(500, 40), TensorShape(90, 30), TensorShape(9, 7)])
 rows = shapes * make("Step", [24, 12, 15, 16])
