@@ -21,7 +21,8 @@ def dequantize(values: Array, info: QuantizationInfo, axis: int = -3) -> Array:
 
 def quantize(values: Array, info: QuantizationInfo, dtype: DTypeLike = np.uint8, axis: int = -3) -> Array:
     """The nearest codes of `dtype`. Halves round away from zero, and the result saturates. `axis` is `dequantize`'s."""
-    limits = np.iinfo(np.dtype(dtype).char)
+    code_type: np.dtype[Any] = np.dtype(dtype)
+    limits = np.iinfo(code_type)
     steps = round_half_away(values.astype(np.float32, copy=False) / _along(axis, info.scales, values))
     codes: Array = np.clip(steps + _along(axis, info.offsets, values), limits.min, limits.max)
     return codes.astype(dtype)

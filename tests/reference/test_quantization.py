@@ -1,4 +1,6 @@
+import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,3 +17,8 @@ def test_halves_go_away_from_zero_and_the_result_saturates():
 def test_every_code_survives_a_round_trip(scale, offset):
     codes, info = np.arange(256, dtype=np.uint8), QuantizationInfo(scale, offset)
     assert (quantize(dequantize(codes, info), info) == codes).all()
+
+
+def test_a_float_type_has_no_codes():
+    with pytest.raises(ValueError, match="integer"):
+        quantize(np.float32([1]), QuantizationInfo(1, 0), ml_dtypes.float8_e4m3b11fnuz)  # its character is uint64's
