@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 
 from ..enums import Outcome
-from ..excuses import kinds_of
 from ..records import Header, Result
 from ..stored.results import Results
 from .groups import Group
@@ -63,22 +62,11 @@ def _print_groups(screen: Screen, results: Results, groups: Sequence[Group], rer
             ids = _first_ids(results, group.positions[1:])
             rest = ", ..." if len(ids) > _SHOWN_IDS else ""
             screen.line(f"... and {more:,} more in this group: ids {', '.join(ids[:_SHOWN_IDS])}{rest}")
-            _print_other_kinds(screen, results, group)
+        if group.other_kinds:
+            kinds = ", ".join(f"{kind} (id {case_id})" for kind, case_id in group.other_kinds)
+            screen.line(f"Some of them fail in another way: {kinds}")
     if has_left_out:
         screen.line("`kerncheck report` shows them all, with --log-level=errors or --html-file.")
-
-
-def _print_other_kinds(screen: Screen, results: Results, group: Group) -> None:
-    """Groups go by parameters, so the example may well be a mismatch that stands for a stray write."""
-    example, *others = group.positions
-    shown = kinds_of(results[example])
-    first_ids: dict[str, int] = {}
-    for result in map(results.__getitem__, others):
-        for kind in sorted(kinds_of(result) - shown):
-            first_ids.setdefault(kind, result.id)
-    if first_ids:
-        kinds = ", ".join(f"{kind} (id {case_id})" for kind, case_id in first_ids.items())
-        screen.line(f"Some of them fail in another way: {kinds}")
 
 
 def _first_ids(results: Results, positions: Sequence[int]) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..enums import FAILING, Outcome
+from ..excuses import kinds_of
 from ..records import ALONE, Result
 from .column_conditions import Flags, conditions
 from .separation import Separator
@@ -28,6 +29,7 @@ class Group:
     summary: str
     positions: list[int]  # of its failures, in the results that were grouped
     terms: tuple[str, ...] = ()
+    other_kinds: tuple[tuple[str, int], ...] = ()  # of failure than its first case has, each with the id of a case
 
 
 def group_failures(results: Iterable[Result], failing_tests: Collection[str]) -> Iterator[Group]:
@@ -45,6 +47,7 @@ class _Table:
         self._labels: defaultdict[str, dict[str, int]] = defaultdict(dict)
         codes: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
         self._conditions: dict[str, int] = {}  # those that a case fails under, in words, or "" if it fails plainly
+        self._having_kind: defaultdict[str, list[int]] = defaultdict(list)
         causes, positions, ids = array("h"), array("q"), array("q")
         for position, result in numbered:
             if (is_failure := result.status in FAILING) or result.status is Outcome.SUCCESS:
@@ -53,6 +56,8 @@ class _Table:
                 elif is_failure:
                     condition = " and ".join(f"`{name}`" for name in result.failing_conditions)
                     causes.append(self._conditions.setdefault(condition, len(self._conditions)))
+                    for kind in kinds_of(result):
+                        self._having_kind[kind].append(len(positions))
                 else:
                     causes.append(_PASSED)
                 positions.append(position)
@@ -78,7 +83,7 @@ class _Table:
             for members, summary, terms in self._groups_of(cause):
                 summary = f"under {condition}, {summary}" if condition else summary
                 summary = "; ".join([summary, *self._places_of(members, "fails")])
-                yield Group(test, summary, self._positions[members].tolist(), terms)
+                yield Group(test, summary, self._positions[members].tolist(), terms, self._other_kinds(members))
         # What sets these apart from the other passes is their excuse, so no rule is sought in the columns.
         if len(members := np.flatnonzero(self._causes == _PASSED_UNEXPECTEDLY)):
             summary = "; ".join([f"{len(members):,} passed unexpectedly", *self._places_of(members, "unexpected")])
@@ -117,6 +122,15 @@ class _Table:
             if (shared := separator.shared(left)) and _OURS not in shared[0]:
                 summary += f". All have {shared[0]}, but so have {shared[1]:,} passes"
             yield members, summary, ()
+
+    def _other_kinds(self, members: Indices) -> tuple[tuple[str, int], ...]:
+        """Groups go by parameters, so the first case may well be a mismatch that stands for a stray write."""
+        firsts = sorted(
+            (found[0], kind)
+            for kind, having in self._having_kind.items()
+            if len(found := np.intersect1d(members, having, assume_unique=True))
+        )
+        return tuple((kind, int(self._ids[first])) for first, kind in firsts if first != members[0])
 
     def _statements(self, chosen: Indices, failed: Flags) -> Iterator[tuple[int, str, Flags]]:
         for column, labels in self._labels.items():
