@@ -39,7 +39,7 @@ def explained_mismatch(
         f"Worst {mismatch.element(mismatch.worst)}",
         f"Tolerance: {mismatch.tolerance or 'none (exact)'}{allowance}",
     ]
-    if mismatch.tolerance is None and is_float(dtype) and not never_written and mismatch.count_not_finite() < count:
+    if mismatch.tolerance is None and is_float(dtype) and not never_written and mismatch.not_finite < count:
         lines.append("To allow for rounding, compute the reference from tracked(...) inputs, or give a tolerance.")
     kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
     failure = Failure(kind, "\n".join(lines))
@@ -52,7 +52,7 @@ def _caption(mismatch: Mismatch, computed_from_poison: int) -> str:
     counts = {
         "never written": mismatch.never_written - computed_from_poison,
         "computed from unset memory": computed_from_poison,
-        "NaN or infinite": mismatch.count_not_finite(),
+        "NaN or infinite": mismatch.not_finite,
     }
     counts["otherwise wrong" if any(counts.values()) else "wrong"] = mismatch.count - sum(counts.values())
     return ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)

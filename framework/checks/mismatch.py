@@ -45,8 +45,9 @@ class Mismatch:
         by_chance = 0 if is_float(self.target.dtype) else self.count / 256 ** min(self.target.itemsize, 8)
         return count if count >= _TIMES_CHANCE * by_chance else 0
 
-    def count_not_finite(self) -> int:
-        """Among the wrong elements that have been written."""
+    @cached_property
+    def not_finite(self) -> int:
+        """How many of the wrong elements have been written, and are NaN or infinite."""
         if not is_float(self.target.dtype):
             return 0
         pieces = chunks(self.wrong, self.target)
