@@ -44,7 +44,12 @@ def needs():
 def opencl_runtime(needs):
     """Given part of a device's name, the option that chooses it."""
     names = [device.name for device in opencl.backend.list_devices()]
-    return lambda text: needs(any(text in name for name in names), text) and f"--device={text}"
+
+    def option(text):
+        needs(any(text in name for name in names), text)
+        return f"--device={text}"
+
+    return option
 
 
 @pytest.hookimpl(wrapper=True)

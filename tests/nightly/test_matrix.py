@@ -39,13 +39,15 @@ def _suite(project):
     project.write(SUITE)
 
 
+def runtime_of(result):
+    (runtime,) = (name for name in (INTEL, "PoCL") if name in result.devices["opencl"])
+    return runtime
+
+
 def records(project, name=".kerncheck/last.jsonl"):
     with Results([project.folder / name]) as results:
         assert results.gaps == []
-        return [
-            (result.name, "PoCL" if "PoCL" in result.devices["opencl"] else INTEL, result.header.seed, result.status)
-            for result in results
-        ]
+        return [(result.name, runtime_of(result), result.header.seed, result.status) for result in results]
 
 
 def failures(project):
