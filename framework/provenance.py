@@ -64,7 +64,7 @@ def note_read(file: str, digest: str) -> None:
 
 
 def note_source_text(file: str, name: str, text: str) -> None:
-    """`file` has put the source of a kernel together, from who knows what. Only an import is repeated by `--resume`."""
+    """Source that `file` has put together. Not inside a case: `--resume` compares before any case has run."""
     if not attempt.current:
         digest = digest_of(ascii(text).encode())
         note_read(f"{file}:{name}:{digest}", digest)  # a file can make many kernels of one name

@@ -28,7 +28,7 @@ class Region(NamedTuple):
 def failure_from(log: str, regions: Sequence[Region]) -> Failure:
     stack = _FIRST_STACK.search(log)
     frames = [(file, int(line)) for file, line in _FRAME.findall(stack[0] if stack else "")]
-    frames = [(file, line) for file, line in frames if _is_users(file)]
+    frames = [(file, line) for file, line in frames if _is_kernel_source(file)]
     if undefined := _UNDEFINED.search(log):
         lines = [f"The sanitizer found undefined behaviour: {re.sub(r' 0x[0-9a-f]+', '', undefined[3])}."]
         frames = frames or [(undefined[1], int(undefined[2]))]
@@ -45,7 +45,7 @@ def failure_from(log: str, regions: Sequence[Region]) -> Failure:
     return Failure(FailureKind.SANITIZER, "\n".join(lines), located(*frames[0]) if frames else "")
 
 
-def _is_users(file: str) -> bool:
+def _is_kernel_source(file: str) -> bool:
     """Source that a suite has generated is named after the suite and the function, as in suite.py:f."""
     return any(Path(path).is_file() for path in (file, file.rpartition(":")[0])) and not is_installed(file)
 
