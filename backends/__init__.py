@@ -1,6 +1,6 @@
 """What it takes to write an operator or a backend. Each device API, such as `opencl`, is a subpackage."""
 
-from .device.arrays import inout, output, padded
+from .device.arrays import inout, output, padded, scratch
 from .device.buffer import View
 from .device.kernel import Kernel
 from .device.kernel_backend import KernelBackend
@@ -35,5 +35,6 @@ __all__ = [
     "output_rules",
     "padded",
     "padding_rules",
+    "scratch",
     "staged",
 ]

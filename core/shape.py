@@ -49,10 +49,6 @@ class TensorShape:
             return self
         return TensorShape(self[1], self[2], self[0], *self.dimensions[3:])
 
-    def with_dimension(self, dimension: int, extent: int) -> "TensorShape":
-        """A copy with one extent changed."""
-        return TensorShape(*(extent if index == dimension else self[index] for index in range(MAX_DIMENSIONS)))
-
     @property
     def total_size(self) -> int:
         """The number of elements."""

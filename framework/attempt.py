@@ -4,13 +4,15 @@ import hashlib
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
 from . import relay
 from .conditions import Stress
-from .enums import Weakness
+from .enums import FailureKind, Weakness
+from .errors import Skipped
 from .instruments import Meter
 from .launch_context import LaunchContext, Trail
 from .records import Failure, Remark, ToleranceUse
@@ -24,13 +26,18 @@ MAX_TEXT = 16_384
 class Attempt:
     """One execution of one case."""
 
-    def __init__(self, name: str, settings: Settings, stress: Stress | None = None) -> None:
+    def __init__(
+        self, name: str, settings: Settings, stress: Stress | None = None, allowed: Collection[str] = ()
+    ) -> None:
         self.name = name
+        self.allowed = allowed  # the kinds of empty check that its test means
+        self.empty_checks: set[str] = set()  # the kinds that it has met, allowed or not
         self.declared_at = "", 0  # the file and line of its test
         self.settings = settings
         self.stress = Stress() if stress is None else stress
         self.started = time.time()
         self.checks = 0
+        self.backends: list[str] = []  # those whose device it has asked for
         self.failures: list[Failure] = []
         self.failures_left_out = 0
         self.weak: list[Remark] = []
@@ -39,6 +46,12 @@ class Attempt:
         self.meter = Meter(settings.instruments)
         self.trail = Trail(keeps_arrays=bool(settings.dump_dir))
         self.unentered: dict[Any, None] = {}  # the call sites of expectations that wait for their `with`
+        # For checks/unwritten.py:
+        self.awaited: dict[int, tuple[Any, str]] = {}  # outputs that no `validate` has seen, and where each is from
+        self.awaited_bytes = 0
+        self.has_doubt = False
+        self.suspects: dict[object, Any] = {}  # where each comparison has found poison
+        self.earlier_suspects: dict[object, Any] | None = None  # set in the run that settles a doubt
         self._noise_seeds = 0
 
     @cached_property
@@ -50,7 +63,7 @@ class Attempt:
     def next_noise_seed(self) -> int:
         """A different seed for each buffer, drawn apart from `rng` so that it leaves the case's data alone."""
         self._noise_seeds += 1
-        return self.seed + self._noise_seeds * 1_000_003
+        return self.seed + self._noise_seeds * 1_000_003 + (self.earlier_suspects is not None)
 
     def add_failure(self, failure: Failure, *, is_last: bool = False) -> None:
         """Past the limit only a new kind is kept, since excuses go by kind, and so is what ends the case."""
@@ -63,6 +76,13 @@ class Attempt:
         else:
             self.failures_left_out += 1
 
+    def add_empty_check(self, failure: Failure) -> None:
+        """One of each kind. Not in a trial, whose data are not those that the suite has chosen."""
+        if not (failure.kind in self.empty_checks or failure.kind in self.allowed or self.stress.trial):
+            failure.text += f'\nIf the test means it, give it allow={{"{failure.kind}": "the reason"}}.'
+            self.add_failure(failure)
+        self.empty_checks.add(failure.kind)
+
     def add_remark(self, remark: Remark) -> None:
         if all(earlier.kind != remark.kind for earlier in self.weak):
             self.weak.append(remark)
@@ -73,6 +93,7 @@ class Attempt:
 
 current: Attempt | None = None
 stray_threads: WeakSet[threading.Thread] = WeakSet()  # they have outlived their case, and belong to no other
+hear_backend: Callable[[str], None] = lambda name: None  # noqa: E731 - a worker tells its runner, for it may not survive
 _between_cases = Attempt("", Settings())
 
 
@@ -95,6 +116,16 @@ def is_in_case() -> bool:
     return active() is not _between_cases
 
 
+def note_backend(name: str) -> None:
+    """The running case is about to use this backend's device. It is skipped if a baseline keeps it away from that."""
+    if is_in_case() and name not in (state := active()).backends:
+        hear_backend(name)
+        for barred, reason in state.settings.barred_backends:
+            if barred == name:
+                raise Skipped(reason)
+        state.backends.append(name)
+
+
 def count_check() -> None:
     active().checks += 1
     if relay.is_child():
@@ -111,8 +142,16 @@ def record(failure: Failure, *, is_last: bool = False) -> None:
     attempt.add_failure(failure, is_last=is_last)
 
 
+def fail_empty_check(kind: FailureKind, text: str, where: str) -> None:
+    """A check has compared nothing. That fails the case, unless its test allows this kind."""
+    if relay.is_child():
+        relay.send(empty_check=Failure(kind, text, where))
+    elif is_in_case():
+        active().add_empty_check(Failure(kind, text, where))
+
+
 def remark(kind: Weakness, text: str, where: str = "") -> None:
-    """A check is probably empty. The case keeps its status."""
+    """A check is weak. The case keeps its status."""
     active().add_remark(Remark(kind, text, where))
     if relay.is_child():
         relay.send(remark=Remark(kind, text, where))

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
 
+from . import attempt
 from .errors import MachineError, Skipped, UsageError
 from .files import require_temporary_room
-from .places import is_ours
 from .provenance import digest_of
 from .settings import Settings
 
@@ -36,7 +36,7 @@ class Backend(ABC):
     build_variables: Sequence[str] = ()  # the environment variables that change a build
 
     device: Device | None = None
-    connection_problem: str | None = None
+    unavailability: Skipped | MachineError | None = None  # what a case gets, if no device could be opened
 
     @abstractmethod
     def list_devices(self) -> list[Device]:
@@ -66,11 +66,15 @@ class Backend(ABC):
         return {}
 
     def require_device(self) -> None:
-        """Open the default device if none is open. If none works, the running case is skipped."""
-        if self.device is None and self.connection_problem is None:
+        """Open the default device if none is open. The running case is skipped if there is none.
+
+        Raises MachineError if there are devices, and none works.
+        """
+        attempt.note_backend(self.name)
+        if self.device is None and self.unavailability is None:
             connect(self, self.list_devices())
-        if self.connection_problem:
-            raise Skipped(self.connection_problem)
+        if self.unavailability:
+            raise type(self.unavailability)(*self.unavailability.args)
 
     def is_lost(self) -> bool:
         """Whether a case has left the open device unusable."""
@@ -83,18 +87,21 @@ class Backend(ABC):
 
 
 def connect(backend: Backend, devices: Sequence[Device]) -> None:
-    """Open the best of `devices` that works. If none does, `connection_problem` says why."""
-    backend.device = backend.connection_problem = None
+    """Open the best of `devices` that works. If none does, `unavailability` says why."""
+    backend.device = backend.unavailability = None
     faults = []
     for device in by_preference(devices):
         if not (fault := try_device(backend, device)):
             backend.device = device
             return
-        faults.append(f"{device.name} is listed, but fails: {fault.rstrip('.')}.")
+        faults.append(f"{device.name} is listed, but fails: {fault}")
     problem = " ".join([f"The {backend.name} backend has no working device.", *faults])
-    if devices and (suspects := [name for name in backend.build_variables if os.environ.get(name)]):
-        raise MachineError(f"{problem} That may be the fault of {' or '.join(suspects)}. Mend it, or unset it.")
-    backend.connection_problem = f"{problem} {backend.advice}"
+    if not devices:
+        backend.unavailability = Skipped(f"{problem} {backend.advice}")
+    elif suspects := " or ".join(name for name in backend.build_variables if os.environ.get(name)):
+        backend.unavailability = MachineError(f"{problem} That may be the fault of {suspects}. Mend it, or unset it.")
+    else:
+        backend.unavailability = MachineError(f"{problem} {backend.advice}")
 
 
 def try_device(backend: Backend, device: Device) -> str | None:
@@ -106,12 +113,12 @@ def try_device(backend: Backend, device: Device) -> str | None:
     except MachineError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        if isinstance(error, _SLIPS) and is_ours(traceback.extract_tb(error.__traceback__)[-1].filename):
-            text = f"The {backend.name} backend has a bug, which keeps it from opening {device.name}: {cause}."
-            raise MachineError(f"{text} Mend it, or report it to its authors.") from None
+        cause = f"{' '.join(str(error).split())[:300].rstrip('.') or type(error).__name__}."
         require_temporary_room()
-        return cause
+        is_plain_refusal = type(backend).__module__.startswith("kerncheck.") and not isinstance(error, _SLIPS)
+        if is_plain_refusal or isinstance(error, UsageError):
+            return cause
+        return f"{cause}\n{''.join(traceback.format_exception(error))}\n"  # for the backend's authors
     return None
 
 
@@ -140,8 +147,8 @@ def connect_backends(settings: Settings) -> list[Backend]:
     for name, backend in backends.items():
         asked_for = _matching(backend, first)
         connect(backend, asked_for or backend.list_devices())
-        if backend.connection_problem and (asked_for or name in required):
-            raise UsageError(backend.connection_problem)
+        if backend.unavailability and (asked_for or name in required):
+            raise UsageError(str(backend.unavailability))
     return list(backends.values())
 
 
@@ -170,7 +177,7 @@ def _sanitized(imported: Collection[str]) -> list[str]:
         except UsageError as error:
             if backend.name in imported:
                 raise
-            backend.connection_problem = str(error)
+            backend.unavailability = MachineError(str(error))
     return names
 
 

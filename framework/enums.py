@@ -61,29 +61,44 @@ class FailureKind(StrEnum):
     EXPECTATION = auto()
     ASSERTION = auto()
     CHECKED_NOTHING = auto()
+    NAN_REFERENCE = auto()
+    BOUNDLESS = auto()
+    UNCHANGED_OUTPUT = auto()
+    UNWRITTEN_OUTPUT = auto()
+    SELF_COMPARISON = auto()
+    EMPTY_COMPARISON = auto()
+    UNUSED_EXPECTATION = auto()
+    LATE_DECLARATION = auto()
     BUILD = auto()
     USAGE = auto()
     MACHINE = auto()
     EXCEPTION = auto()
     DEATH = auto()
     TIMEOUT = auto()
-    MORE = auto()  # these two only add to the others
+    BROAD_EXCUSE = auto()  # these three only add to the others
+    MORE = auto()
     DUMP = auto()
 
 
-class Weakness(StrEnum):
-    """The `kind` of a weak remark: why a check is probably empty."""
+# A check that compares nothing. Each fails its case, unless the test's `allow` names it.
+EMPTY_CHECKS = (
+    FailureKind.NAN_REFERENCE,
+    FailureKind.BOUNDLESS,
+    FailureKind.UNCHANGED_OUTPUT,
+    FailureKind.UNWRITTEN_OUTPUT,
+    FailureKind.SELF_COMPARISON,
+    FailureKind.EMPTY_COMPARISON,
+    FailureKind.UNUSED_EXPECTATION,
+    FailureKind.LATE_DECLARATION,
+)
+ALLOWABLE = (*EMPTY_CHECKS, FailureKind.BROAD_EXCUSE)
 
-    NAN_REFERENCE = auto()
-    BOUNDLESS = auto()
+
+class Weakness(StrEnum):
+    """The `kind` of a weak remark: why a case may have tested less than it seems to."""
+
     LOST_DATA = auto()
-    UNCHANGED_OUTPUT = auto()
-    SELF_COMPARISON = auto()
-    EMPTY_COMPARISON = auto()
-    UNUSED_EXPECTATION = auto()
-    LATE_DECLARATION = auto()
     LEFT_RUNNING = auto()
-    BROAD_EXCUSE = auto()
     NOT_SANITIZED = auto()
     NOT_STRESSED = auto()
 

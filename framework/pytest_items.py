@@ -179,7 +179,8 @@ class CaseItem(pytest.Item):
         if baseline and (reason := baseline.reason_to_skip(self._case.name, devices)):
             result = skipped_result(self._case, reason)
         else:
-            result = execute(self._case, settings)
+            barred = baseline.barred_backends(self._case.name, devices) if baseline else ()
+            result = execute(self._case, replace(settings, barred_backends=barred))
         self.result = baseline.apply(result, devices, settings.sanitize) if baseline else result
         if result.status in NOT_RUN:
             pytest.skip(result.reason)

@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 from .enums import NOT_RUN, LogLevel, Outcome
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+ANY_BACKEND = "*"  # among the `backends` of a result from before they were recorded
 
 
 @dataclass
@@ -86,6 +87,8 @@ class Result:
     before_baseline: Outcome | None = None  # the status that a baseline has replaced
     only_configured: bool = False  # it passed without being run or compared
     weak: list[Remark] = field(default_factory=list)
+    backends: list[str] = field(default_factory=list)  # those on whose devices it ran
+    allowed: list[str] = field(default_factory=list)  # if it has failures: the kinds in its test's `allow`
     conditions: list[str] = field(default_factory=list)  # those that it ran under
     obstacles: dict[str, str] = field(default_factory=dict)  # why a condition could not apply
     sources: dict[str, str] = field(default_factory=dict)  # news for the header's, which gets them when the run ends
@@ -103,6 +106,10 @@ class Result:
     @property
     def devices(self) -> dict[str, str]:
         return self.header.devices if self.header else {}
+
+    def ran_on(self, devices: Mapping[str, str]) -> dict[str, str]:
+        """Of the devices of its run, by their backends, those that it has used."""
+        return {name: device for name, device in devices.items() if {name, ANY_BACKEND} & {*self.backends}}
 
     @property
     def rerun_command(self) -> str:

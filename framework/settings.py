@@ -40,6 +40,7 @@ class Settings:
     mutation: Mutation | None = None
     quick_builds: bool = False  # without optimisation, which takes most of a build's time
     only_backends: frozenset[str] | None = None  # the others are opened only if a case asks
+    barred_backends: tuple[tuple[str, str], ...] = ()  # a case that asks for one is skipped, for the reason beside it
     wrapper: tuple[str, ...] = ()  # the tool that starts each worker
 
     @property

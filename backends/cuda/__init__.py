@@ -1,6 +1,6 @@
 """CUDA C++, through NVIDIA's own bindings. Importing this imports none of them."""
 
-from ..device.arrays import inout, output, padded
+from ..device.arrays import inout, output, padded, scratch
 from .cuda_backend import Kernel, backend
 
-__all__ = ["Kernel", "backend", "inout", "output", "padded"]
+__all__ = ["Kernel", "backend", "inout", "output", "padded", "scratch"]

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from kerncheck.core import DataType, TensorShape
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.elements import Array, element_type, is_finite
+from kerncheck.framework.checks.emptiness import check_freshness
 from kerncheck.framework.checks.history import History, history_of, share_between_cases
 from kerncheck.framework.checks.operands import to_numpy
 from kerncheck.framework.checks.poison import fill_with_poison
-from kerncheck.framework.checks.weakness import remark_if_stale
+from kerncheck.framework.checks.unwritten import await_writing, start_with_poison
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.launch_context import Trail
 
 from .layout import Layout
-from .memory import GUARD_BYTES
 
 _LARGE_BYTES = 1 << 22
 
@@ -50,7 +50,7 @@ class Output(PlainResults):
         """A copy of a result is made to be compared. An inout is also copied for its reference, which is no look."""
         history = history_of(self)
         if history and history.was_launched and history.poison_seed is not None:
-            remark_if_stale(self)
+            check_freshness(self)
 
 
 class Padded(PlainResults):
@@ -91,11 +91,12 @@ def output(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType
 
     `shape` and `dtype` mean what they do to `uniform`.
     """
-    extents = shape.to_array_shape() if isinstance(shape, TensorShape) else np.broadcast_shapes(shape)
-    seed = attempt.launch_context().next_seed()
-    array = _new_output(extents, element_type(dtype), History(seed))
-    fill_with_poison(array, seed)
-    return array
+    return _poisoned(shape, dtype, is_scratch=False)
+
+
+def scratch(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType) -> Output:
+    """An `output` that the kernel need not write, such as a workspace."""
+    return _poisoned(shape, dtype, is_scratch=True)
 
 
 def inout(values: ArrayLike) -> Output:
@@ -149,14 +150,25 @@ def _is_count(number: object) -> bool:
     return isinstance(number, int | np.integer) and bool(number >= 0)
 
 
+def _poisoned(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType, is_scratch: bool) -> Output:
+    extents = shape.to_array_shape() if isinstance(shape, TensorShape) else np.broadcast_shapes(shape)
+    seed = attempt.active().next_noise_seed()
+    array = _new_output(extents, element_type(dtype), History(seed, is_scratch))
+    fill_with_poison(array, seed)
+    start_with_poison(array)
+    await_writing(array)
+    return array
+
+
 def _new_output(shape: tuple[int, ...], dtype: np.dtype[Any], history: History) -> Output:
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE_BYTES or dtype.hasobject:
         array = Output(shape, dtype)
     else:
         # Not inside a larger NumPy array, which views would then take for their owner.
-        pages = mmap.mmap(-1, size + 2 * GUARD_BYTES, mmap.MAP_PRIVATE)
-        array = Output(shape, dtype, pages, GUARD_BYTES)
+        margin = Layout.of_shape(shape, dtype).guard_bytes
+        pages = mmap.mmap(-1, size + 2 * margin, mmap.MAP_PRIVATE)
+        array = Output(shape, dtype, pages, margin)
         array.with_margins = np.frombuffer(pages, np.uint8)
     array.launch_history = history
     if not attempt.is_in_case():

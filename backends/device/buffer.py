@@ -12,7 +12,7 @@ from kerncheck.framework.launch_context import LaunchContext
 
 from .filler import Filler, dirt_under
 from .layout import Box, Layout, Piece, StridedLayout
-from .memory import Allocator, HostMemory, Memory, Placement
+from .memory import GUARD_BYTES, Allocator, HostMemory, Memory, Placement
 from .placing import Need, Place, harsh_place
 
 
@@ -39,11 +39,13 @@ class Buffer:
         memory: Memory | None = None,
         over_aligned: bool = False,
         name: str = "tensor",
+        guard_bytes: int = GUARD_BYTES,
     ) -> None:
         self.size = size
         seed, stress = context.next_seed(), context.stress
         place = harsh_place(allocator, Need(name, size, dtype, over_aligned), stress, seed) if stress else None
-        self.placement, memory, self.fence, self.fatal_side = place or Place(allocator.placement, memory)
+        usual = Placement(0, 0) if allocator.placement == Placement(0, 0) else Placement(guard_bytes, guard_bytes)
+        self.placement, memory, self.fence, self.fatal_side = place or Place(usual, memory)
         has_floats_to_dirty = stress and is_float(dtype) and self.placement != Placement(0, 0)
         self.filler = Filler(dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
         total = self.placement.before + size + self.placement.after

@@ -37,7 +37,7 @@ class KernelBackend(Backend, Allocator):
     entry_point: str | None = None
     """The function that runs, if that does not depend on the kernel's name."""
 
-    _probe_program: Program
+    __probe_program: Program
 
     @abstractmethod
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
@@ -54,10 +54,10 @@ class KernelBackend(Backend, Allocator):
     def probe(self) -> None:
         if self.device is None:  # one has just been opened; an open one is probed again after every failure
             self.pool = MemoryPool()
-            self._probe_program = self.build(Source.of_text(self.probe_source), "probe", ())
+            self.__probe_program = self.build(Source.of_text(self.probe_source), "probe", ())
         number = np.array([41], np.int32)
         view = Buffer(self, number.nbytes, number.dtype, LaunchContext()).view(Layout.dense(number))
         view.write(number)
-        self._probe_program.run(Launch([view]))
+        self.__probe_program.run(Launch([view]))
         if (answer := view.read()[0]) != 42:
             raise RuntimeError(f"a kernel computed 41 + 1 = {answer}")

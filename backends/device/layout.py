@@ -10,10 +10,15 @@ import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
+from .memory import GUARD_BYTES
+
 Box = tuple[slice, ...]  # with a start and a stop on every axis
 Index = tuple[Any, ...]
 
 _PIECE_BYTES = 1 << 18
+_CHEAP_GUARD_BYTES = 1 << 16  # beside a launch, filling and comparing so many costs next to nothing
+_CHEAP_GUARD_SHARE = 32  # nor does this small a part of the array
+_WIDEST_GUARD_BYTES = 1 << 21
 
 
 class Piece(NamedTuple):
@@ -49,7 +54,13 @@ class Layout:
 
     @staticmethod
     def dense(values: Array) -> "Layout":
-        return _dense(values.dtype, values.shape)
+        return Layout.of_shape(values.shape, values.dtype)
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of_shape(shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Layout":
+        """A dense one. Cases come back to the same few shapes, and then find all that is derived from it worked out."""
+        return Layout(dtype, shape, tuple(slice(0, extent) for extent in shape))
 
     @cached_property
     def elements(self) -> int:
@@ -62,6 +73,18 @@ class Layout:
     @cached_property
     def value_count(self) -> int:
         return math.prod(span.stop - span.start for span in self.box)
+
+    @cached_property
+    def guard_bytes(self) -> int:
+        """How wide each guard band is. A stray index is mostly one step off along some axis.
+
+        So a band spans a row, and any longer step that is cheap. A flat array may hold rows that we know nothing of.
+        """
+        steps = sorted(stride * self.dtype.itemsize for stride in self.element_strides)
+        cheap = max(_CHEAP_GUARD_BYTES, self.nbytes // _CHEAP_GUARD_SHARE)
+        row = max(steps[:2], default=0)
+        width = max(1, row, min(self.nbytes, _CHEAP_GUARD_BYTES), *(step for step in steps if step <= cheap))
+        return min(width + -width % GUARD_BYTES, _WIDEST_GUARD_BYTES)
 
     @property
     def has_gaps(self) -> bool:
@@ -119,12 +142,6 @@ class Layout:
                 extents = (1,) * axis + (min(steps, shape[axis] - first), *inner)
                 yield Piece(start, (*outer, first) + (0,) * len(inner), extents)
                 start += math.prod(extents)
-
-
-@lru_cache(maxsize=1024)
-def _dense(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Layout:
-    """Cases come back to the same few shapes, and then find all that is derived from them worked out."""
-    return Layout(dtype, shape, tuple(slice(0, extent) for extent in shape))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
-GUARD_BYTES = 4096
+GUARD_BYTES = 4096  # the narrowest guard band. Each is a multiple of this, which keeps buffers aligned
 _HOST_ALIGNMENT = 256  # enough for any vector type
 _LARGEST_POOLED = 1 << 20  # above this, filling the memory takes longer than getting it
 _POOL_BYTES = 1 << 23
@@ -63,8 +63,8 @@ def aligned_bytes(size: int) -> Array:
 class Placement:
     """Where a buffer lies in its memory: how many bytes of guard band come before it, and after."""
 
-    before: int = GUARD_BYTES
-    after: int = GUARD_BYTES
+    before: int
+    after: int
 
 
 class MemoryPool:
@@ -94,7 +94,7 @@ class MemoryPool:
 class Allocator:
     """Where buffers get their memory. As it stands, that is the host's."""
 
-    placement = Placement()
+    placement = Placement(GUARD_BYTES, GUARD_BYTES)
     promised_alignment = 1
     """Kernels may count on buffers that start at multiples of this, whatever a `Memory` allows."""
     has_fences = False

@@ -49,7 +49,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
         alignment = _VECTOR_ALIGNMENT
     elif stress.meets(Condition.UNALIGNED, "pointers aligned only to their element"):
         # The shifts differ, or a kernel that aligns one pointer would find the others aligned too.
-        return Place(Placement(GUARD_BYTES + need.dtype.alignment * (1 + 2 * (seed % 4))))
+        return Place(Placement(GUARD_BYTES + need.dtype.alignment * (1 + 2 * (seed % 4)), GUARD_BYTES))
 
     if alignment > 1 and not need.size:  # the API may have no empty buffer
         return None

@@ -15,7 +15,7 @@ from kerncheck.framework.launch_context import LaunchContext
 from .arrays import Output
 from .buffer import Buffer, View
 from .layout import Layout
-from .memory import Allocator, Memory, Placement
+from .memory import Allocator, Memory
 
 
 @dataclass(eq=False)
@@ -87,7 +87,9 @@ def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: La
     array, layout = twins[0], twins[0].layout
     may_adopt = any(twin.is_writable for twin in twins) and not context.stress.trial
     memory, over_aligned = _adopted(array, allocator) if may_adopt else None, any(twin.over_aligned for twin in twins)
-    view = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned, array.name).view(layout)
+    guard_bytes = (memory.size - layout.nbytes) // 2 if memory else layout.guard_bytes
+    buffer = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned, array.name, guard_bytes)
+    view = buffer.view(layout)
     if not memory:
         view.write(array.values)
     return view
@@ -99,7 +101,8 @@ def _adopted(array: HostArray, allocator: Allocator) -> Memory | None:
     if not (isinstance(owner, Output) and owner.with_margins is not None and history) or history.was_validated:
         return None
     is_whole = array.values.flags.c_contiguous and array.values.nbytes == owner.nbytes and not array.layout.has_gaps
-    return allocator.adopt(owner.with_margins) if is_whole and allocator.placement == Placement() else None
+    has_room = owner.with_margins.size >= owner.nbytes + 2 * array.layout.guard_bytes
+    return allocator.adopt(owner.with_margins) if is_whole and has_room and allocator.placement.after else None
 
 
 def _in_shared_buffer(
@@ -111,7 +114,8 @@ def _in_shared_buffer(
             raise _cannot_share(group, f"`{array.name}` is padded or not contiguous")
     size = max(array.address + array.values.nbytes for array in group) - first.address
     over_aligned = any(array.over_aligned for array in group)
-    buffer = Buffer(allocator, size, first.layout.dtype, context, over_aligned=over_aligned, name=first.name)
+    guard_bytes = max(array.layout.guard_bytes for array in group)
+    buffer = Buffer(allocator, size, first.layout.dtype, context, None, over_aligned, first.name, guard_bytes)
     views = {}
     for array in group:
         distance, alignment = array.address - first.address, buffer.memory.alignment

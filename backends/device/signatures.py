@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array, element_type, is_float, is_real
+from kerncheck.framework.checks.elements import Array, can_hold, element_type, is_float, is_real
 
 BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend has
 TABLE = "table"  # a pointer to pointers
@@ -81,10 +81,12 @@ class Parameter:
             noun = "number" if holds_floats else "integer"
             wanted = f"a tuple of {self.lanes} {noun}s" if self.lanes > 1 else f"one {noun}"
             raise TypeError(f"needs {wanted}, and got {'an array' if isinstance(value, np.ndarray) else repr(value)}")
-        try:
-            return np.array(items if holds_floats else [int(item) for item in items], element_type(self.element))
-        except OverflowError:
-            raise TypeError(f"cannot hold {value}") from None
+        given = items if holds_floats else [int(item) for item in items]
+        with suppress(OverflowError), np.errstate(all="ignore"):
+            converted = np.array(given, element_type(self.element))
+            if can_hold(converted, np.array(given, np.float64 if holds_floats else object)):
+                return converted
+        raise TypeError(f"cannot hold {value}")
 
     @property
     def _size(self) -> int:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from kerncheck.core import DataLayout, DataType, PaddingSize, TensorInfo, TensorShape
 from kerncheck.framework import attempt
-from kerncheck.framework.checks.elements import Array, is_float
+from kerncheck.framework.checks.elements import Array, can_hold
 from kerncheck.framework.checks.history import History, history_of
 from kerncheck.framework.checks.operands import DeviceTensor
 from kerncheck.framework.checks.poison import fill_with_poison
+from kerncheck.framework.checks.unwritten import await_writing, start_with_poison
 from kerncheck.framework.errors import UsageError
 
 from .arrays import Output, note_input
@@ -89,7 +90,8 @@ class Tensor(DeviceTensor, Argument):
         array = None if values is None else self._as_values(values)
         info, context = self.info, attempt.launch_context()
         layout = _layout_of(info.shape, info.data_type, info.data_layout, info.padding)
-        self._view = Buffer(self.backend, layout.nbytes, layout.dtype, context).view(layout)
+        buffer = Buffer(self.backend, layout.nbytes, layout.dtype, context, guard_bytes=layout.guard_bytes)
+        self._view = buffer.view(layout)
         self.info = info.replace(is_resizable=False)
         self._is_writable = array is None or _is_inout(values)
         if array is None:
@@ -127,6 +129,7 @@ class Tensor(DeviceTensor, Argument):
         allowed = _box_of(self.info, around=self.writable_padding) if self.writable_padding else None
         transfer.add(Use(parameter.name, view, is_writable, self.launch_history, self._home, True, allowed))
         self._snapshot = None
+        await_writing(self)
         return view
 
     def _allocated(self) -> View:
@@ -137,6 +140,7 @@ class Tensor(DeviceTensor, Argument):
     def _poison(self, seed: int) -> None:
         values = np.require(self._allocated().read(), requirements="W")  # in the host's memory that is no copy
         fill_with_poison(values, seed)
+        start_with_poison(values)
         self._allocated().write(values)
         self.launch_history, self._home, self._snapshot = History(seed), None, None
 
@@ -153,7 +157,7 @@ class Tensor(DeviceTensor, Argument):
         if is_plain and array.dtype.kind in "biuf":
             with np.errstate(invalid="ignore", over="ignore"):
                 converted = array.astype(dtype)
-            if not (is_float(dtype) or np.array_equal(converted, array)):
+            if not can_hold(converted, array):
                 raise UsageError(f"The tensor holds {dtype}, which cannot take {values!r:.100}.")
             array = converted
         if array.dtype == dtype and not array.ndim:

@@ -12,7 +12,8 @@ import numpy as np
 from kerncheck.framework import attempt
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.checks.history import history_of
+from kerncheck.framework.checks.history import history_of, owner_of
+from kerncheck.framework.checks.unwritten import await_writing
 from kerncheck.framework.conditions import Condition
 from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.errors import UsageError
@@ -211,6 +212,8 @@ class Transfer:
         values, layout = values_and_layout(array)
         note_input(values, self.context.trail)
         is_writable = isinstance(values, Output) and not parameter.read_only
+        if is_writable and (history := history_of(values)) and history.is_shared:
+            await_writing(owner_of(values))
         return HostArray(parameter.name, values, layout, is_writable, parameter.over_aligned)
 
     def _upload(self, arrays: Sequence[HostArray]) -> list[View]:

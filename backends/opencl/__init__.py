@@ -1,6 +1,6 @@
 """OpenCL, through pyopencl. Importing this opens no device."""
 
-from ..device.arrays import inout, output, padded
+from ..device.arrays import inout, output, padded, scratch
 from ..device.images import image, sampler
 from .cl_col2im import CLCol2Im
 from .cl_pooling_layer import CLPoolingLayer
@@ -24,4 +24,5 @@ __all__ = [
     "output",
     "padded",
     "sampler",
+    "scratch",
 ]

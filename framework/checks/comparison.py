@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .elements import Array, Floats, distance, in_any_part, is_float, is_number, limits_of, parts_of
-from .poison import can_equal_when_marked, is_marked
+from .poison import can_equal_when_marked, has_marked_nan, is_marked
 from .tolerance import PerElement, Tolerance, alternatives, of_elements
 
 _CHUNK = 1 << 15
@@ -79,7 +79,9 @@ def _usage(target: Array, reference: Array, tolerance: Tolerance | None) -> Floa
         return worst
     if not is_number(target.dtype):
         return np.where((target == reference) | ((target != target) & (reference != reference)), 0, np.inf)
-    is_wrong = is_marked(target) | is_marked(reference)
+    is_wrong = is_marked(target)
+    if not has_marked_nan(reference.dtype):  # there it is a NaN like any other, which the inputs may have held
+        is_wrong = is_wrong | is_marked(reference)
     if target.dtype.kind == "c" or is_float(target.dtype):
         found, target, reference = target, target.copy(), reference.copy()
         for ours, theirs in zip(parts_of(target) or [target], parts_of(reference) or [reference], strict=True):

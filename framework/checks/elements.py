@@ -81,6 +81,14 @@ def is_finite(values: Array) -> bool:
     return is_integer(values.dtype) or all(map(is_finite, parts_of(values)))
 
 
+def can_hold(converted: Array, original: Array) -> bool:
+    """Whether a conversion has kept these numbers. A float may be rounded, but not past the range of its type."""
+    if not is_float(converted.dtype):
+        return np.array_equal(converted, original)
+    found, wanted = converted.astype(np.float64), original.astype(np.float64)
+    return bool(np.all((np.isfinite(found) & np.isfinite(wanted)) | (found == wanted) | np.isnan(wanted)))
+
+
 def bits(values: Array) -> Array:
     """The same memory as a type in which equal means identical."""
     return values.view(_bits_type(values.dtype.itemsize))

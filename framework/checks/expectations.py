@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
 from .. import attempt, relay
-from ..enums import FailureKind, LogLevel, Weakness
+from ..enums import FailureKind, LogLevel
 from ..errors import CaseEnded, MachineError, Skipped, UsageError
 from ..records import Failure
 from ..tracebacks import format_error
@@ -89,7 +89,8 @@ def check_blocks_were_entered() -> None:
     for site in attempt.active().unentered:
         if site.discards_result():
             raise UsageError(f"{site.where}: `{site.statement()}` checks nothing. Write `with` before it, and a block.")
-        attempt.remark(Weakness.UNUSED_EXPECTATION, "No `with` statement has used this expectation.", site.where)
+        text = "No `with` statement has used this expectation."
+        attempt.fail_empty_check(FailureKind.UNUSED_EXPECTATION, text, site.where)
 
 
 def _unentered_site() -> CallSite:
@@ -118,6 +119,7 @@ def _expect_outcome(site: CallSite, level: LogLevel, wanted: type[Exception] | N
         is_named = match or wanted is type(error)
         if isinstance(error, MachineError) or (isinstance(error, UsageError) and not (is_wanted and is_named)):
             raise
+        attempt.active().awaited.clear()  # a call that is refused writes nothing
         if not is_wanted:
             _fail(site, f"Expectation '{site.statement()}' failed.\n{format_error(error)}", level)
     else:

@@ -11,11 +11,17 @@ from .elements import Array
 @dataclass
 class History:
     poison_seed: int | None = None  # set if it started as poison
+    is_scratch: bool = False  # the kernel need not write it
     launches: int = 0
+    was_seen: bool = False  # by `validate`, at any time
     was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
     computed_from_poison: int = 0  # elements, if that is traced
     first_values: Array | None = None  # only of one that cases share
+
+    @property
+    def is_shared(self) -> bool:
+        return self.first_values is not None
 
     @property
     def was_launched(self) -> bool:
@@ -47,14 +53,16 @@ def share_between_cases(output: Array) -> None:
     _shared[id(output)] = output
 
 
+def shared_outputs() -> list[Array]:
+    return list(_shared.values()) if _shared else []  # a shortcut, since this runs for every case
+
+
 def renew_shared_outputs() -> None:
     """Each case finds them as the suites' import has left them."""
-    if not _shared:  # a shortcut, since this runs for every case
-        return
-    for output in list(_shared.values()):
+    for output in shared_outputs():
         history = history_of(output)
         assert history
-        history.was_validated = history.is_stale = False
+        history.was_seen = history.was_validated = history.is_stale = False
         history.launches = history.computed_from_poison = 0
         if history.first_values is None:
             history.first_values = np.array(output)

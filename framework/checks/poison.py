@@ -7,8 +7,9 @@ import numpy as np
 
 from .elements import Array, bits, in_any_part, is_float, is_number, parts_of, width_of
 
-# Quiet NaNs with payloads that no arithmetic produces.
+# Quiet NaNs with payloads that no arithmetic produces, unless its inputs have them.
 _NAN_BITS = {"float16": 0x7EA5, "bfloat16": 0x7FE5, "float32": 0x7FC5A5A5, "float64": 0x7FF85A5A5A5A5A5A}
+_OTHER_PAYLOAD = 0x10  # the bit in which a second poison differs
 _NO_VALUE = 0xA5  # for types that leave bits of their byte unused
 _PERIOD = 4099  # a prime, so the pattern lines up with no row length
 _POOL_BYTES = 1 << 18
@@ -34,13 +35,24 @@ def poison(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:
 
 
 def is_marked(values: Array) -> Array:
-    """Where the values are poison that no kernel could have computed."""
+    """Where the values are the poison of a type that has a mark."""
     if parts_of(values):
         return in_any_part(is_marked, values)
     if mark := _mark(values.dtype):
         found: Array = bits(values) == mark
         return found
     return np.zeros(values.shape, bool)
+
+
+def has_marked_nan(dtype: np.dtype[Any]) -> bool:
+    return is_float(dtype) and dtype.name in _NAN_BITS
+
+
+def swap_poison(values: Array) -> None:
+    """Turn a NaN that is poison into another NaN, and that one into poison."""
+    if has_marked_nan(values.dtype):
+        found, mark = bits(values), _NAN_BITS[values.dtype.name]
+        found[(found == mark) | (found == mark ^ _OTHER_PAYLOAD)] ^= _OTHER_PAYLOAD
 
 
 @functools.cache
@@ -71,4 +83,5 @@ def _mark(dtype: np.dtype[Any]) -> int | None:
 
 @functools.cache
 def _pool() -> Array:
-    return np.frombuffer(np.random.default_rng(0).bytes(_POOL_BYTES), np.uint8)
+    """No byte equals its neighbour, so the noise of the next seed differs everywhere."""
+    return np.cumsum(np.random.default_rng(0).integers(1, 256, _POOL_BYTES, np.uint8), dtype=np.uint8)

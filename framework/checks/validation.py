@@ -16,14 +16,15 @@ from ..records import Failure
 from .call_site import CallSite, callers_place, shown
 from .comparison import compare
 from .elements import Array, is_float
+from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_same_memory
 from .explanation import explained_mismatch
 from .history import history_of
 from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
 from .tolerance import Tolerance, fitted, of_elements
 from .tracking import Tracked, reference_and_bound
+from .unwritten import note_seen, note_suspects, with_doubts_settled
 from .usage import record_usage
-from .weakness import is_same_memory, remark_if_boundless, remark_if_stale, remark_on_nans, remark_on_self_comparison
 from .widening import widened_under
 
 
@@ -98,8 +99,9 @@ def _judge_tensor(given: Any, expected: Any, rules: _Rules) -> Failure | None:
     if isinstance(expected, Tracked):
         values, bound = reference_and_bound(expected, as_array(given, "target").dtype)
         rules = replace(rules, tolerance=bound | rules.tolerance if rules.tolerance else bound)
-        remark_if_boundless(bound)
+        check_bound(bound)
     target, reference = as_arrays(given, values)
+    note_seen(given)
     if failure := _judge_arrays(given, expected, target, reference, rules):
         _keep_for_dump(target, reference, given, expected)
     return failure
@@ -127,7 +129,7 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
     mask = None if rules.mask is None else _checked_mask(rules.mask, shape)[inside]
     tolerance = of_elements(fitted(rules.tolerance, reference), lambda array: array[inside])
-    targets, references = target[inside], reference[inside]
+    targets, references = with_doubts_settled(target[inside]), reference[inside]
     tolerance, mask = widened_under(attempt.active().stress.condition, tolerance, references, mask)
     history = history_of(given)
     if history and history.was_launched and not target.size:
@@ -135,13 +137,13 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     comparison = compare(targets, references, tolerance, mask)
     if comparison.compared:
         if is_same_memory(given, expected, target, reference):
-            remark_on_self_comparison()
+            fail_self_comparison()
         else:
             attempt.count_check()
         record_usage(comparison, targets, references, tolerance, rules.fraction, mask)
-        remark_if_stale(given)
+        check_freshness(given)
     if comparison.nans:
-        remark_on_nans(comparison, given, expected)
+        check_nans(comparison.nans, comparison.compared, given, expected)
     if comparison.wrong is None:
         return None
 
@@ -158,6 +160,8 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     )
     if mismatch.count / comparison.compared <= rules.fraction and not mismatch.never_written:
         return None
+    if mismatch.never_written:
+        note_suspects(targets, references)
     return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history)
 
 

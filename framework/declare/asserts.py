@@ -3,17 +3,23 @@
 import ast
 import dis
 import functools
+import inspect
+import re
 from collections.abc import Callable
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NoReturn, TypeVar, cast
 
 from .. import attempt
-from ..checks.weakness import weigh_foreign_comparison
+from ..checks.emptiness import weigh_foreign_comparison
 from ..errors import UsageError
+from ..places import is_ours, is_users
 
 COUNTER = "__kerncheck_asserts__"  # the global that rewritten code reports to
 
+_ASSERTING_NAME = re.compile(r"assert(?![a-z])")  # assert_equal and assertEqual, but not assertions_enabled
 _ARRAY_ASSERTS = ("numpy.testing", "torch.testing")
+_OPERANDS = ("actual", "desired", "expected", "x", "y")  # as those name them
+_FAILING_CALLS = {"fail", "expect_fail", "exit"}  # which stand in a branch, like a `raise`
 
 T = TypeVar("T")
 
@@ -30,22 +36,52 @@ class Counter(ModuleType):
         raise UsageError("This assert is always true: it tests a collection or a method. Write all(...), or .all().")
 
     def named(self, value: T) -> T:
-        """Something called `assert*` is about to be used. If it holds asserts of its own, those count instead."""
-        if isinstance(value, FunctionType) and str(value.__module__).startswith(_ARRAY_ASSERTS):
-            return cast(T, _watched(value))
-        code = getattr(value, "__code__", None)
-        if callable(value) and not (code and COUNTER in code.co_names):
-            attempt.count_check()
-        return value
+        """Something called `assert*` is about to be used. If it is an assertion function, each call will count."""
+        function: Any = value
+        while isinstance(function, functools.partial):
+            function = function.func
+        if not inspect.isroutine(function):
+            if callable(function):  # such as a class, which has to stay itself
+                attempt.count_check()
+            return value
+        if str(function.__module__).startswith(_ARRAY_ASSERTS):
+            return cast(T, _watched(value, weigh_foreign_comparison))
+        return cast(T, _watched(value, lambda operands: attempt.count_check())) if _fails_by_itself(function) else value
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Counter, (self.__name__,)  # for libraries that send a function along with its globals
 
 
-def _watched(function: Callable[..., T]) -> Callable[..., T]:
+def _fails_by_itself(function: Any) -> bool:
+    """Not if it cannot fail, or only through asserts and checks, which count when they run."""
+    reached = [inspect.unwrap(function)]
+    for each in reached:
+        if not (code := getattr(each, "__code__", None)):
+            return True
+        if is_ours(code.co_filename) or {COUNTER, "ran"} <= {*code.co_names}:
+            continue
+        if _can_raise(code):
+            return True
+        called = map(each.__globals__.get, code.co_names)
+        reached += [other for other in called if inspect.isfunction(other) and other not in reached]
+    return False
+
+
+@functools.cache
+def _can_raise(code: CodeType) -> bool:
+    """A library's code is not followed into its calls, so there any call will do."""
+    operations = ("RAISE",) if is_users(code.co_filename) else ("RAISE", "CALL")
+    return (
+        any(instruction.opname.startswith(operations) for instruction in dis.get_instructions(code))
+        or not _FAILING_CALLS.isdisjoint(code.co_names)
+        or any(_can_raise(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    )
+
+
+def _watched(function: Any, weigh: Callable[[list[Any]], None]) -> Callable[..., Any]:
     @functools.wraps(function)
-    def watched(*arguments: Any, **keywords: Any) -> T:
-        weigh_foreign_comparison(arguments[:2])
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        weigh([*arguments, *(keywords[name] for name in _OPERANDS if name in keywords)][:2])
         return function(*arguments, **keywords)
 
     return watched
@@ -68,7 +104,7 @@ def _holds_asserts(code: CodeType) -> bool:
         if operation == "LOAD_ASSERTION_ERROR" or (operation, operand) == ("LOAD_COMMON_CONSTANT", "AssertionError"):
             return True
         loads_name = operation in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPORT_FROM")
-        if loads_name and instruction.argval.startswith("assert"):
+        if loads_name and _ASSERTING_NAME.match(instruction.argval):
             return True
     return any(_holds_asserts(constant) for constant in code.co_consts if isinstance(constant, CodeType))
 
@@ -89,7 +125,7 @@ class _Rewriter(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
 
     def visit_alias(self, node: ast.alias) -> ast.AST:
-        if node.asname and node.name.startswith("assert"):
+        if node.asname and _ASSERTING_NAME.match(node.name):
             self._aliases.add(node.asname)
         return node
 
@@ -112,7 +148,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         name = node.id if isinstance(node, ast.Name) else node.attr
-        if self._depth and isinstance(node.ctx, ast.Load) and (name.startswith("assert") or name in self._aliases):
+        if self._depth and isinstance(node.ctx, ast.Load) and (_ASSERTING_NAME.match(name) or name in self._aliases):
             return ast.copy_location(ast.Call(_of_counter("named"), [node], []), node)
         return node
 

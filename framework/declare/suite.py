@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from .. import attempt
 from ..conditions import Condition, conditions_named
-from ..enums import DatasetMode, Weakness
+from ..enums import ALLOWABLE, DatasetMode, FailureKind
 from ..errors import UsageError
 from ..places import is_contract, is_users, located
 from .asserts import has_uncounted_asserts
@@ -42,6 +42,7 @@ class Test:
     timeout: float | None = None
     under: frozenset[Condition] = frozenset()
     not_under: dict[Condition, str] = field(default_factory=dict)
+    allow: dict[str, str] = field(default_factory=dict)  # the reason for each kind of empty check that it means
     body_parameters: dict[str, int] = field(default_factory=dict)  # positions in [*columns, *RESERVED]
     setup_parameters: dict[str, int] = field(default_factory=dict)
     has_uncounted_asserts: bool = False
@@ -95,17 +96,20 @@ def test_case(
     timeout: float | None = None,
     under: Collection[str] = (),
     not_under: Mapping[str, str] | None = None,
+    allow: Mapping[str, str] | None = None,
 ) -> Callable[[Body], Body]:
     """Decorate a body, to declare a case for each row of `dataset`, or one case if there is none.
 
     `mode` says which runs take it. Columns bind by name to the parameters of the body and of `fixture.setup`.
     `expected_failure` and `disabled` take the reason, and `timeout` the seconds for each case. `under` lists conditions
-    that its cases always run under, and `not_under` gives the reason for each that they never do. Raises UsageError if
-    a parameter has no column, or a column no parameter.
+    that its cases always run under, and `not_under` gives the reason for each that they never do. `allow` gives the
+    reason for each kind of empty check that the test means, such as "nan_reference". Raises UsageError if a parameter
+    has no column, or a column no parameter.
     """
     _check_name("test_case", name)
     _check_options(mode, dataset, fixture, timeout, expected_failure=expected_failure, disabled=disabled)
     always, never = _checked_conditions(under, {} if not_under is None else not_under)
+    allowed = checked_allowances({} if allow is None else allow)
     rows = _ONE_ROW if dataset is None else dataset
     file, line = _declaring_place(sys._getframe(1))
     has_body = awaited_body("test_case", sys._getframe(1))
@@ -139,6 +143,7 @@ def test_case(
                 timeout=timeout,
                 under=always,
                 not_under=never,
+                allow=allowed,
                 file=file,
                 line=line,
                 declared_in=declarations.file,
@@ -197,7 +202,7 @@ def _refuse_late_declaration(name: str, declarations: Declarations, where: str) 
     if not is_users(str(declarations.file)):
         raise UsageError(f"{text} Move it out of the function.")
     # The case has imported a module, perhaps only for a helper.
-    attempt.remark(Weakness.LATE_DECLARATION, f"{text} Import its file at the top of the suite.", where)
+    attempt.fail_empty_check(FailureKind.LATE_DECLARATION, f"{text} Import its file at the top of the suite.", where)
 
 
 def _check_name(function: str, name: str) -> None:
@@ -222,10 +227,22 @@ def _check_options(mode: object, dataset: object, fixture: object, timeout: obje
 def _checked_conditions(under: object, not_under: object) -> tuple[frozenset[Condition], dict[Condition, str]]:
     if not isinstance(under, list | tuple | set | frozenset):
         raise UsageError(f'under takes a list of conditions, as in under=["in_place"]; got {under!r}.')
-    if not (isinstance(not_under, Mapping) and all(isinstance(why, str) and why.strip() for why in not_under.values())):
-        example = 'not_under={"fenced": "it reads whole vectors"}'
-        raise UsageError(f"not_under takes a reason for each condition, as in {example}; got {not_under!r}.")
+    reasons = _checked_reasons("not_under", "condition", '{"fenced": "it reads whole vectors"}', not_under)
     always = conditions_named(under, "under")
-    for both in sorted(always & conditions_named(not_under, "not_under")):
+    for both in sorted(always & conditions_named(reasons, "not_under")):
         raise UsageError(f"{both} is both in under and in not_under. Take it out of one.")
-    return always, {Condition(name): reason for name, reason in not_under.items()}
+    return always, {Condition(name): reason for name, reason in reasons.items()}
+
+
+def checked_allowances(allow: object) -> dict[str, str]:
+    reasons = _checked_reasons("allow", "kind", '{"nan_reference": "the root of -1 is NaN"}', allow)
+    for name in reasons:
+        if name not in ALLOWABLE:
+            raise UsageError(f"allow: {name!r} cannot be allowed. Choose from {', '.join(ALLOWABLE)}.")
+    return reasons
+
+
+def _checked_reasons(option: str, noun: str, example: str, reasons: object) -> dict[str, str]:
+    if not (isinstance(reasons, Mapping) and all(isinstance(why, str) and why.strip() for why in reasons.values())):
+        raise UsageError(f"{option} takes a reason for each {noun}, as in {option}={example}; got {reasons!r}.")
+    return dict(reasons)

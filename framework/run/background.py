@@ -62,6 +62,8 @@ class Background:
                 continue
             if "failure" in message:
                 state.add_failure(Failure(**message["failure"]))
+            elif "empty_check" in message:
+                state.add_empty_check(Failure(**message["empty_check"]))
             elif "remark" in message:
                 state.add_remark(Remark(**message["remark"]))
             else:

@@ -7,7 +7,7 @@ from ..conditions import Stress, asked_for
 from ..declare.catalog import Case
 from ..declare.overrides import overridden
 from ..enums import BROKEN, FailureKind, Outcome
-from ..excuses import can_be_excused, kinds_of, remark_if_broad
+from ..excuses import kinds_of, try_broad_excuse
 from ..records import Result
 from ..settings import Settings
 from .dump import dump
@@ -67,9 +67,8 @@ def skipped_result(case: Case, reason: str) -> Result:
 def _expect_failure(result: Result, reason: str) -> None:
     if result.status is Outcome.SUCCESS:
         result.status, result.reason = Outcome.UNEXPECTED_PASS, reason
-    elif result.status is Outcome.FAILED and can_be_excused(result):
+    elif result.status is Outcome.FAILED and try_broad_excuse("expected_failure", result):
         result.status, result.reason = Outcome.EXPECTED_FAILURE, reason
-        result.weak += remark_if_broad(result, "expected_failure")
 
 
 def _tell_why_unwritten(case: Case, settings: Settings, result: Result) -> None:

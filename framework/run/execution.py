@@ -15,6 +15,8 @@ from .. import attempt, relay
 from ..attempt import Attempt
 from ..checks.call_site import CallSite
 from ..checks.expectations import check_blocks_were_entered
+from ..checks.history import history_of, shared_outputs
+from ..checks.unwritten import check_outputs_were_written, start_with_poison
 from ..conditions import OF_DATA, Stress
 from ..declare.catalog import Case
 from ..declare.fixture import Fixture
@@ -45,13 +47,21 @@ class Execution:
         self._case = case
         self._test = case.test
         self._result = result
-        self._attempt = Attempt(case.name, settings, stress)
-        self._attempt.declared_at = case.test.file, case.test.line
-        self.meter, self.trail = self._attempt.meter, self._attempt.trail
-        self._fixture: Fixture | None = copy.copy(case.test.fixture)
+        self._prepare(settings, stress)
 
     def run(self) -> None:
         run_isolated(self._test, self._run)
+        if (first := self._attempt).has_doubt and first.failures and not first.trail.traces_poison:
+            first.stress.draws = 0
+            self._prepare(first.settings, first.stress)
+            self._attempt.earlier_suspects = first.suspects
+            run_isolated(self._test, self._run)
+
+    def _prepare(self, settings: Settings, stress: Stress | None) -> None:
+        self._attempt = Attempt(self._case.name, settings, stress, self._test.allow)
+        self._attempt.declared_at = self._test.file, self._test.line
+        self.meter, self.trail = self._attempt.meter, self._attempt.trail
+        self._fixture: Fixture | None = copy.copy(self._test.fixture)
 
     def _run(self) -> None:
         result, state = self._result, self._attempt
@@ -68,11 +78,16 @@ class Execution:
                     if self._fixture:
                         self._guarded(functools.partial(_call, "teardown", self._fixture.teardown))
                 background.finish()
+            if result.status is Outcome.SUCCESS and not (state.failures or result.only_configured):
+                check_outputs_were_written()
             if state.settings.sanitize and result.status is Outcome.SUCCESS and not state.trail.was_sanitized:
                 attempt.remark(Weakness.NOT_SANITIZED, _NOT_SANITIZED)
         finally:
             attempt.current = outer
+            state.awaited.clear()
         result.failures, result.weak, result.builds = state.failures, state.weak, sorted(state.trail.builds)
+        result.backends = state.backends
+        result.allowed = list(self._test.allow) if state.failures else []
         result.tolerances = list(state.tolerances.values())
         if state.failures_left_out:
             result.failures.append(
@@ -95,6 +110,9 @@ class Execution:
         test, fixture, state = self._test, self._fixture, self._attempt
         wants_rng = "rng" in test.body_parameters or "rng" in test.setup_parameters
         values = (*self._case.values, np.random.default_rng(state.seed) if wants_rng else None, fixture)
+        for output in shared_outputs():
+            if (history := history_of(output)) and history.poison_seed is not None:
+                start_with_poison(output)
         if fixture:
             _call("setup", fixture.setup, **_arguments(test.setup_parameters, values))
             _call("configure", fixture.configure)
@@ -109,7 +127,7 @@ class Execution:
         if relay.is_child():
             return
         if (answer is False or answer is np.False_) and not state.failures:
-            attempt.remark(Weakness.UNUSED_EXPECTATION, _RETURNED_FALSE, located(test.file, test.line))
+            attempt.fail_empty_check(FailureKind.UNUSED_EXPECTATION, _RETURNED_FALSE, located(test.file, test.line))
         check_blocks_were_entered()
         if not state.checks:
             background.wait()

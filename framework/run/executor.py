@@ -9,7 +9,7 @@ from ..backend import connect_backends, device_names, device_turns
 from ..declare.catalog import Catalog
 from ..declare.collect import collect
 from ..enums import BROKEN, Outcome
-from ..excuses import can_be_excused, remark_if_broad
+from ..excuses import try_broad_excuse
 from ..provenance import Ledger, follow
 from ..records import Result
 from ..settings import Settings
@@ -74,9 +74,8 @@ class Retries:
             return None
         first = tries[0]
         first.retries = len(tries) - 1
-        if first.retries and result.status is Outcome.SUCCESS and can_be_excused(first):
+        if first.retries and result.status is Outcome.SUCCESS and try_broad_excuse("--retries", first):
             first.status, first.reason = Outcome.FLAKY, f"It passed on try {len(tries)}, after {first.status}."
-            first.weak += remark_if_broad(first, "--retries")
         return first
 
 

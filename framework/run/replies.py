@@ -13,6 +13,7 @@ class Reply(bytes, Enum):
     IMPORTED = b">"  # all of them, or as many as could be
     GREETING = b"="  # what it has found, or an error
     SOURCES = b"#"  # files that it has read
+    BACKEND = b"@"  # the running case is about to use its device
     TRIAL = b"?"  # the running case goes on under a condition
     # The record of a case, and what comes next:
     MORE = b"+"

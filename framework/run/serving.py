@@ -13,7 +13,7 @@ import time
 from collections.abc import Sequence
 from typing import IO
 
-from .. import provenance, relay
+from .. import attempt, provenance, relay
 from ..backend import Backend, connect_backends, device_names, device_turns
 from ..conditions import Trial
 from ..declare.collect import collect
@@ -50,6 +50,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
     on_gpu = any(backend.device and backend.device.is_gpu for backend in backends)
     found = {"devices": device_names(backends), "turns": device_turns(backends, settings.devices), "on_gpu": on_gpu}
     say(Reply.GREETING, {"suites": catalog.fingerprint(), **found})
+    attempt.hear_backend = functools.partial(say, Reply.BACKEND)
     output = os.dup(1)
     while orders.peek(1):  # type: ignore[attr-defined]
         settings, ids = pickle.load(orders)

@@ -92,4 +92,5 @@ def _add(found: Result, trial: Trial, obstacle: str | None, result: Result) -> N
     if found.status in BROKEN:
         attribute(found.failures, trial)
         result.status, result.failures = found.status, result.failures + found.failures
+        result.allowed = found.allowed
         result.measurements.clear()

@@ -58,6 +58,7 @@ class WorkerProcess:
         self._importing: str | None = None
         self._has_imported = False
         self._trial: Trial | None = None  # of the running case
+        self._backends: set[str] = set()  # that it has used
         self.greeting: dict[str, Any] | None = None
         self.pending: deque[int] = deque()  # the first of them is running
         self.is_busy = True
@@ -158,6 +159,9 @@ class WorkerProcess:
             if kind is Reply.SOURCES:
                 self._sources.add(json.loads(content))
                 continue
+            if kind is Reply.BACKEND:
+                self._backends.add(json.loads(content))
+                continue
             self._since = time.monotonic()
             if kind in (Reply.IMPORTING, Reply.IMPORTED):
                 self._importing, self._has_imported = json.loads(content), kind is Reply.IMPORTED
@@ -168,6 +172,7 @@ class WorkerProcess:
                 self._trial = Trial(Condition(condition), None, words)
             else:
                 self._trial = None
+                self._backends.clear()
                 self.pending.popleft()
                 self.is_busy = kind is Reply.MORE
                 results.append(Result.from_line(content))
@@ -209,6 +214,7 @@ class WorkerProcess:
             capture.take(self._child.output.fileno()),
         )
         result = replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
+        result.backends = sorted(self._backends)
         if self._trial:
             attribute(failures, self._trial)
             result.conditions = [self._trial.condition]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..enums import Weakness
+from ..enums import FailureKind, Outcome
 from ..errors import UsageError
-from ..excuses import remark_if_broad
+from ..excuses import try_broad_excuse
 from ..files import explained
 from ..records import Result
 from .baseline_entries import Entry, EntryKind, parse_entry
@@ -40,18 +40,29 @@ class Baseline:
         return next((entry for entry in entries if entry.is_for(devices)), None)
 
     def reason_to_skip(self, name: str, devices: Devices) -> str | None:
+        """If the case is to be skipped whichever of these devices it would use."""
+        is_barred_everywhere = len(self.barred_backends(name, devices)) == len(devices)
+        return self._skip_on(name, {}) if is_barred_everywhere else None
+
+    def barred_backends(self, name: str, devices: Devices) -> tuple[tuple[str, str], ...]:
+        """Those on whose device the case is not to run, each with the reason. Only running it tells which it uses."""
+        reasons = {backend: self._skip_on(name, {backend: device}) for backend, device in devices.items()}
+        return tuple((backend, reason) for backend, reason in reasons.items() if reason)
+
+    def _skip_on(self, name: str, devices: Devices) -> str | None:
         entry = self.entry_for(name, devices)
         return entry.reason if entry and entry.kind is EntryKind.SKIP else None
 
     def apply(self, result: Result, devices: Devices, is_sanitizing: bool) -> Result:
         """In place of any baseline that was applied before."""
         undo_baseline(result)
-        entry = self.entry_for(result.name, devices)
-        if entry and result.has_verdict and (status := entry.status_for(result, is_sanitizing)):
+        entry = self.entry_for(result.name, result.ran_on(devices))
+        if not (entry and result.has_verdict and (status := entry.status_for(result, is_sanitizing))):
+            return result
+        is_broad = not entry.causes and status is not Outcome.SKIPPED
+        if not is_broad or try_broad_excuse(f"The entry at {entry.place}", result):
             result.before_baseline = result.status
             result.status, result.reason = status, entry.reason
-            if not entry.causes:
-                result.weak += remark_if_broad(result, f"The entry at {entry.place}")
         return result
 
     def remarks(self) -> list[str]:
@@ -67,7 +78,7 @@ def undo_baseline(result: Result) -> None:
     if result.before_baseline:
         result.status, result.reason = result.before_baseline, ""
         result.before_baseline = None
-        result.weak = [remark for remark in result.weak if remark.kind != Weakness.BROAD_EXCUSE]
+        result.weak = [remark for remark in result.weak if remark.kind != FailureKind.BROAD_EXCUSE]  # from format 2
 
 
 def _entries_in(path: Path) -> Iterator[Entry]:

@@ -50,7 +50,7 @@ class Entry:
     name: str
     causes: frozenset[str]  # the kinds of failure that it names; none means any
     conditions: frozenset[str]  # if any, it speaks only of failures under these
-    device: str = ""  # if it speaks only of runs on a device with this in its name
+    device: str = ""  # if it speaks only of cases that run on a device with this in its name
     is_pattern: bool = False
     comment: str = ""
     place: str = ""

@@ -3,17 +3,20 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..enums import Outcome
-from ..excuses import can_be_excused, kinds_of
+from ..excuses import can_be_excused, kinds_of, objection_to
 from ..files import explained
 from ..records import Result
 from .baseline import Baseline, text_of, undo_baseline
 from .baseline_entries import KIND_FOR, Entry, EntryKind
+from .origins import spelt_in
 
+_UNWRITABLE = re.compile(r"[\[\]=]|,(?=\S)")  # in [device=]
+_VERSION = re.compile(r"\s\d+\.\d+\b")  # an entry should outlast a new driver
 _INTRODUCTION = f"# Known failures. A line is a kind ({', '.join(EntryKind)}), then a name. * stands for any text.\n"
 
 
@@ -21,9 +24,9 @@ def extend_baseline(path: Path, results: Iterable[Result]) -> int:
     """Add an entry for each failure that the file does not cover yet, and count them."""
     text = text_of(path) if path.exists() else ""
     known = Baseline(path) if text else None
-    lines = []
+    lines, devices = [], {name for result in results for name in result.devices.values()}
     for _, of_one_case in itertools.groupby(results, lambda result: result.name):
-        lines += [entry.line for entry in _entries_for(list(of_one_case), known)]
+        lines += [entry.line for entry in _entries_for(list(of_one_case), known, devices)]
     with explained(f"Cannot write {path}"), path.open("a", encoding="utf-8") as file:
         if not text:
             file.write(_INTRODUCTION)
@@ -33,20 +36,15 @@ def extend_baseline(path: Path, results: Iterable[Result]) -> int:
     return len(lines)
 
 
-def _entries_for(results: Sequence[Result], known: Baseline | None) -> Iterator[Entry]:
-    """One for all devices, if the case fails alike on all."""
+def _entries_for(results: Sequence[Result], known: Baseline | None, all_devices: Collection[str]) -> Iterator[Entry]:
+    """One for each device on which the case fails, since nothing is known of any other."""
     by_device: defaultdict[str, list[Result]] = defaultdict(list)
     for result in results:
         undo_baseline(result)
-        by_device[result.origin.device].append(result)
-    entries = {device: _entry_for(each, known) for device, each in by_device.items()}
-    has_own_entry = known and any((own := known.entry_for(r.name, r.devices)) and own.device for r in results)
-    if len(set(entries.values())) == 1 and not has_own_entry:
-        yield from filter(None, set(entries.values()))
-        return
-    for device, entry in entries.items():
-        if entry:
-            yield replace(entry, device=_part_of(device, by_device[device][0], known))
+        by_device[_device_text(result, known, all_devices)].append(result)
+    for device, on_device in by_device.items():
+        if entry := _entry_for(on_device, known):
+            yield replace(entry, device=device)
 
 
 def _entry_for(results: Sequence[Result], known: Baseline | None) -> Entry | None:
@@ -73,14 +71,21 @@ def _refutes(result: Result, entry: Entry) -> bool:
 
 
 def _is_listed(baseline: Baseline, result: Result) -> bool:
-    entry = baseline.entry_for(result.name, result.devices)
+    entry = baseline.entry_for(result.name, result.ran_on(result.devices))
     kinds = KIND_FOR[result.status], EntryKind.FLAKY, EntryKind.SKIP
-    return entry is not None and entry.kind in kinds and entry.covers(result)
+    if entry is None or entry.kind not in kinds or not entry.covers(result):
+        return False
+    return bool(entry.causes) or entry.kind is EntryKind.SKIP or not objection_to(entry.place, result)
 
 
-def _part_of(title: str, result: Result, known: Baseline | None) -> str:
-    """What an entry can name a device by. It has to replace any entry that the case has for that device."""
-    if known and (own := known.entry_for(result.name, result.devices)) and own.device:
-        return own.device
-    parts = [part.strip() for part in re.split(r"[\[\]]| and ", title)]
-    return max(parts, key=len)
+def _device_text(result: Result, known: Baseline | None, all_devices: Collection[str]) -> str:
+    """What an entry names the case's device by. Empty if it has used none."""
+    used = result.ran_on(result.devices)
+    if known and (own := known.entry_for(result.name, used)) and own.device:
+        return own.device  # the new entry has to replace that one
+    if not (name := next((name for name in used.values() if name != "none"), "")):
+        return ""
+    assert result.header
+    longest = max(_UNWRITABLE.split(name), key=len).strip()
+    texts = [*(spelt_in(longest, text) for text in result.header.asked_devices), _VERSION.split(longest)[0]]
+    return next((text for text in texts if [each for each in all_devices if spelt_in(each, text)] == [name]), longest)

@@ -1,6 +1,6 @@
 """Bring the records of earlier formats up to date as they are read."""
 
-from ..records import Header, Result
+from ..records import ANY_BACKEND, Header, Result
 
 WITHOUT_CONDITIONS = {"stress": False, "under": []}  # the settings of a header that lacks these
 
@@ -18,4 +18,6 @@ def migrated(result: Result, format_version: int) -> Result:
         result.only_configured = result.reason == _ONLY_CONFIGURED_IN_FORMAT_1
         for use in result.tolerances:
             use.exact = use.tolerance.startswith("exact")
+    if format_version <= 2:
+        result.backends = [ANY_BACKEND]
     return result

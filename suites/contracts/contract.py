@@ -8,11 +8,12 @@ from typing import Any, Protocol, TypeVar, Unpack
 from numpy.typing import DTypeLike
 
 from kerncheck.fixtures.data_kinds import Data
-from kerncheck.framework import Dataset, DatasetMode, UsageError, make, test_case, test_suite
-from kerncheck.framework.checks.weakness import remark_on_lost_data
+from kerncheck.framework import Dataset, DatasetMode, UsageError, attempt, make, test_case, test_suite
+from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.conditions import OF_DATA
 from kerncheck.framework.declare.binding import bind, parameter_name
-from kerncheck.framework.declare.suite import awaited_body
+from kerncheck.framework.declare.suite import awaited_body, checked_allowances
+from kerncheck.framework.enums import FailureKind, Weakness
 
 from .contract_fixture import Call, ContractFixture
 from .contract_options import Options, check_options, data_types_of
@@ -20,6 +21,8 @@ from .contract_options import Options, check_options, data_types_of
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OWN_DATA: dict[str, str] = dict.fromkeys(sorted(OF_DATA), "a contract chooses its data, in the column Data")
+_SKIPPED_INSTEAD: dict[str, str] = {FailureKind.BOUNDLESS: "the user has not chosen the data, so the case is skipped"}
+_IF_MEANT = "If that is meant, give it the parameter `data`."
 
 
 class Decorator(Protocol):
@@ -99,8 +102,10 @@ class Contract:
         under, excused = options.get("under", ()), options.get("not_under", {})
         if "data" in columns and isinstance(excused, Mapping):  # test_case refuses anything else
             excused = {**_OWN_DATA, **excused}
+        allow = _SKIPPED_INSTEAD | checked_allowances(options.get("allow", {}))
+        timeout = options.get("timeout")
         declare = test_case(
-            name, mode, rows, fixture=fixture, timeout=options.get("timeout"), under=under, not_under=excused
+            name, mode, rows, fixture=fixture, timeout=timeout, under=under, not_under=excused, allow=allow
         )
         lost = _lost_data(offered, rows, where) if where and mode is DatasetMode.ALL else []
 
@@ -108,7 +113,8 @@ class Contract:
         def _(fixture: ContractFixture) -> None:
             fixture.check()
             if lost:
-                remark_on_lost_data(lost)
+                text = f"where= leaves no row with {', '.join(lost)} data. {_IF_MEANT}"
+                attempt.remark(Weakness.LOST_DATA, text, callers_place())
 
         return True
 

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerncheck.framework import Fixture, UsageError, expect_equal, note, tracked, validate
+from kerncheck.framework import Fixture, UsageError, attempt, expect_equal, note, skip, tracked, validate
 from kerncheck.framework.checks.elements import Array, is_float, is_integer, limits_of
 from kerncheck.framework.checks.operands import DeviceTensor, as_array, is_array
 from kerncheck.framework.checks.tracking import Tracked, either
 from kerncheck.framework.checks.validation import fail_on_type
 from kerncheck.framework.declare.binding import bind, parameters_with_defaults
+from kerncheck.framework.enums import FailureKind
 
 from .contract_options import TF32, Options
 
@@ -78,6 +79,8 @@ class ContractFixture(Fixture):
             expect_equal(found.shape, reference.shape)
         elif isinstance(reference, Tracked):
             validate(self.target, reference, self._options.get("tolerance"))
+            if FailureKind.BOUNDLESS in attempt.active().empty_checks.difference(self._options.get("allow", ())):
+                skip(f"In {reference.precision.dtype} the formula could give any number on such data.")
         else:
             validate(self.target, reference.astype(found.dtype), self._options.get("tolerance"))
 

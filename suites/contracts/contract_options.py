@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     tolerance: Tolerance
     under: Collection[str]
     not_under: Mapping[str, str]
+    allow: Mapping[str, str]
     timeout: float
 
 

@@ -160,7 +160,7 @@ def test_large_arrays_are_checked_too(run, body, message):
         validate(y, x)
 
 
-def test_a_large_output_that_a_launch_leaves_unchanged_is_weak(project):
+def test_a_large_output_that_a_launch_leaves_unchanged_fails(project):
     result = project.body(f"""
         from kerncheck.backends.cpu import Kernel, output
         y = output({LARGE}, np.int32)
@@ -168,7 +168,21 @@ def test_a_large_output_that_a_launch_leaves_unchanged_is_weak(project):
             Kernel.from_source("void k(int *y, int n) {{ while (n--) y[n] = 0; }}", "k")(y, count)
             validate(y, np.zeros(len(y), np.int32))
     """)
-    assert [remark.kind for remark in result.weak] == ["unchanged_output"]
+    assert [failure.kind for failure in result.failures] == ["unchanged_output"]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("shape", "distance"),
+    [((4, 2048), 2048), ((2, 100_000), 100_000), ((3, 60, 200), 12_000), ((4 * 2048,), 2048), ((64, 256, 256), 65_536)],
+)
+def test_a_write_one_row_or_plane_outside_is_caught(project, shape, distance, side):
+    index = np.prod(shape) - 1 + distance if side > 0 else -distance
+    result = project.body(f"""
+        from kerncheck.backends.cpu import Kernel, scratch
+        Kernel.from_source("void k(float *y, int at) {{ y[at] = 1; }}", "k")(scratch({shape}, np.float32), {index})
+    """)
+    assert f"at flat index {index} to {index}" in result.failures[0].text
 
 
 @given(

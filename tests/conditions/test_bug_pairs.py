@@ -42,5 +42,6 @@ def test_a_further_condition_finds_one_more(project, pair, condition):
     assert failures(project, f"--under={condition}", f"--filter={pair}") == {(pair, "bad", condition)}
 
 
-def test_a_reference_that_is_undefined_is_weak(project):
-    assert "WEAK masked_softmax/Ordinary" in project.cli("run", PAIRS / "masked_softmax.py", "--seed=1").stdout
+def test_a_reference_that_is_undefined_fails(project):
+    run = project.cli("run", PAIRS / "masked_softmax.py", "--seed=1", "--filter=Twin=bad")
+    assert (run.returncode, 'allow={"nan_reference"' in run.stdout) == (1, True)

@@ -210,3 +210,19 @@ def test_the_examples_pass(project, needs):
     run = project.cli("run", EXAMPLES / "contracts", "--strict", "--stress")
     needs(run.returncode != 5, "an OpenCL device")
     assert run.returncode == 0, run.stdout
+
+
+def test_a_case_whose_bound_takes_any_number_is_skipped_and_says_why(project):
+    results = project.execute(f"""
+        {IMPORT}
+        noise = contracts.Contract(
+            takes=["x"],
+            inputs=lambda data_type: dict(x=np.array([0.1], data_type)),
+            reference=lambda x: 1 / (x / 3 - x / 3),
+            small=make("Size", 1),
+        )
+        noise("Plain", data_types=["float32"])(lambda x: x)
+        noise("Allowed", data_types=["float32"], allow={{"boundless": "only its memory is tested"}})(lambda x: x)
+    """)
+    assert [result.status for result in results] == ["SKIPPED", "SUCCESS"]
+    assert "could give any number" in results[0].reason

@@ -1,7 +1,7 @@
 import pytest
 
 from kerncheck.framework.backend import Backend, Device
-from kerncheck.framework.errors import Skipped
+from kerncheck.framework.errors import MachineError, Skipped
 
 
 class Pretend(Backend):
@@ -34,8 +34,13 @@ def test_the_default_is_a_gpu_and_else_a_device_that_works(devices, default):
     assert backend.device.name == default
 
 
-def test_with_no_working_device_a_case_is_skipped_with_advice():
-    with pytest.raises(Skipped, match=r"broken is listed, but fails: unknown target CPU\. Install it\."):
+def test_with_no_device_a_case_is_skipped_with_advice():
+    with pytest.raises(Skipped, match="Install it"):
+        Pretend().require_device()
+
+
+def test_a_broken_device_is_an_error_with_the_probe_s_traceback():
+    with pytest.raises(MachineError, match=r"(?s)broken is listed, but fails: unknown target CPU.*line \d+, in probe"):
         Pretend(Device("broken")).require_device()
 
 

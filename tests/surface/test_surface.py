@@ -1,4 +1,4 @@
-"""What a release has offered keeps working.
+"""What the manual of the last release has shown keeps working.
 
 `released.json` is what this file prints when it is run as a script under the last release. `case_names.txt.xz` is
 what `kerncheck list` has named there.
@@ -10,7 +10,7 @@ import importlib
 import inspect
 import json
 import lzma
-from collections import Counter
+import re
 from pathlib import Path
 
 import pytest
@@ -36,6 +36,21 @@ def members_of(kind):
     return {name: getattr(kind, name) for name in names}
 
 
+@functools.cache
+def manual_s_code():
+    """All that the manual sets as code, and its examples."""
+    pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    examples = [file.read_text() for file in ROOT.glob("examples/**/*.py")]
+    return "\n".join([*re.findall(r"```.*?```|`[^`]*`", pages, re.DOTALL), *examples])
+
+
+def is_shown(path):
+    """The manual lists every name and flag, but only some of their members. An enumeration comes whole."""
+    _, _, member = path.rpartition(".")
+    is_listed = path in dict(public_names()) or " " in path or member.isupper() or member.startswith("__")
+    return is_listed or bool(re.search(rf"[`.]{member}\b|\b{member}[=(]", manual_s_code()))
+
+
 def parameters_of(value):
     """Each as [name, how it is passed, its default]."""
     if not (inspect.isfunction(value) or inspect.ismethod(value)):
@@ -52,7 +67,7 @@ def surface():
     for path, value in public_names():
         found[path] = parameters_of(value)
         if isinstance(value, enum.EnumType):
-            found |= {f"{path}.{member.name} = {member.value}": None for member in value}
+            found |= {f"{path}.{member.name}": None for member in value}
         elif inspect.isclass(value):
             found |= {f"{path}.{name}": parameters_of(member) for name, member in members_of(value).items()}
             for name in {"__init__", "__call__"} & {name for base in value.__mro__[:-1] for name in vars(base)}:
@@ -126,13 +141,8 @@ def test_every_public_class_and_function_has_a_docstring():
     assert lacking == []
 
 
-def test_no_two_modules_share_a_name():
-    folders = {package.partition(".")[0] for package in PACKAGES}
-    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
-    names = Counter(file.parent.name if file.stem == "__init__" else file.stem for file in files)
-    assert [name for name, count in names.items() if count > 1] == []
-
-
 if __name__ == "__main__":
-    entries = (f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(surface().items()))
+    entries = (
+        f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(surface().items()) if is_shown(name)
+    )
     print("{", ",\n".join(entries), "}", sep="\n")

@@ -194,12 +194,12 @@ def test_an_unwritten_element_fails_even_where_nan_is_allowed(project):
     assert [failure.kind for failure in result.failures] == ["never_written"]
 
 
-def test_a_bound_that_takes_any_number_is_weak(project):
+def test_a_bound_that_takes_any_number_fails(project):
     result = project.body("""
         x = tracked(np.float32([0.1, 0.2]))
         validate(np.float32([5, -7]), 1 / (x * 0.3 - x * 0.3))
     """)
-    assert [remark.kind for remark in result.weak] == ["boundless"]
+    assert [failure.kind for failure in result.failures] == ["boundless"]
 
 
 def test_an_array_of_tolerances_follows_the_elements():

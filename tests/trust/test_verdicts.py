@@ -1,6 +1,8 @@
 """A check counts when it runs, and an excuse covers what it names."""
 
 import json
+import re
+import textwrap
 
 import ml_dtypes
 import numpy as np
@@ -9,14 +11,14 @@ from junitparser import JUnitXml
 
 from kerncheck.backends.cpu import output
 from kerncheck.core import Status
-from kerncheck.framework import AbsoluteTolerance, UlpTolerance, validate
+from kerncheck.framework import AbsoluteTolerance, UlpTolerance, UsageError, validate
 
 KERNELS = """
-from kerncheck.backends.cpu import Kernel, inout, output
+from kerncheck.backends.cpu import Kernel, inout, output, scratch
 def kernel(body): return Kernel.from_source("void k(const float *x, float *y) { " + body + " }", "k")
 copy, empty = kernel("for (int i = 0; i < 4; i++) y[i] = x[i];"), kernel("")
 overrun, typo = kernel("for (int i = 0; i <= 4; i++) y[i] = 0;"), kernel("y[0] = ;")
-x = np.float32([1, 2, 3, 4])
+x, shared = np.float32([1, 2, 3, 4]), output(4, np.float32)
 """
 
 
@@ -38,10 +40,10 @@ def one_case(project, body, declaration='"T"'):
         "for row in []: np.testing.assert_equal(row, 1)",
         "np.testing.assert_equal",
         "def assert_all(rows):\n    for row in rows: assert row\nassert_all([])",
-        "a = np.ones(3); validate(a, a)",
-        "a = np.ones(3); np.testing.assert_allclose(a, a)",
-        "a = np.ones((2, 3)); validate(a[:], a)",
-        "a = np.ones((2, 3)); validate([a.ravel()], [a.reshape(-1)])",
+        "def assertions_enabled(): return True\nassertions_enabled()",
+        "def assert_enabled(): return bool(rng)\nassert_enabled()",
+        "from typing import assert_type; assert_type(rng, int)",
+        "from unittest import TestCase; unused = TestCase().assertEqual",
     ],
 )
 def test_a_check_that_never_runs_or_cannot_fail_is_none(project, body):
@@ -53,6 +55,10 @@ def test_a_check_that_never_runs_or_cannot_fail_is_none(project, body):
     [
         "from helper import check; check(1)",
         "from numpy.testing import assert_equal as same; same(1, 1)",
+        "from helper import assert_one; assert_one(1)",
+        "from helper import assert_through; assert_through(1)",
+        "from unittest import TestCase; TestCase().assertEqual(1, 1)",
+        "import functools; assert_close = functools.partial(np.testing.assert_allclose, rtol=1); assert_close(1, 1)",
         "check = np.testing.assert_equal; check(1, 1)",
         "try: int('x')\nexcept ValueError: pass\nelse: assert False",
         "if rng is None: assert False",
@@ -61,7 +67,14 @@ def test_a_check_that_never_runs_or_cannot_fail_is_none(project, body):
     ],
 )
 def test_a_check_that_runs_counts(project, body):
-    project.write("def check(value): assert value", "helper.py")
+    helpers = """
+        def check(value): assert value
+        def assert_one(value):
+            if value != 1: raise ValueError(value)
+        def refuse(value): return assert_one(value)
+        def assert_through(value): refuse(value)
+    """
+    project.write(helpers, "helper.py")
     result = project.body(body)
     assert (result.status, result.weak) == ("SUCCESS", [])
 
@@ -143,13 +156,73 @@ def test_a_status_that_would_say_the_opposite_is_refused(arguments):
         ("np.testing.assert_allclose(output(4, np.float32), output(4, np.float32))", "nan_reference"),
         ("assert x.ndim == 1\nreturn np.allclose(x, -x)", "unused_expectation"),
         ("np.testing.assert_allclose(x[0:-0], -x[0:-0])", "empty_comparison"),
+        ("np.testing.assert_allclose(actual=np.sqrt(-x + 0j).real * np.nan, desired=x * np.nan)", "nan_reference"),
         ("expect(True); validate(x, x)", "self_comparison"),
+        ("expect(True); np.testing.assert_allclose(x, desired=x)", "self_comparison"),
+        ("expect(True); validate([x.ravel()], [x[:]])", "self_comparison"),
+        ("expect(True); validate(np.float32([5]), 1 / (tracked(x[:1]) / 3 - tracked(x[:1]) / 3))", "boundless"),
+        ("expect(True); empty(x, output(4, np.float32))", "unwritten_output"),
+        ("expect(True); y = output(4, np.int32)", "unwritten_output"),
+        ("empty(x, y := output(4, np.float32)); assert (abs(y - x) > 1e-5).sum() == 0", "unwritten_output"),
+        ("expect(True); empty(x, shared)", "unwritten_output"),
         ("expect(True); unused = expect_raises(ValueError)", "unused_expectation"),
     ],
 )
-def test_a_check_that_is_probably_empty_is_weak(project, body, kind):
-    result = one_case(project, body)
-    assert (result.status, kinds(result.weak)) == ("SUCCESS", [kind])
+def test_a_check_that_compares_nothing_fails_unless_its_test_allows_it(project, body, kind):
+    tests = f'@test_case("Plain")\n@test_case("Allowed", allow={{"{kind}": "meant", "unwritten_output": "meant"}})\n'
+    allowed, plain = project.execute(f"{KERNELS}{tests}def _():\n{textwrap.indent(body, '    ')}")
+    assert (plain.status, kinds(plain.failures)) == ("FAILED", [kind])
+    assert f'allow={{"{kind}"' in plain.failures[0].text
+    assert (allowed.status, allowed.weak) == ("SUCCESS", [])
+
+
+def test_an_array_against_itself_is_no_check_even_if_it_is_allowed(project):
+    result = one_case(project, "validate(x, x)", '"T", allow={"self_comparison": "meant"}')
+    assert kinds(result.failures) == ["checked_nothing"]
+
+
+@pytest.mark.parametrize("allow", ['["boundless"]', '{"boundless": ""}', '{"mismatch": "why"}'])
+def test_a_bad_allow_is_refused(project, allow):
+    with pytest.raises(UsageError, match="allow"):
+        one_case(project, "pass", f'"T", allow={allow}')
+
+
+COPY_ALL = """
+import ml_dtypes
+from kerncheck.backends.cpu import Kernel, output
+copy = Kernel.from_source("void k(const char *x, char *y, int gap) {{ for (int i = 0; i < 131072; i++) "
+                          "if (i / 2 != gap) y[i] = x[i]; }}", "k")
+x = np.arange(65536, dtype=np.uint16).view("{dtype}")
+shared = output(x.shape, x.dtype)
+@test_case("T", dataset=make("Gap", [-1, 0x7EA5, 0x7FE5, 0xFFFF]))
+def _(gap):
+    copy(x, y := {output}, gap)
+    {check}
+"""
+
+
+@pytest.mark.parametrize("output", ["output(x.shape, x.dtype)", "shared"])
+@pytest.mark.parametrize(
+    ("dtype", "check"),
+    [
+        ("float16", "validate(y, x)"),
+        ("bfloat16", "validate(y, tracked(x))"),
+        ("float16", "np.testing.assert_array_equal(y, x)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_data_that_hold_the_poison_pass_and_one_unwritten_nan_fails(project, dtype, check, output):
+    results = project.execute(COPY_ALL.format(dtype=dtype, check=check, output=output), stress=True)
+    assert [result.status for result in results] == ["SUCCESS", "FAILED", "FAILED", "FAILED"]
+
+
+def test_a_byte_that_equals_its_poison_is_not_taken_for_unwritten(project):
+    results = project.execute("""
+        from kerncheck.backends.cpu import Kernel, output
+        put = Kernel.from_source("void k(unsigned char *y) { *y = 7; }", "k")
+        test_case("T", dataset=make("N", range(1000)))(lambda n: (put(y := output(1, np.uint8)), expect(y[0] == 7)))
+    """)
+    assert {result.status for result in results} == {"SUCCESS"}
 
 
 @pytest.mark.parametrize(
@@ -159,10 +232,14 @@ def test_a_check_that_is_probably_empty_is_weak(project, body, kind):
         "validate(np.float32([np.nan, 2, 3, 4]), np.float32([np.nan, 2, 3, 4]), mask=x > 1)",
         "y = output(4, np.float32)\nfor v in x, -x: copy(v, y); validate(y, v)",
         "y = output(4, np.float32); copy(x, y); copy(x, y); validate(y, x); validate(y[:2], x[:2])",
+        "expect(True); empty(x, scratch(4, np.float32)); output(0, np.float32)",
+        "expect(True); copy(x, output(9, np.float32))",
+        "y = output(4, np.float32); np.negative(x, out=y); assert (y < 0).all()",
+        "with expect_raises(BuildError): typo(x, output(4, np.float32))",
         "empty(x, y := inout(x)); before = y.copy(); empty(x, y); validate(y, before)",
     ],
 )
-def test_a_sound_check_is_not_weak(project, body):
+def test_a_sound_check_passes(project, body):
     result = one_case(project, body)
     assert (result.status, result.weak) == ("SUCCESS", [])
 
@@ -185,34 +262,44 @@ def test_a_wrong_call_is_not_a_bare_expectation_s_exception(project):
     assert kinds(one_case(project, "with expect_raises(): copy(x)").failures) == ["usage"]
 
 
-def test_expected_failure_over_a_stray_write_is_weak_even_behind_many_failures(project):
+def test_expected_failure_does_not_cover_a_stray_write_even_behind_many_failures(project):
     body = "for _ in range(30): expect(False)\noverrun(x, output(4, np.float32))"
     result = one_case(project, body, '"T", expected_failure="known"')
-    assert (result.status, kinds(result.weak)) == ("EXPECTED_FAILURE", ["broad_excuse"])
+    assert (result.status, kinds(result.failures)[-1]) == ("FAILED", "broad_excuse")
+
+
+def test_a_test_can_allow_a_broad_excuse(project):
+    declaration = '"T", expected_failure="known", allow={"broad_excuse": "it overruns too"}'
+    assert one_case(project, "overrun(x, output(4, np.float32))", declaration).status == "EXPECTED_FAILURE"
+
+
+def test_expected_failure_does_not_cover_a_check_that_compares_nothing(project):
+    assert one_case(project, "validate(x * np.nan, x * np.nan)", '"T", expected_failure="known"').status == "FAILED"
+
+
+def test_a_retry_does_not_cover_a_stray_write(project):
+    project.write(KERNELS + 'tries = [copy, overrun]\ntest_case("T")(lambda: expect(not tries.pop()(x, inout(x))))')
+    project.cli("run", "suite.py", "--retries=1", "--jobs=0")
+    assert project.statuses() == {"T": "FAILED"}
 
 
 @pytest.mark.parametrize(
-    ("entry", "plain", "strict"),
-    [
-        ("fail", 0, 1),
-        ("flaky", 0, 1),
-        ("fail:mismatch", 1, 1),
-        ("fail:mismatch,out_of_bounds", 0, 0),
-        ("fail:typo", 2, 2),
-    ],
+    ("entry", "code"),
+    [("fail", 1), ("flaky", 1), ("fail:mismatch", 1), ("fail:mismatch,out_of_bounds", 0), ("fail:typo", 2)],
 )
-def test_a_baseline_covers_a_stray_write_by_name(project, entry, plain, strict):
+def test_a_baseline_covers_a_stray_write_by_name(project, entry, code):
     project.write(KERNELS + 'test_case("T")(lambda: (overrun(x, y := output(4, np.float32)), validate(y, x)))')
     project.write(f"{entry} T", "known")
-    assert project.cli("run", "suite.py", "--baseline=known").returncode == plain
-    assert project.cli("run", "suite.py", "--baseline=known", "--strict").returncode == strict
+    assert project.cli("run", "suite.py", "--baseline=known").returncode == code
 
 
 def test_a_written_baseline_names_a_stray_write_and_leaves_out_what_it_cannot_excuse(project):
     project.write(KERNELS + 'test_case("T")(lambda: overrun(x, output(4, np.float32))); test_case("Empty")(lambda: 0)')
     project.cli("run", "suite.py")
     project.cli("report", "--write-baseline=known")
-    assert (project.folder / "known").read_text().splitlines()[1:] == ["fail:out_of_bounds T"]
+    (entry,) = (project.folder / "known").read_text().splitlines()[1:]
+    assert re.fullmatch(r"fail:out_of_bounds \[device=.+] T", entry)
+    assert project.cli("run", "suite.py", "--baseline=known", "--filter=T").returncode == 0
 
 
 @pytest.mark.parametrize("entry", ["fail", "flaky"])
@@ -224,18 +311,16 @@ def test_no_baseline_excuses_checking_nothing(project, entry):
 
 @pytest.mark.slow
 def test_every_report_keeps_a_weak_remark_and_strict_fails_the_run(project):
-    project.write(
-        'test_case("T", dataset=make("N", [1, 2]))(lambda n: validate(np.full(n, np.nan), np.full(n, np.nan)))'
-    )
+    project.write('test_case("T", dataset=make("N", [1, 2]))(lambda n: expect(n))')
     files = [f"--{kind}-file=report.{kind}" for kind in ("json", "junit", "html", "pretty")]
-    run = project.cli("run", "suite.py", *files)
+    run = project.cli("run", "suite.py", "--sanitize", *files)
     assert run.returncode == 0
-    assert "WEAK T: 2 case(s), such as N=1: suite.py:2: The reference is all NaN" in run.stdout
+    assert "WEAK T: 2 case(s), such as N=1: --sanitize did nothing" in run.stdout
     for report in project.folder.glob("report.*"):
-        assert "all NaN" in report.read_text()
+        assert "did nothing" in report.read_text()
     assert json.loads((project.folder / "report.json").read_text())["tests"]["T@N=1"]["status"] == "SUCCESS"
     assert project.cli("report", "--strict").returncode == 1
-    assert project.cli("run", "suite.py", "--strict", "--junit-file=strict.xml").returncode == 1
+    assert project.cli("run", "suite.py", "--sanitize", "--strict", "--junit-file=strict.xml").returncode == 1
     assert JUnitXml.fromfile("strict.xml").errors == 1
     assert [project.cli("report", *flag).returncode for flag in ([], ["--no-strict"])] == [1, 0]
 

@@ -1,0 +1,120 @@
+"""Comparisons that would pass, and compare nothing. Each fails its case, unless the test allows its kind."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .. import attempt
+from ..enums import FailureKind
+from .call_site import CallSite, callers_place
+from .elements import Array, is_finite, is_float
+from .history import history_of
+from .operands import is_array, is_masked, to_numpy
+from .poison import is_marked
+from .tracking import DerivedBound, Tracked
+from .unwritten import note_suspects, with_doubts_settled
+
+
+def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
+    """Whether each element meets itself. An array against its transpose, or shifted, is a real comparison."""
+    if given is expected and (is_array(given) or history_of(given)):
+        return True
+    if isinstance(expected, Tracked) and expected.copied_from:
+        output, launches = expected.copied_from
+        return output is given and (history := history_of(given)) is not None and history.launches == launches
+    if not (np.may_share_memory(target, reference) and target.ctypes.data == reference.ctypes.data):
+        return False
+    return target.squeeze().strides == reference.squeeze().strides
+
+
+def weigh_foreign_comparison(operands: Sequence[Any]) -> None:
+    """Count an assert of NumPy's or PyTorch's, unless it compares an array with itself."""
+    for operand in operands:
+        check_freshness(operand)
+    if pair := _paired(operands):
+        target, reference = pair
+        if is_same_memory(operands[0], operands[1], target, reference):
+            fail_self_comparison()
+            return
+        if not target.size and not any(map(_was_launched, operands)):
+            _fail(FailureKind.EMPTY_COMPARISON, "This assert compares no elements.")
+        elif is_float(target.dtype) and is_float(reference.dtype):
+            _check_foreign_nans(operands, target, reference)
+    attempt.count_check()
+
+
+def fail_self_comparison() -> None:
+    text = "The target and the reference are the same memory. Compute the reference from a copy, or use inout()."
+    _fail(FailureKind.SELF_COMPARISON, text)
+
+
+def check_nans(nans: int, compared: int, *operands: object) -> None:
+    """`nans` of the compared elements of the reference are NaN."""
+    if nans == compared:
+        _fail(FailureKind.NAN_REFERENCE, "The reference is all NaN, so any kernel that gives NaN passes.")
+    elif _inputs_are_finite(operands):
+        text = "The reference holds NaN although the inputs are finite. Is its formula undefined for them?"
+        _fail(FailureKind.NAN_REFERENCE, text)
+
+
+def check_bound(bound: DerivedBound) -> None:
+    if bound.is_boundless():
+        text = f"In {bound.precision} this formula could give any number, in every element. Try shorter rows."
+        _fail(FailureKind.BOUNDLESS, text)
+
+
+def check_freshness(output: object) -> None:
+    """For an output that is being compared or copied."""
+    if not (history := history_of(output)):
+        return
+    if history.is_stale:
+        text = "This output was looked at before, and the last launch changed nothing in it. Give each its own."
+        _fail(FailureKind.UNCHANGED_OUTPUT, text)
+    history.was_validated = True
+
+
+def _fail(kind: FailureKind, text: str) -> None:
+    attempt.fail_empty_check(kind, text, callers_place())
+
+
+def _was_launched(value: object) -> bool:
+    history = history_of(value)
+    return history is not None and history.was_launched
+
+
+def _paired(operands: Sequence[Any]) -> Sequence[Array] | None:
+    """The elements that a foreign assert sets against each other. None unless it is given an array, and another."""
+    if len(operands) != 2 or not any(map(is_array, operands)) or any(map(is_masked, operands)):
+        return None
+    if not all(is_array(operand) or isinstance(operand, int | float | np.number | list) for operand in operands):
+        return None
+    with suppress(TypeError, ValueError, RuntimeError):  # a sparse tensor, or shapes that the assert will refuse
+        return np.broadcast_arrays(*map(to_numpy, operands))
+    return None
+
+
+def _check_foreign_nans(operands: Sequence[Any], target: Array, reference: Array) -> None:
+    """These asserts take any NaN for equal to any other, poison included."""
+    if not (are_nan := np.isnan(target) & np.isnan(reference)).any():
+        return
+    for side, other in (target, reference), (reference, target):
+        if (is_marked(with_doubts_settled(side)) & are_nan).any():
+            note_suspects(side, other)
+            text = "This assert takes elements that were never written for equal to a NaN. Use validate."
+            _fail(FailureKind.NAN_REFERENCE, text)
+    check_nans(int(np.count_nonzero(are_nan)), target.size, *operands)
+
+
+def _inputs_are_finite(operands: tuple[object, ...]) -> bool:
+    """The inputs of the case's kernels. If it has launched none, the caller's other arrays, or its fixture's."""
+    if (known := attempt.active().trail.inputs_are_finite) is not None:
+        return known
+    variables = CallSite.of_caller().variables()
+    values = [*variables.values(), *getattr(variables.get("fixture"), "__dict__", {}).values()]
+    others = [value for value in values if not any(value is operand for operand in operands)]
+    inputs = [value for value in others if is_array(value) or isinstance(value, float | np.floating)]
+    with suppress(TypeError):  # a sparse tensor, say
+        return bool(inputs) and all(is_finite(to_numpy(value)) for value in inputs)
+    return False

@@ -1,0 +1,55 @@
+"""A baseline's entry for a device covers only the cases that ran on it."""
+
+import pytest
+
+SUITE = """
+from kerncheck.backends import cpu, opencl, output
+kernels = dict(
+    cl=lambda y: opencl.Kernel.from_source("kernel void k(global int *y) { *y = 2; }", "k")(y, global_size=1),
+    c=cpu.Kernel.from_source("void k(int *y) { *y = 2; }", "k"),
+    host=lambda y: y.fill(2),
+)
+
+@test_case("T", dataset=make("On", list(kernels)))
+def _(on):
+    kernels[on](y := output(1, np.int32))
+    if "DIE" in os.environ:
+        os.abort()
+    validate(y, np.int32([1]))
+"""
+
+
+@pytest.fixture
+def statuses(project, opencl_runtime):
+    def run(baseline, **options):
+        project.write(SUITE)
+        project.write(baseline, "known")
+        project.cli("run", "suite.py", opencl_runtime("PoCL"), "--baseline=known", **options)
+        return list(project.statuses().values())
+
+    return run
+
+
+def test_a_failure_on_another_backend_stands(statuses):
+    assert statuses("fail [device=pocl] T") == ["EXPECTED_FAILURE", "FAILED", "FAILED"]
+
+
+@pytest.mark.slow
+def test_so_does_a_crash(statuses):
+    assert statuses("crash [device=pocl] T", env={"DIE": "1"}) == ["EXPECTED_FAILURE", "CRASHED", "CRASHED"]
+
+
+@pytest.mark.slow
+def test_a_skip_keeps_only_that_device_from_running(statuses):
+    assert statuses("skip [device=pocl] T", env={"DIE": "1"}) == ["SKIPPED", "CRASHED", "CRASHED"]
+
+
+@pytest.mark.slow
+def test_a_written_entry_names_its_device_and_excuses_no_other(project, statuses, opencl_runtime):
+    statuses("")
+    project.cli("report", "--write-baseline=known")
+    lines = (project.folder / "known").read_text().splitlines()
+    assert (lines[1], lines[3]) == ("fail:mismatch [device=PoCL] T@On=cl", "fail:mismatch T@On=host")
+    assert project.cli("report", "--baseline=known").returncode == 0
+    project.cli("run", "suite.py", opencl_runtime("Intel(R) OpenCL"), "--baseline=known")
+    assert list(project.statuses().values()) == ["FAILED", "EXPECTED_FAILURE", "EXPECTED_FAILURE"]
