@@ -22,6 +22,11 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 BACKENDS = ["backends", "backends.opencl", "backends.gles", "backends.cpu", "backends.cuda", "backends.pytorch"]
 PACKAGES = ["core", "framework", "datasets", "reference", "fixtures", *BACKENDS, "suites.contracts"]
+# Users never make these, and the manual has the members' names only for other things.
+NOT_SHOWN = re.compile(
+    r"(Launch|Source|Tensor|Transfer|View|Dataset|Error)\.__init__|Tolerance\.usage|Error\.kind|Dataset\.(row|size)"
+    r"|Transfer\.(add_output|fenced|receive|run|send)|Tensor\.(kind|receive|send)|View\.(element|read|write)"
+)
 
 
 def public_names():
@@ -48,7 +53,8 @@ def is_shown(path):
     """The manual lists every name and flag, but only some of their members. An enumeration comes whole."""
     _, _, member = path.rpartition(".")
     is_listed = path in dict(public_names()) or " " in path or member.isupper() or member.startswith("__")
-    return is_listed or bool(re.search(rf"[`.]{member}\b|\b{member}[=(]", manual_s_code()))
+    is_named = is_listed or re.search(rf"[`.]{member}\b|\b{member}[=(]", manual_s_code())
+    return is_named and not NOT_SHOWN.search(path)
 
 
 def parameters_of(value):
