@@ -4,8 +4,9 @@ import ast
 import dis
 import functools
 import inspect
+import linecache
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -52,6 +53,9 @@ class Counter(ModuleType):
         return Counter, (self.__name__,)  # for libraries that send a function along with its globals
 
 
+counter = Counter("kerncheck_asserts")
+
+
 def _fails_by_itself(function: Any) -> bool:
     """Not if it cannot fail, or only through asserts and checks, which count when they run."""
     reached = [inspect.unwrap(function)]
@@ -71,10 +75,10 @@ def _fails_by_itself(function: Any) -> bool:
 def _can_raise(code: CodeType) -> bool:
     """A library's code is not followed into its calls, so there any call will do."""
     operations = ("RAISE",) if is_users(code.co_filename) else ("RAISE", "CALL")
-    return (
-        any(instruction.opname.startswith(operations) for instruction in dis.get_instructions(code))
-        or not _FAILING_CALLS.isdisjoint(code.co_names)
-        or any(_can_raise(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return any(
+        _FAILING_CALLS.intersection(inner.co_names)
+        or any(instruction.opname.startswith(operations) for instruction in dis.get_instructions(inner))
+        for inner in _code_in(code)
     )
 
 
@@ -92,21 +96,41 @@ def with_counted_asserts(tree: ast.Module) -> ast.Module:
     return rewritten
 
 
-def has_uncounted_asserts(function: Callable[..., Any]) -> bool:
-    """For a body that comes from an installed package or from `exec`, and so was never rewritten."""
-    code = getattr(function, "__code__", None)
-    return code is not None and COUNTER not in function.__globals__ and _holds_asserts(code)
+def count_asserts_of(body: Callable[..., Any]) -> bool:
+    """Rewrite a body that comes from an installed package. False if it has asserts, and no source, as after `exec`."""
+    code = getattr(body, "__code__", None)
+    if code is None or any(COUNTER in inner.co_names for inner in _code_in(code)) or not _holds_asserts(code):
+        return True
+    module = compile(
+        with_counted_asserts(ast.parse("".join(linecache.getlines(code.co_filename)))), code.co_filename, "exec"
+    )
+    twins = [each for each in _code_in(module) if _signature_of(each) == _signature_of(code)]
+    if len(twins) == 1:
+        body.__code__, body.__globals__[COUNTER] = twins[0], counter
+    return len(twins) == 1
+
+
+def _code_in(code: CodeType) -> Iterator[CodeType]:
+    """It, and the functions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_in(constant)
+
+
+def _signature_of(code: CodeType) -> object:
+    return code.co_qualname, code.co_firstlineno, code.co_freevars
 
 
 def _holds_asserts(code: CodeType) -> bool:
-    for instruction in dis.get_instructions(code):
+    for instruction in (each for inner in _code_in(code) for each in dis.get_instructions(inner)):
         operation, operand = instruction.opname, instruction.argrepr
         if operation == "LOAD_ASSERTION_ERROR" or (operation, operand) == ("LOAD_COMMON_CONSTANT", "AssertionError"):
             return True
         loads_name = operation in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPORT_FROM")
         if loads_name and _ASSERTING_NAME.match(instruction.argval):
             return True
-    return any(_holds_asserts(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return False
 
 
 class _Rewriter(ast.NodeTransformer):

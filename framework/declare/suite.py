@@ -14,7 +14,7 @@ from ..conditions import Condition, conditions_named
 from ..enums import ALLOWABLE, DatasetMode, FailureKind
 from ..errors import UsageError
 from ..places import is_contract, is_users, located
-from .asserts import has_uncounted_asserts
+from .asserts import count_asserts_of
 from .binding import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
 from .fixture import Fixture
@@ -149,7 +149,7 @@ def test_case(
                 declared_in=declarations.file,
                 body_parameters=body_parameters,
                 setup_parameters=setup_parameters,
-                has_uncounted_asserts=has_uncounted_asserts(inspect.unwrap(body)),
+                has_uncounted_asserts=not count_asserts_of(inspect.unwrap(body)),
             )
         )
         return body

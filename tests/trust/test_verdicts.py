@@ -90,6 +90,15 @@ def test_a_body_that_was_not_imported_from_a_file_keeps_its_asserts(project):
     assert result.status == "SUCCESS"
 
 
+def test_an_assert_in_an_installed_body_counts_only_when_it_is_reached(project):
+    project.write("def body(rows):\n    for row in range(rows): assert row < 9", "installed.txt")
+    results = project.execute("""
+        exec(compile(open("installed.txt").read(), "installed.txt", "exec"), module := {})
+        test_case("T", dataset=make("Rows", [0, 1]))(module["body"])
+    """)
+    assert [kinds(result.failures) for result in results] == [["checked_nothing"], []]
+
+
 @pytest.mark.parametrize("body", ["async def body():", "def body():\n            yield"])
 def test_a_hidden_async_or_generator_body_is_an_error(project, body):
     (result,) = project.execute(f"""
