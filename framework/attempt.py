@@ -87,7 +87,7 @@ def launch_context() -> LaunchContext:
     """All of the running case that a backend gets to see."""
     attempt = active()
     return LaunchContext(
-        attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed, attempt.stress
+        attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed, attempt.stress, attempt.name
     )
 
 

@@ -36,3 +36,4 @@ class LaunchContext:
     fail: Callable[[Failure], None] = _raise
     next_seed: Callable[[], int] = lambda: 0  # for poison and guards
     stress: Stress = field(default_factory=Stress)
+    case_name: str = ""
