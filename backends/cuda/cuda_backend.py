@@ -38,8 +38,7 @@ class CudaBackend(OnGpu, KernelBackend):
             return []
         from ..nvidia.driver import gpu_names
 
-        with self.explaining_refusal():
-            return [Device(name, is_gpu=True, handle=index) for index, name in enumerate(gpu_names())]
+        return self.list_gpus(gpu_names)
 
     def open(self, device: Device) -> None:
         self.open_gpu(device.handle)
@@ -49,7 +48,7 @@ class CudaBackend(OnGpu, KernelBackend):
         from .nvrtc_build import build
 
         assert self.gpu
-        return CudaProgram(self.gpu, build(source, name, options, self.gpu.architecture), self.report_faults)
+        return CudaProgram(self.gpu, build(source, name, options, self.gpu.architecture), self.finish)
 
 
 backend = CudaBackend()

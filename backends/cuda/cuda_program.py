@@ -28,9 +28,9 @@ _LARGEST_GRID = 2**31 - 1, 65_535, 65_535
 class CudaProgram(Program):
     takes_shared_bytes = True
 
-    def __init__(self, gpu: Gpu, binary: Binary, report_faults: Callable[[LaunchContext], None]) -> None:
+    def __init__(self, gpu: Gpu, binary: Binary, finish: Callable[[LaunchContext], None]) -> None:
         self.parameters, self.flushes_subnormals = binary.parameters, binary.flushes_subnormals
-        self._gpu, self._sizes, self._report_faults = gpu, binary.sizes, report_faults
+        self._gpu, self._sizes, self._finish = gpu, binary.sizes, finish
         self._kernel = LoadedKernel(gpu, binary)
 
     def run(self, launch: Launch) -> float | None:
@@ -44,9 +44,8 @@ class CudaProgram(Program):
         try:
             with _timing() if launch.wants_device_time else nullcontext([None]) as seconds:
                 kernel.enqueue(*geometry, launch.shared_bytes, values)
-            self._gpu.wait()
         finally:
-            self._report_faults(context)
+            self._finish(context)
         return seconds[0]
 
     def _geometry(self, launch: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:

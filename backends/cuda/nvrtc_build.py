@@ -23,11 +23,15 @@ from . import cuda_signatures
 from .standard_headers import HEADERS, PRELUDE
 
 _ENTRY_VERSION = 1
-_FLUSHING_OPTIONS = {"use_fast_math", "ftz=true"}
+_FIRST_WITH_OWN_TARGET = 90  # from sm_90 on, such instructions as wgmma need the target with an "a"
 _PLACE = re.compile(r"^(.+)\((\d+)\): (?=catastrophic|error|warning|note|remark)", re.MULTILINE)
 _WARNING = re.compile(r"^.*: warning #.*\n(?:[ \t].*\n|\n|Remark: .*\n)*", re.MULTILINE)
 _NAME_ERROR = re.compile(r"^__nv_name_map:\d+: error: (.*)", re.MULTILINE)
-_HOST_CODE = "NVRTC builds only device code. Put the host's under #ifndef __CUDACC_RTC__."
+_OF_HOST_CODE = re.compile("JIT mode|host_*? function|cannot open source file")
+_FOR_HOST_CODE = """NVRTC builds only device code, and has none of the host's libraries. If the source has host code:
+- Put that code and its includes under #ifndef __CUDACC_RTC__, or move the kernels to a file of their own.
+- Mark each function that a kernel calls as __device__, also a constexpr one.
+- To test the file as it is, build it as a PyTorch extension, and call its launcher through a Function."""
 
 
 class Binary(NamedTuple):
@@ -42,9 +46,9 @@ def build(source: Source, name: str, options: Sequence[str], architecture: str) 
     """Raises BuildError."""
     flags = [flag for option in options for flag in shlex.split(option, posix=False)]
     if not any(re.match("-arch|--gpu-architecture", flag) for flag in flags):
-        flags.append(f"-arch={architecture}")
-    flushes = any(flag.lstrip("-") in _FLUSHING_OPTIONS for flag in flags)
-    entry = CacheEntry("cuda", _ENTRY_VERSION, source.identity, name, flags, nvrtc.nvrtcVersion(), _folders(), HEADERS)
+        flags.append(f"-arch={_target(architecture)}")
+    flushes, tools = _flushes(flags), (nvrtc.nvrtcVersion(), _folders(), PRELUDE, HEADERS)
+    entry = CacheEntry("cuda", _ENTRY_VERSION, source.identity, name, flags, tools)
     if cached := entry.read():
         head, code = cached.split(b"\n", 1)
         symbol, rows, sizes = json.loads(head)
@@ -54,6 +58,20 @@ def build(source: Source, name: str, options: Sequence[str], architecture: str) 
     if not source.is_mutated:  # a mutant is built once
         entry.write(json.dumps([symbol, list(map(astuple, parameters)), sizes]).encode() + b"\n" + code)
     return Binary(code, symbol, parameters, sizes, flushes)
+
+
+def _target(architecture: str) -> str:
+    """The one with all that such a GPU can do. The code has to run on no other."""
+    number = architecture.removeprefix("sm_")
+    return f"{architecture}a" if number.isdigit() and int(number) >= _FIRST_WITH_OWN_TARGET else architecture
+
+
+def _flushes(flags: Sequence[str]) -> bool:
+    """The last --ftz decides, even if --use_fast_math follows it."""
+    line = " ".join(flags)
+    if choices := re.findall(r"(?<!\S)--?ftz[= ](\w+)", line):
+        return bool(choices[-1] == "true")
+    return bool(re.search(r"(?<!\S)--?use_fast_math\b", line))
 
 
 def _compile(source: Source, name: str, flags: Sequence[str]) -> tuple[bytes, str, str]:
@@ -104,5 +122,5 @@ def _explained(log: str, source: Source) -> str:
             'A template needs its arguments, as in "scale<float, 4>".'
         )
     log = re.sub(r"^__nv_name_map.*\n(?:[ \t].*\n|\n)*|^\d+ .*errors? detected.*", "", log, flags=re.MULTILINE)
-    advice = f"\n{_HOST_CODE}" if re.search("host function|host variable|open source file", log) else ""
+    advice = f"\n{_FOR_HOST_CODE}" if _OF_HOST_CODE.search(log) else ""
     return with_origins(log.replace("Compilation terminated.", ""), source) + advice

@@ -26,9 +26,7 @@ _OPTIONS = ["--print-limit=0", "--show-backtrace=device", "--strip-paths=no", "-
 @functools.cache
 def commands() -> list[list[str]]:
     """One for each tool. Raises UsageError if there is none."""
-    from cuda import pathfinder
-
-    if not (program := shutil.which("compute-sanitizer") or pathfinder.find_nvidia_binary_utility("compute-sanitizer")):
+    if not (program := shutil.which("compute-sanitizer") or _in_toolkit("compute-sanitizer")):
         raise UsageError("--sanitize needs compute-sanitizer for the GPU. Put the CUDA toolkit's bin/ on the PATH.")
     found = []
     for tool, options in _TOOLS.items():
@@ -55,6 +53,14 @@ def check_for_refusal() -> None:
     """Raises MachineError if the sanitizer has started this process, and then refused the device."""
     if (log := Path(os.environ.get(_LOG_VARIABLE, ""))).is_file():
         check_consent(log.read_text(errors="replace"))
+
+
+def _in_toolkit(program: str) -> str | None:
+    try:
+        from cuda.pathfinder import find_nvidia_binary_utility
+    except ImportError:  # without our extra, it may be older than that
+        return None
+    return find_nvidia_binary_utility(program)  # type: ignore[no-any-return]
 
 
 @functools.cache

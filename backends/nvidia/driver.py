@@ -44,13 +44,22 @@ def checked(answer: tuple[Any, ...]) -> Any:
     raise DriverError(result)
 
 
+def _at_start(answer: tuple[Any, ...]) -> Any:
+    """As `checked`, while no case runs that an error could skip or blame."""
+    if answer[0] != _Result.CUDA_SUCCESS:
+        raise DriverError(answer[0])
+    return answer[-1]
+
+
 def gpu_names() -> list[str]:
-    """Empty without a driver."""
+    """Empty without a driver or a GPU. Raises RuntimeError if the driver does not start."""
     try:
         ctypes.CDLL("libcuda.so.1")
-        checked(api.cuInit(0))
-    except (OSError, DriverError):
+    except OSError:
         return []
+    if (answer := api.cuInit(0))[0] == _Result.CUDA_ERROR_NO_DEVICE:
+        return []
+    _at_start(answer)
     devices = [checked(api.cuDeviceGet(index)) for index in range(checked(api.cuDeviceGetCount()))]
     return [checked(api.cuDeviceGetName(256, device)).partition(b"\0")[0].decode() for device in devices]
 
@@ -59,9 +68,9 @@ class Gpu:
     """One device, in the context that PyTorch and others use too."""
 
     def __init__(self, index: int) -> None:
-        checked(api.cuInit(0))
+        _at_start(api.cuInit(0))
         self.index, self._device = index, checked(api.cuDeviceGet(index))
-        self._context = checked(api.cuDevicePrimaryCtxRetain(self._device))
+        self._context = _at_start(api.cuDevicePrimaryCtxRetain(self._device))
         self.architecture = (
             f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
         )

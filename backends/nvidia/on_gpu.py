@@ -1,23 +1,30 @@
 """The part of a backend that opens an NVIDIA GPU, and gets its memory, fences and sanitizer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from kerncheck.framework.backend import Backend
+from kerncheck.framework.backend import Backend, Device
 from kerncheck.framework.errors import MachineError
 from kerncheck.framework.launch_context import LaunchContext
 
+from ..device.launch import DeviceFault
 from ..device.memory import Allocator, Memory, MemoryPool, Placement
 from . import compute_sanitizer
 
 if TYPE_CHECKING:
     from .driver import Gpu
 
+_NO_BINDINGS = (
+    "On an NVIDIA GPU, kerncheck needs the package cuda-bindings: pip install cuda-bindings. "
+    "For PyTorch on the CPU instead, give --device=interpreter."
+)
+
 
 class OnGpu(Backend, Allocator):
     gpu: "Gpu | None" = None
     is_sanitizing = False
+    _culprit: ClassVar[str | None] = None  # the case that has stopped the GPU, for all backends of the process
 
     def sanitize(self) -> bool:
         self.is_sanitizing = True
@@ -27,17 +34,41 @@ class OnGpu(Backend, Allocator):
     def wrappers(self) -> Sequence[Sequence[str]]:
         return compute_sanitizer.commands() if self.is_sanitizing else ()
 
-    def open_gpu(self, index: int) -> None:
-        from .driver import Gpu
+    def list_gpus(self, names: Callable[[], Sequence[str]]) -> list[Device]:
+        """If the driver does not start, a GPU is listed all the same. Opening it will say why."""
+        with _explaining_refusal():
+            try:
+                return [Device(name, is_gpu=True, handle=index) for index, name in enumerate(names())]
+            except RuntimeError:
+                return [Device("An NVIDIA GPU", is_gpu=True, handle=0)]
 
-        with self.explaining_refusal():
+    def open_gpu(self, index: int) -> None:
+        try:
+            from .driver import Gpu
+        except ImportError as error:  # which is not to pass for a bad GPU, and send the run to the CPU
+            raise MachineError(f"{error}. {_NO_BINDINGS}") from None
+
+        with _explaining_refusal():
             self.gpu, self.pool, self.has_fences = Gpu(index), MemoryPool(), not self.is_sanitizing
             self._watch = compute_sanitizer.watch_over(index)
 
+    def require_device(self) -> None:
+        super().require_device()
+        if self.gpu and OnGpu._culprit:
+            try:
+                self.gpu.wait()
+            except DeviceFault:
+                raise MachineError(
+                    f"{OnGpu._culprit} has stopped the GPU, and this process cannot use it again. "
+                    "Mend that first, or use `kerncheck run` with workers, which replaces the process."
+                ) from None
+
     def allocate(self, size: int) -> Memory:
+        if not self.gpu:
+            return super().allocate(size)
         from .gpu_memory import GpuMemory
 
-        return GpuMemory.allocate(self.gpu, size) if self.gpu else super().allocate(size)
+        return GpuMemory.allocate(self.gpu, size)
 
     def allocate_fenced(self, size: int, at_end: bool) -> Memory:
         from .gpu_memory import GpuMemory
@@ -45,8 +76,22 @@ class OnGpu(Backend, Allocator):
         assert self.gpu
         return GpuMemory.fenced(self.gpu, size, at_end)
 
-    def report_faults(self, context: LaunchContext) -> None:
-        """After a launch: fail the case for what the sanitizer has found."""
+    def finish(self, context: LaunchContext) -> None:
+        """After a launch: wait for all streams, and fail the case for what the sanitizer has found.
+
+        Raises DeviceFault.
+        """
+        if not self.gpu:
+            return
+        try:
+            self.gpu.wait()
+        except DeviceFault:
+            OnGpu._culprit = f"The case {context.case_name}" if context.case_name else "An earlier kernel"
+            raise
+        finally:
+            self._report_faults(context)
+
+    def _report_faults(self, context: LaunchContext) -> None:
         if self._watch and context.settings.sanitize:
             self._watch.report(context)
         elif context.settings.sanitize:
@@ -55,10 +100,11 @@ class OnGpu(Backend, Allocator):
                 f"with workers, and import kerncheck.backends.{self.name} at the top of the suite."
             )
 
-    @contextmanager
-    def explaining_refusal(self) -> Iterator[None]:
-        """A device that the sanitizer does not take fails in odd ways, and only its log says why."""
-        try:
-            yield
-        finally:
-            compute_sanitizer.check_for_refusal()
+
+@contextmanager
+def _explaining_refusal() -> Iterator[None]:
+    """A device that the sanitizer does not take fails in odd ways, and only its log says why."""
+    try:
+        yield
+    finally:
+        compute_sanitizer.check_for_refusal()

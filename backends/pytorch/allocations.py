@@ -62,7 +62,7 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
                 return operator.decompose(*arguments, **named)
         if family in _RESIZING:
             self._make_room(*arguments[:2])
-        result = operator(*arguments, **named)
+        result = _run(operator, arguments, named)
         if family not in _GUARDED or "out" in named or not self._can_guard(result):
             return result
         if (guarded := self._guarded_like(result, family.__name__.strip("_").removesuffix("_copy"))) is None:
@@ -131,6 +131,16 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         self._outputs[_address(tensor)] = array
         self.seconds += time.perf_counter() - started
         return tensor
+
+
+def _run(operator: Any, arguments: Any, named: Any) -> Any:
+    """Only PyTorch's allocator, which --sanitize turns off, raises the error that a callable may be ready for."""
+    try:
+        return operator(*arguments, **named)
+    except torch.AcceleratorError as error:
+        if "out of memory" in str(error):
+            raise torch.OutOfMemoryError(str(error)) from None
+        raise
 
 
 def _address(tensor: Any) -> int:

@@ -87,11 +87,7 @@ class Call:
         try:
             yield
         finally:
-            if gpu := self._backend.gpu:
-                try:
-                    gpu.wait()
-                finally:
-                    self._backend.report_faults(self._context)
+            self._backend.finish(self._context)
 
     def _sent(
         self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]

@@ -75,9 +75,8 @@ class PyTorchBackend(OnGpu):
 
         # The interpreter would work on copies of a GPU's tensors, which have no guards.
         is_interpreted = os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "y", "yes", "on", "true")
-        with self.explaining_refusal():
-            count = torch.cuda.device_count() if torch.version.cuda and not is_interpreted else 0
-            gpus = [Device(torch.cuda.get_device_name(index), is_gpu=True, handle=index) for index in range(count)]
+        count = torch.cuda.device_count() if torch.version.cuda and not is_interpreted else 0
+        gpus = self.list_gpus(lambda: [torch.cuda.get_device_name(index) for index in range(count)])
         return gpus if self.is_sanitizing else [*gpus, Device("CPU, with Triton's interpreter")]
 
     def open(self, device: Device) -> None:

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from kerncheck.backends.cuda import Kernel, output, padded
+from kerncheck.backends.cuda import Kernel, output, padded, tensor_map
 from kerncheck.fixtures import uniform
 from kerncheck.framework import DatasetMode, UsageError, expect_raises, make, table, test_case, test_suite, validate
 
@@ -22,6 +22,33 @@ def check_reverse(rng, waits, shared_bytes=4 * SIZE):
     x, y = uniform(rng, SIZE, np.float32), output(SIZE, np.float32)
     reverse(x, y, waits, global_size=SIZE, local_size=SIZE, shared_bytes=shared_bytes)
     validate(y, x[::-1])
+
+
+def check_product(rng):
+    a, b = (rng.integers(-4, 5, (rows, 16)).astype(np.float16) for rows in (64, 8))
+    c = output((64, 8), np.float32)
+    maps = tensor_map(padded(a, 8, offset=16), (64, 8)), tensor_map(b, (8, 8))
+    Kernel("hopper.cu", "product")(*maps, c, global_size=128, local_size=128)
+    validate(c, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
+def check_fill(stored):
+    y = output((4, 8), np.float32)
+    Kernel("hopper.cu", "fill_rows")(tensor_map(y, (1, 8)), global_size=stored, local_size=1)
+    validate(y, np.ones((4, 8), np.float32))
+
+
+with test_suite("Hopper"):
+    test_case("Multiplies")(lambda rng: check_product(rng))
+    test_case("Fills")(lambda: check_fill(4))
+    test_case("LeavesRow")(lambda: check_fill(3))
+
+    @test_case("RefusesBadMaps")
+    def _():
+        with expect_raises(UsageError, match="refuses the tensor map `y`.*multiples of 16 bytes"):
+            Kernel("hopper.cu", "fill_rows")(tensor_map(output((4, 7), np.float32), (1, 4)), global_size=1)
+        with expect_raises(UsageError, match="a box of 2 positive"):
+            tensor_map(np.ones((4, 8)), (8,))
 
 
 with test_suite("Wrong"):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from kerncheck.backends.nvidia.driver import Gpu
+
 pytestmark = pytest.mark.gpu
 
 CASES = Path(__file__).with_name("cuda_cases.py")
@@ -29,6 +31,21 @@ def test_faults_are_named_and_a_lost_device_costs_one_case(records_of):
         "UsesIllegalAddress": ("stray_access", "far_away used an illegal address"),
     }
     check_verdicts(records_of(CASES, "--stress", "--jobs=1"), faults)
+
+
+def test_wgmma_and_tensor_maps_run(records_of):
+    if Gpu(0).architecture != "sm_90":
+        pytest.skip("only Hopper has wgmma")
+    records = records_of(CASES, "--stress", "--filter=Hopper/")
+    assert records.pop("Hopper/LeavesRow")["failures"][0]["kind"] == "never_written"
+    assert [record["status"] for record in records.values()] == ["SUCCESS"] * 3, records
+
+
+def test_without_workers_later_cases_name_the_one_that_stopped_the_gpu(records_of):
+    records = records_of(CASES, "--jobs=0", "--filter=UsesIllegalAddress|Right/Twice")
+    (failure,) = records["Right/Twice"]["failures"]
+    assert failure["kind"] == "machine"
+    assert "The case Wrong/UsesIllegalAddress has stopped the GPU" in failure["text"]
 
 
 def test_the_sanitizer_gives_kind_and_line(records_of):

@@ -1,15 +1,21 @@
 """Builds, signatures and their messages need no GPU."""
 
+import io
+import math
+from contextlib import nullcontext
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from kerncheck.backends.cuda import backend
 from kerncheck.backends.cuda import nvrtc_build as nvrtc
 from kerncheck.backends.cuda.cuda_backend import CudaBackend
+from kerncheck.backends.cuda.standard_headers import HEADERS
 from kerncheck.backends.device.builder import Builder
+from kerncheck.backends.device.source import Source
 from kerncheck.framework import BuildError
 from kerncheck.framework.launch_context import LaunchContext
 from kerncheck.framework.mutate.mutants import mutants_of
@@ -104,6 +110,74 @@ def test_the_c_library_is_in_std_too(built):
     assert [parameter.name for parameter in built(text).parameters] == ["y", "argument_2"]
 
 
+def test_what_nvcc_includes_unasked_is_there(built):
+    text = """
+        struct Pair { char tag; double values[2]; };
+        static_assert(offsetof(Pair, values[1]) == 16);
+        constexpr float lowest = -INFINITY, unknown = NAN;
+        static_assert(lowest < -MAXFLOAT && unknown != unknown && HUGE_VAL > 1e308 && sizeof(M_PIf) == 4);
+        __global__ void k(float *y, uint n) {
+            static_assert(sizeof(std::sqrt(n)) == 8 && sizeof(pow(*y, 2)) == 4 && sizeof(std::fmax(*y, 1.0f)) == 4);
+            *y = std::expf(*y) + std::log1pf(*y) + std::asinh(*y) + sqrt(n) + pow(2, n) + fmax(*y, 0) + lowest;
+        }
+    """
+    numbers = {
+        "E": math.e,
+        "PI_4": math.pi / 4,
+        "1_PI": 1 / math.pi,
+        "LN10": math.log(10),
+        "LOG10E": math.log10(math.e),
+    }
+    text += "".join(f"static_assert(M_{name} == {value.hex()});" for name, value in numbers.items())
+    assert built(text).code.startswith(b"\x7fELF")
+
+
+@pytest.mark.slow
+def test_the_cpp_library_is_in_std(built):
+    text = "".join(f"#include <{header}>\n" for header in [*HEADERS, "cuda_bf16.h", "cub/block/block_reduce.cuh"])
+    text += """__global__ void k(float *y) {
+        constexpr float lowest = -std::numeric_limits<float>::infinity();
+        static_assert(std::is_same_v<std::conditional_t<true, std::int_fast8_t, void>, int_fast8_t>);
+        std::array<float, 2> both{y[0], lowest};
+        std::swap(both[0], both[1]);
+        auto [low, high] = std::make_tuple(std::min(both[0], both[1]), std::move(y[1]));
+        *y = std::clamp(std::expf(*y), low, high) + std::isnormal(*y) + std::sqrt(threadIdx.x);
+    }"""
+    assert built(text).code.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(("architecture", "builds"), [("sm_90", True), ("sm_89", False)])
+def test_the_target_has_all_that_its_gpu_can_do(project, monkeypatch, architecture, builds):
+    monkeypatch.setenv("KERNCHECK_CACHE", str(project.folder))
+    source = Source([str(Path(__file__).with_name("hopper.cu"))])
+    with nullcontext() if builds else pytest.raises(BuildError, match=r"not supported on .*sm_89"):
+        assert nvrtc.build(source, "product", (), architecture).sizes == [128, 128, 8]
+
+
+@pytest.mark.parametrize(
+    ("options", "flushes"),
+    [
+        ("", False),
+        ("--ftz true", True),
+        ("-ftz=true", True),
+        ("-use_fast_math", True),
+        ("--ftz=true -ftz false", False),
+        ("--ftz=false --ftz=true", True),
+        ("--ftz=false --use_fast_math", False),
+        ("--use_fast_math --ftz false", False),
+    ],
+)
+def test_flushing_is_seen_as_nvrtc_sees_it(built, options, flushes):
+    text = "__global__ void k(float *y) { *y *= y[1]; }"
+    binary = built(text, options=options.split())
+    assert binary.flushes_subnormals == flushes
+    assert (machine_code(binary) == machine_code(built(text, options=["--ftz=true"]))) == flushes
+
+
+def machine_code(binary):
+    return ELFFile(io.BytesIO(binary.code)).get_section_by_name(f".text.{binary.symbol}").data()
+
+
 def test_an_error_names_the_file_and_line_of_a_header(built, project):
     project.write("#pragma once\n\n__device__ int f() { return unknown; }\n", "mine.cuh")
     with pytest.raises(BuildError) as raised:
@@ -122,6 +196,7 @@ def test_an_error_names_the_file_and_line_of_a_header(built, project):
         ("template <class T> __global__ void k(T *y) {}", "k", [], "A template needs its arguments"),
         ("__device__ void k(int *y) {}", "k", [], "does not take that for one kernel"),
         ("__global__ void k(int *y) {}\nvoid launch() { k<<<1, 1>>>(0); }", "k", [], "#ifndef __CUDACC_RTC__"),
+        ("__global__ void k(int *y) {}\n__host__ void launch() {}", "k", [], "#ifndef __CUDACC_RTC__"),
         ("#include <vector>\n__global__ void k(int *y) {}", "k", [], "(?s)k.cu:1: .*#ifndef __CUDACC_RTC__"),
         ("__global__ void k(int *y) {}", "k", ["--no-such"], "--no-such"),
         ("__global__ void k(int *y) {}", "k", ["-arch=compute_90"], "real architecture"),

@@ -5,6 +5,9 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kerncheck.backends.pytorch import Function, backend, inout, output, padded
 from kerncheck.fixtures import uniform
@@ -32,13 +35,19 @@ def double_kernel(x, y, read, written, step, spoils: tl.constexpr = False):
         tl.store(x + 3, 7)
 
 
-@triton.autotune([triton.Config({"block": 32}), triton.Config({"block": 64})], key=["size"])
+@triton.autotune([triton.Config({"block": 32}), triton.Config({"block": 64})], key=["size"], cache_results=True)
 @triton.heuristics({"is_whole": lambda named: named["size"] % named["block"] == 0})
 @triton.jit
 def tuned_kernel(x, y, size, block: tl.constexpr, is_whole: tl.constexpr):
     at = tl.program_id(0) * block + tl.arange(0, block)
     values = tl.load(x + at, mask=at < size)
     tl.store(y + at, values + values.abs() * 0 + at.to(tl.float32).sum() * 0, mask=at < size)
+
+
+@triton.jit
+def repeat_kernel(y, count, narrow, wide: tl.float64):
+    for at in range(count):
+        tl.store(y + at, narrow.to(tl.float64) + wide)
 
 
 @triton.jit
@@ -183,6 +192,18 @@ with test_suite("Right"):
         x = uniform(rng, SIZE, np.float32, -1, 1)
         validate(Function(copied)(x), x)
 
+    @test_case("LoopsAndTakesFloats")
+    def _():
+        y = output(3, np.float64)
+        Function(lambda y: repeat_kernel[(1,)](y, 3, 0.1, wide=0.2))(y)
+        validate(y, np.full(3, float(np.float32(0.1)) + 0.2))
+
+    @test_case("LeavesBFloat16Unread")
+    def _():
+        y = output(SIZE, np.float32)
+        Function(lambda x, y: ones_kernel[(SIZE,)](x, y))(np.ones(4, ml_dtypes.bfloat16), y)
+        validate(y, np.ones(SIZE, np.float32))
+
     @test_case("GivesSeveralResults")
     def _(rng):
         x = uniform(rng, (3, 5), np.float32, -1, 1)
@@ -309,6 +330,74 @@ with test_suite("Gpu"):
         y = output(1, np.float32)
         Function(lambda y: cube_root_kernel[(1,)](y, 1.0))(y)
         validate(y, np.ones(1, np.float32))
+
+    def check_launch(launch, dtype=np.float32):
+        """Of a kernel that doubles 128 elements, which are exact in any float type."""
+        x, y = np.tile(np.array([1, -2, 0.5, 3], dtype), 32), output(128, dtype)
+        Function(lambda x, y: launch(x.contiguous(), y))(x, y)
+        validate(y, x + x)
+
+    @test_case("MakesBFloat16")
+    def _():
+        check_launch(lambda x, y: through_kernel[(1,)](x, y, tl.bfloat16))
+
+    @test_case("MakesFloat8")
+    def _():
+        check_launch(lambda x, y: through_kernel[(1,)](x, y, tl.float8e5))
+
+    @test_case("TakesBFloat16InTuple")
+    def _():
+        check_launch(lambda x, y: pair_kernel[(1,)]((x, y)), ml_dtypes.bfloat16)
+
+    @test_case("TakesBFloat16InDescriptor")
+    def _():
+        def launch(*tensors):
+            descriptor_kernel[(1,)](*(TensorDescriptor.from_tensor(each.view(8, 16), [8, 16]) for each in tensors))
+
+        check_launch(launch, ml_dtypes.bfloat16)
+
+    @test_case("UsesGluon")
+    def _():
+        check_launch(lambda x, y: gluon_kernel[(1,)](x, y))
+
+    @test_case("RecoversFromLackOfMemory")
+    def _(rng):
+        def modest(x):
+            try:
+                torch.empty(2**45, device=x.device)
+            except torch.OutOfMemoryError:
+                return doubled(x)
+
+        x = uniform(rng, SIZE, np.float32, -1, 1)
+        validate(Function(modest, needs_cuda=True)(x), 2 * x)
+
+
+@triton.jit
+def ones_kernel(x, y):
+    tl.store(y + tl.program_id(0), 1.0)
+
+
+@triton.jit
+def through_kernel(x, y, dtype: tl.constexpr):
+    at = tl.arange(0, 128)
+    tl.store(y + at, 2 * tl.load(x + at).to(dtype).to(tl.float32))
+
+
+@triton.jit
+def pair_kernel(pair):
+    at = tl.arange(0, 128)
+    tl.store(pair[1] + at, tl.load(pair[0] + at) + tl.load(pair[0] + at))
+
+
+@triton.jit
+def descriptor_kernel(x, y):
+    y.store([0, 0], x.load([0, 0]) + x.load([0, 0]))
+
+
+@gluon.jit
+def gluon_kernel(x, y):
+    at = gl.arange(0, 128, layout=gl.BlockedLayout([1], [32], [4], [0]))
+    gl.store(y + at, 2 * gl.load(x + at))
 
 
 @triton.jit

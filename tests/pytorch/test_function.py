@@ -57,7 +57,17 @@ def test_a_refusal_of_strides_is_told(records):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("LeavesWorkOnAStream", "needs CUDA"), ("TakesBFloat16", "in bfloat16"), ("UsesLibdevice", "lacks libdevice")],
+    [
+        ("LeavesWorkOnAStream", "needs CUDA"),
+        ("RecoversFromLackOfMemory", "needs CUDA"),
+        ("TakesBFloat16", "in bfloat16"),
+        ("TakesBFloat16InTuple", "in bfloat16"),
+        ("TakesBFloat16InDescriptor", "in bfloat16"),
+        ("MakesBFloat16", "in bfloat16"),
+        ("MakesFloat8", "in float8"),
+        ("UsesLibdevice", "lacks libdevice"),
+        ("UsesGluon", "cannot run Gluon"),
+    ],
 )
 def test_what_only_a_gpu_can_do_is_skipped_on_the_cpu(records, device, name, reason):
     record = records[f"Gpu/{name}"]

@@ -34,6 +34,14 @@ def _(count):
     validate(Function(torch.ops.mine.copied)(x, count), x)
 '''
 
+WITH_A_GPU = """
+from kerncheck.backends.pytorch import Function, backend
+from kerncheck.framework.backend import Device
+
+backend.list_devices = lambda: [Device("NVIDIA", is_gpu=True, handle=0), Device("CPU")]
+test_case("Case")(lambda: expect(Function(lambda: True)()))
+"""
+
 
 @pytest.mark.parametrize("name", ["triton_softmax", "triton_rms_norm", "triton_matmul"])
 def test_an_example_passes_its_contract(records_of, device, name):
@@ -100,10 +108,21 @@ def test_the_interpreter_may_also_be_asked_for(project):
     assert project.statuses() == {"Wrong/LeavesTail": "FAILED", "Right/Doubles": "SUCCESS"}, done.stdout
 
 
+def test_only_a_gpu_needs_nvidias_bindings(project):
+    (project.folder / "hiding/cuda").mkdir(parents=True)
+    (project.folder / "hiding/cuda/__init__.py").touch()
+    done = project.cli("run", CASES, "--filter=Doubles", "--device=interpreter", env={"PYTHONPATH": "hiding"})
+    assert project.statuses() == {"Right/Doubles": "SUCCESS"}, done.stdout
+    project.write(WITH_A_GPU)
+    done = project.cli("run", "suite.py", env={"PYTHONPATH": "hiding"})
+    assert "pip install cuda-bindings" in done.stdout
+    assert done.returncode == 2
+
+
 @pytest.mark.gpu
 def test_the_sanitizer_gives_the_line_of_a_triton_kernel(records_of):
-    records = records_of(CASES, "--sanitize", "--filter=ReadsPastTheEnd|Doubles")
-    assert records["Right/Doubles"]["status"] == "SUCCESS"
+    records = records_of(CASES, "--sanitize", "--filter=ReadsPastTheEnd|Doubles|LackOfMemory")
+    assert records["Right/Doubles"]["status"] == records["Gpu/RecoversFromLackOfMemory"]["status"] == "SUCCESS"
     text = records["Wrong/ReadsPastTheEnd"]["failures"][0]["text"]
     assert "an out-of-bounds read" in text
     assert "values = tl.load(x + at * step, mask=at < read)" in text
