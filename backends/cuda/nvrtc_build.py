@@ -23,6 +23,7 @@ from . import cuda_signatures
 from .standard_headers import HEADERS, PRELUDE
 
 _ENTRY_VERSION = 1
+_OWN_FLAGS = "-lineinfo", "--no-cache"  # NVRTC's cache hands out code that was built with another --ftz or --prec-div
 _FIRST_WITH_OWN_TARGET = 90  # from sm_90 on, such instructions as wgmma need the target with an "a"
 _PLACE = re.compile(r"^(.+)\((\d+)\): (?=catastrophic|error|warning|note|remark)", re.MULTILINE)
 _WARNING = re.compile(r"^.*: warning #.*\n(?:[ \t].*\n|\n|Remark: .*\n)*", re.MULTILINE)
@@ -47,7 +48,7 @@ def build(source: Source, name: str, options: Sequence[str], architecture: str) 
     flags = [flag for option in options for flag in shlex.split(option, posix=False)]
     if not any(re.match("-arch|--gpu-architecture", flag) for flag in flags):
         flags.append(f"-arch={_target(architecture)}")
-    flushes, tools = _flushes(flags), (nvrtc.nvrtcVersion(), _folders(), PRELUDE, HEADERS)
+    flushes, tools = _flushes(flags), (nvrtc.nvrtcVersion(), _folders(), _OWN_FLAGS, PRELUDE, HEADERS)
     entry = CacheEntry("cuda", _ENTRY_VERSION, source.identity, name, flags, tools)
     if cached := entry.read():
         head, code = cached.split(b"\n", 1)
@@ -77,7 +78,7 @@ def _flushes(flags: Sequence[str]) -> bool:
 def _compile(source: Source, name: str, flags: Sequence[str]) -> tuple[bytes, str, str]:
     """The code, the kernel's symbol, and the symbol that describes its parameters."""
     expressions = name.encode(), cuda_signatures.question(name).encode()
-    all_flags = [flag.encode() for flag in ("-lineinfo", *flags, *(f"-I{folder}" for folder in _folders()))]
+    all_flags = [flag.encode() for flag in (*_OWN_FLAGS, *flags, *(f"-I{folder}" for folder in _folders()))]
     with staged(source) as (text, _), _program(PRELUDE + cuda_signatures.HELPERS + text) as program:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(program, expression)

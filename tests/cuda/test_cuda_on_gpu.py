@@ -41,6 +41,22 @@ def test_wgmma_and_tensor_maps_run(records_of):
     assert [record["status"] for record in records.values()] == ["SUCCESS"] * 3, records
 
 
+def test_each_build_has_its_own_options(project):
+    """Only with a driver does NVRTC have a cache of its own."""
+    source = """
+        from kerncheck.backends.cuda import Kernel, inout
+
+        @test_case("Halves", DatasetMode.ALL, table(["Flushes", "Half"], [("false", 2.0**-127), ("true", 0.0)]))
+        def _(flushes, half):
+            y = inout(np.array([2.0**-126], np.float32))
+            text = "__global__ void k(float *y, float factor) { *y *= factor; }"
+            Kernel.from_source(text, "k", options=[f"--ftz {flushes}"])(y, 0.5, global_size=1)
+            expect_equal(float(y[0]), half)
+    """
+    done = project.cli("run", project.write(source), "--jobs=1", "--max-skipped=0")
+    assert done.returncode == 0, done.stdout
+
+
 def test_without_workers_later_cases_name_the_one_that_stopped_the_gpu(records_of):
     records = records_of(CASES, "--jobs=0", "--filter=UsesIllegalAddress|Right/Twice")
     (failure,) = records["Right/Twice"]["failures"]
