@@ -1,5 +1,6 @@
 """One call of a Function."""
 
+import re
 import textwrap
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -119,7 +120,7 @@ class Call:
             skip(f"{self._name} refuses such an input, with {textwrap.shorten(words, 80)}")
         if self._context.settings.sanitize and "stream is capturing" in format_error(error):
             skip(f"{self._name} allocates in a CUDA graph, which needs the allocator that --sanitize turns off.")
-        if not self._backend.gpu and "cuda" in format_error(error).lower():
+        if not self._backend.gpu and re.search("(?i)cuda|active drivers", format_error(error)):
             error.add_note(_ON_CPU)
 
     def _compare(self, first: Any, second: Any) -> None:

@@ -57,9 +57,10 @@ def interpret(kernel: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -
         _skip(f"cannot run Gluon, in which {name} is written")
     typed = functools.partial(_typed, inspect.signature(kernel.fn).parameters)
     arguments = [*map(typed, kernel.arg_names, arguments), *arguments[len(kernel.arg_names) :]]
+    named = {key: typed(key, value) for key, value in named.items()} | {"grid": _giving_tuple(named["grid"])}
     try:
         with np.errstate(all="ignore"):  # it computes the lanes that are masked too
-            return _INTERPRET(_twin(kernel.fn), *arguments, **{key: typed(key, value) for key, value in named.items()})
+            return _INTERPRET(_twin(kernel.fn), *arguments, **named)
     except InterpreterError as error:
         cause = first_cause(error)
     if triton_sources.uses_libdevice(kernel, given):
@@ -99,6 +100,11 @@ def _typed(parameters: Mapping[str, inspect.Parameter], name: str, value: Any) -
     stored, dtype = (np.float64, tl.float64) if annotation.endswith("64") else (np.float32, tl.float32)
     with np.errstate(over="ignore"):
         return tl.tensor(TensorHandle(np.array([value], stored), dtype), dtype)
+
+
+def _giving_tuple(grid: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """A GPU takes a list too."""
+    return lambda arguments: tuple(grid(arguments) if callable(grid) else grid)
 
 
 def _patch_tensor(tensor: type, scope: Any) -> None:

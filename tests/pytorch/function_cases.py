@@ -198,10 +198,10 @@ with test_suite("Right"):
         Function(lambda y: repeat_kernel[(1,)](y, 3, 0.1, wide=0.2))(y)
         validate(y, np.full(3, float(np.float32(0.1)) + 0.2))
 
-    @test_case("LeavesBFloat16Unread")
+    @test_case("TakesListAsGridAndLeavesBFloat16Unread")
     def _():
         y = output(SIZE, np.float32)
-        Function(lambda x, y: ones_kernel[(SIZE,)](x, y))(np.ones(4, ml_dtypes.bfloat16), y)
+        Function(lambda x, y: ones_kernel[lambda _: [SIZE]](x, y))(np.ones(4, ml_dtypes.bfloat16), y)
         validate(y, np.ones(SIZE, np.float32))
 
     @test_case("GivesSeveralResults")

@@ -108,6 +108,19 @@ def test_the_interpreter_may_also_be_asked_for(project):
     assert project.statuses() == {"Wrong/LeavesTail": "FAILED", "Right/Doubles": "SUCCESS"}, done.stdout
 
 
+def test_too_old_a_triton_is_named(project):
+    source = """
+        import triton
+        triton.__version__ = "3.5.1"
+        from function_cases import check_doubling, doubled
+        test_case("Old")(lambda rng: check_doubling(doubled, rng))
+    """
+    project.write(source)
+    shutil.copy(CASES, project.folder)
+    done = project.cli("run", "suite.py", "--filter=Old", "--device=interpreter", "--jobs=0")
+    assert "needs Triton 3.6 or later, and this is 3.5.1" in done.stdout
+
+
 def test_only_a_gpu_needs_nvidias_bindings(project):
     (project.folder / "hiding/cuda").mkdir(parents=True)
     (project.folder / "hiding/cuda/__init__.py").touch()
