@@ -1,7 +1,8 @@
 """Substitutes for the host's headers. NVRTC has none of them, yet most kernels that nvcc builds include a few.
 
 NVRTC has the C library's functions built in, so those headers only add macros, and the names in `std`. The C++
-library is CUDA's own `cuda::std`, which a header of the usual name opens to `std`.
+library is CUDA's own `cuda::std`, which a header of the usual name opens to `std`. Our own names are reserved ones,
+which no macro of a user has.
 """
 
 _INFINITY = "__builtin_bit_cast(float, 0x7F800000)"  # unlike __int_as_float, it is a constant expression
@@ -36,12 +37,14 @@ log10 log1p log2 logb lrint lround nearbyint rint round sin sinh sqrt tan tanh t
 _OF_TWO_REALS = "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder"
 _MATH_FUNCTIONS = f"{_OF_ONE_REAL} {_OF_TWO_REALS} fma frexp ldexp modf nan remquo scalbln scalbn"
 _CLASSES = {"FP_NAN": "0", "FP_INFINITE": "1", "FP_ZERO": "2", "FP_SUBNORMAL": "3", "FP_NORMAL": "4"}
-_CLASSIFYING = """template <class T> __device__ int fpclassify(T x)
+_CLASSIFYING = """template <class _Real> __device__ int fpclassify(_Real __x)
 {
-    T least = sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022;
-    return isnan(x) ? FP_NAN : isinf(x) ? FP_INFINITE : x == 0 ? FP_ZERO : fabs(x) < least ? FP_SUBNORMAL : FP_NORMAL;
+    _Real __least = sizeof(_Real) == 4 ? 0x1p-126 : 0x1p-1022;
+    if (!isfinite(__x))
+        return isnan(__x) ? FP_NAN : FP_INFINITE;
+    return __x == 0 ? FP_ZERO : fabs(__x) < __least ? FP_SUBNORMAL : FP_NORMAL;
 }
-template <class T> __device__ bool isnormal(T x) { return ::fpclassify(x) == FP_NORMAL; }
+template <class _Real> __device__ bool isnormal(_Real __x) { return ::fpclassify(__x) == FP_NORMAL; }
 """
 # Only later releases of cuda/std/cfloat have them.
 _FLOAT_LIMITS = {
@@ -87,24 +90,22 @@ def _promotions() -> str:
     """C++ computes `sqrt(n)` and `pow(2, x)` in double. NVRTC cannot choose among its overloads."""
     integers = [f"{sign} {size}" for sign in ("signed", "unsigned") for size in ("char", "short", "int", "long")]
     numbers = [*integers, "long long", "unsigned long long", "float", "double"]
-    return "\n".join(
-        [
-            "template <class T> struct kerncheck_number;",
-            *(f"template <> struct kerncheck_number<{each}> {{ typedef double real; }};" for each in numbers),
-            *(
-                f"template <class T, class X = typename kerncheck_number<T>::real> "
-                f"__device__ auto {name}(T x) -> decltype({name}(X())) {{ return {name}(X(x)); }}"
-                for name in _OF_ONE_REAL.split()
-            ),
-            *(
-                "template <class T, class U, class X = typename kerncheck_number<T>::real, "
-                "class Y = typename kerncheck_number<U>::real> "
-                f"__device__ double {name}(T x, U y) {{ return {name}(X(x), Y(y)); }}"
-                for name in _OF_TWO_REALS.split()
-            ),
-            "",
-        ]
-    )
+    first, second = (f"class _{name}, class _{name}Real = typename __promoted<_{name}>::__type" for name in "XY")
+    lines = [
+        "template <class> struct __promoted;",
+        *(f"template <> struct __promoted<{each}> {{ typedef double __type; }};" for each in numbers),
+        *(
+            f"template <{first}> __device__ auto {name}(_X __x) -> decltype({name}(_XReal())) "
+            f"{{ return {name}(_XReal(__x)); }}"
+            for name in _OF_ONE_REAL.split()
+        ),
+        *(
+            f"template <{first}, {second}> __device__ double {name}(_X __x, _Y __y) "
+            f"{{ return {name}(_XReal(__x), _YReal(__y)); }}"
+            for name in _OF_TWO_REALS.split()
+        ),
+    ]
+    return "".join(f"{line}\n" for line in lines)
 
 
 # What nvcc includes unasked.

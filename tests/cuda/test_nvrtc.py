@@ -132,6 +132,11 @@ def test_what_nvcc_includes_unasked_is_there(built):
     assert built(text).code.startswith(b"\x7fELF")
 
 
+def test_short_macros_do_not_spoil_what_we_add(built):
+    text = "#include <math.h>\n__global__ void k(T *y) { *y = real(X); }"
+    assert built(text, options=["-Dreal=double -DX=1"], T="float").parameters[0].element == "float32"
+
+
 @pytest.mark.slow
 def test_the_cpp_library_is_in_std(built):
     text = "".join(f"#include <{header}>\n" for header in [*HEADERS, "cuda_bf16.h", "cub/block/block_reduce.cuh"])
