@@ -2,5 +2,6 @@
 
 from ..device.arrays import inout, output, padded, scratch
 from .cuda_backend import Kernel, backend
+from .tensor_maps import tensor_map
 
-__all__ = ["Kernel", "backend", "inout", "output", "padded", "scratch"]
+__all__ = ["Kernel", "backend", "inout", "output", "padded", "scratch", "tensor_map"]
