@@ -1,104 +1,116 @@
-"""Host memory between pages that cannot be touched.
+"""Host memory between pages whose touch is noticed. The kernel goes on, so the failure can name the argument.
 
-A touch raises SIGSEGV. While a kernel runs, a handler notes the address and opens the pages, so the kernel goes on,
-the process lives, and the failure can name the argument.
+Where there is a C compiler, the pages are closed, and a handler of SIGSEGV notes the address and opens them. It is in
+C, because a handler in Python would wait for the GIL, which the kernel's caller may hold. Without a compiler the pages
+stay open, and the system is asked afterwards which of them it has had to supply. That tells only the page.
 """
 
 import ctypes
+import functools
 import mmap
 import platform
-import signal
+import shutil
+import subprocess
 import sys
-import threading
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 
 from kerncheck.framework.errors import MachineError
 
-# The two structures below are laid out as on these systems.
-ARE_AVAILABLE = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
+from .cache import CacheEntry
 
 _DEPTH = 1 << 22  # bytes on each side, for a stray row may lie far away
-_CLOSED, _OPEN = 0, mmap.PROT_READ | mmap.PROT_WRITE
-_SA_SIGINFO = 4
-_C = ctypes.CDLL(None)
-
-
-class _SignalInfo(ctypes.Structure):
-    _fields_ = (("numbers", ctypes.c_int * 4), ("address", ctypes.c_size_t))
-
-
-_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(_SignalInfo), ctypes.c_void_p)
-
-
-class _Action(ctypes.Structure):
-    _fields_ = (
-        ("handler", _Handler),
-        ("blocked", ctypes.c_byte * 128),
-        ("flags", ctypes.c_int),
-        ("restorer", ctypes.c_void_p),
-    )
+_HANDLER_SOURCE = Path(__file__).with_name("fence_handler.c")
 
 
 class Fence:
     """`inside` is `size` bytes, which must be a whole number of pages."""
 
     def __init__(self, size: int) -> None:
-        pages = np.frombuffer(mmap.mmap(-1, size + 2 * _DEPTH, mmap.MAP_PRIVATE), np.uint8)
-        self.inside = pages[_DEPTH : _DEPTH + size]
-        self.touched: int | None = None  # the first byte, counted from the start of `inside`
+        self._pages = mmap.mmap(-1, size + 2 * _DEPTH, mmap.MAP_PRIVATE)
+        self.inside = np.frombuffer(self._pages, np.uint8)[_DEPTH : _DEPTH + size]
         self._start = int(self.inside.ctypes.data)
+        self._address = ctypes.c_void_p()  # which the handler sets
+        with suppress(OSError):  # a huge page would bring in its neighbours; a system without them refuses
+            self._pages.madvise(mmap.MADV_NOHUGEPAGE)
 
-    def note_touch(self, address: int) -> bool:
-        """False if the address is not in this fence."""
-        place = address - self._start
-        if not -_DEPTH <= place < self.inside.size + _DEPTH:
-            return False
-        if self.touched is None:
-            self.touched = place
-        return self.protect(_OPEN)
+    @property
+    def is_exact(self) -> bool:
+        """If not, the byte that was touched may lie further out than `touched`."""
+        return _handler() is not None
 
-    def protect(self, access: int) -> bool:
-        sides = self._start - _DEPTH, self._start + self.inside.size
-        return not any(_C.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(_DEPTH), access) for start in sides)
+    @property
+    def touched(self) -> int | None:
+        """A byte that was touched since `watched` began, counted from the start of `inside`."""
+        if self.is_exact:
+            return self._address.value - self._start if self._address.value else None
+        if after := _supplied_pages(self._start + self.inside.size):
+            return self.inside.size + after[0]
+        before = _supplied_pages(self._start - _DEPTH)
+        return before[-1] + mmap.PAGESIZE - 1 - _DEPTH if before else None
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        if not (handler := _handler()):
+            for offset in 0, _DEPTH + self.inside.size:
+                self._pages.madvise(mmap.MADV_DONTNEED, offset, _DEPTH)
+            yield
+            return
+        self._address.value = None
+        sizes = ctypes.c_size_t(self.inside.size), ctypes.c_size_t(_DEPTH)
+        if (slot := handler.watch(ctypes.c_void_p(self._start), *sizes, ctypes.byref(self._address))) < 0:
+            raise MachineError("The system refuses to protect more pages. Raise vm.max_map_count.")
+        try:
+            yield
+        finally:
+            handler.release(slot)
 
 
-_lock = threading.Lock()
-_watched: list[Fence] = []
-_outer_action = _Action()
-
-
-def _on_fault(number: int, info: Any, context: int) -> None:
-    """On return the instruction runs again. If the fault is none of ours, it then meets the earlier handler."""
-    if not any(fence.note_touch(info.contents.address) for fence in tuple(_watched)):
-        _C.sigaction(signal.SIGSEGV, ctypes.byref(_outer_action), None)
-
-
-_ACTION = _Action(_Handler(_on_fault), flags=_SA_SIGINFO)
+@functools.cache
+def are_available() -> bool:
+    return sys.platform == "linux" and (_handler() is not None or _system_tells_pages())
 
 
 @contextmanager
 def watched(fences: Sequence[Fence]) -> Iterator[None]:
-    """Close these fences, and let the block touch them."""
-    if not fences:
+    """Let the block touch these fences."""
+    with ExitStack() as stack:
+        for fence in fences:
+            stack.enter_context(fence.watched())
         yield
-        return
-    for fence in fences:
-        fence.touched = None
-        if not fence.protect(_CLOSED):
-            raise MachineError("The system refuses to protect more pages. Raise vm.max_map_count.")
-    with _lock:
-        if not _watched:
-            _C.sigaction(signal.SIGSEGV, ctypes.byref(_ACTION), ctypes.byref(_outer_action))
-        _watched.extend(fences)
-    try:
-        yield
-    finally:
-        with _lock:
-            for fence in fences:
-                _watched.remove(fence)
-            if not _watched:
-                _C.sigaction(signal.SIGSEGV, ctypes.byref(_outer_action), None)
+
+
+@functools.cache
+def _handler() -> ctypes.CDLL | None:
+    """None if it cannot be built or loaded. Calls of it keep the GIL, and so come one at a time."""
+    entry = CacheEntry("fences", _HANDLER_SOURCE.read_bytes(), platform.machine(), platform.libc_ver())
+    with suppress(OSError, subprocess.CalledProcessError):
+        if entry.read():
+            return ctypes.PyDLL(str(entry.path))
+        if compiler := shutil.which("cc") or shutil.which("gcc") or shutil.which("clang"):
+            with tempfile.TemporaryDirectory(prefix="kerncheck-") as folder:
+                library = Path(folder, "fence_handler.so")
+                command = [compiler, "-shared", "-fPIC", str(_HANDLER_SOURCE), "-o", str(library)]
+                subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+                entry.write(library.read_bytes())
+                return ctypes.PyDLL(str(library))
+    return None
+
+
+def _supplied_pages(start: int) -> list[int]:
+    """Those of one side of a fence, in bytes from its start."""
+    flags = np.zeros(_DEPTH // mmap.PAGESIZE, np.uint8)
+    ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(_DEPTH), ctypes.c_void_p(flags.ctypes.data))
+    return [int(page) * mmap.PAGESIZE for page in np.flatnonzero(flags & 1)]
+
+
+def _system_tells_pages() -> bool:
+    """Some sandboxes say that every page is there."""
+    fence = Fence(mmap.PAGESIZE)
+    with suppress(OSError), fence.watched():
+        ctypes.string_at(int(fence.inside.ctypes.data) - 1, 1)
+    return fence.touched == -1

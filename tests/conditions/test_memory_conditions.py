@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 C = """
@@ -90,6 +93,37 @@ def test_a_fence_guards_code_that_is_no_kernel(project):
         under=("fenced",),
     )
     assert "read past the end of `x`" in result.failures[0].text
+
+
+ON_A_THREAD = """
+#include <pthread.h>
+static void *peek(void *x) { volatile float value = *(float *)x; return 0; }
+void on_a_thread(float *x) { pthread_t thread; pthread_create(&thread, 0, peek, x); pthread_join(thread, 0); }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_a_fence_needs_neither_the_gil_nor_a_compiler(project, has_compiler):
+    project.write(ON_A_THREAD, "peek.c")
+    assert project.shell("cc -shared -fPIC -pthread peek.c -o peek.so").returncode == 0
+    project.write("""
+        import ctypes
+        from kerncheck.backends import guarded
+
+        @test_case("Peek", dataset=make("Index", [0, 63, 66, -3]))
+        def _(index):
+            with guarded(x=np.ones(64, np.float32)) as (x,):
+                ctypes.PyDLL("./peek.so").on_a_thread(ctypes.c_void_p(x.address + 4 * index))
+            expect(True)
+    """)
+    bare = {} if has_compiler else {"PATH": str(Path(sys.executable).parent), "KERNCHECK_CACHE": "cache"}
+    project.cli("run", "suite.py", "--under=fenced", "--timeout=20", env=bare)
+    first, last, after, before = (str(record.get("failures", "")) for record in project.stored()[1])
+    far, near = ("66,", "-3,") if has_compiler else ("64 or further out", "-1 or further out")
+    assert (first, last) == ("", "")
+    assert f"past the end of `x`, or wrote there: at flat index {far}" in after
+    assert f"before the start of `x`, or wrote there: at flat index {near}" in before
 
 
 def test_a_crash_under_a_condition_names_it(project):
