@@ -70,8 +70,8 @@ class _Sides(NamedTuple):
 
 
 def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Place | None:
-    if not fences.ARE_AVAILABLE:
-        stress.cannot_meet(Condition.FENCED, "it needs Linux on x86-64 or AArch64")
+    if not fences.are_available():
+        stress.cannot_meet(Condition.FENCED, "it needs Linux, and in some sandboxes a C compiler")
         return None
     for verb, placement in ("ends", sides.at_end), ("starts", sides.at_start):
         if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):

@@ -74,9 +74,10 @@ class Use:
         """`place` is that of the byte, in its memory."""
         layout = self.view.layout
         element = (place - self.view.start) // layout.dtype.itemsize
+        index = f"{element}" if (fence := self.view.buffer.fence) and fence.is_exact else f"{element} or further out"
         return Failure(
             FailureKind.STRAY_ACCESS,
-            f"read {side} of `{self.name}`, or wrote there: at flat index {element}, in a buffer of {layout.elements}. "
+            f"read {side} of `{self.name}`, or wrote there: at flat index {index}, in a buffer of {layout.elements}. "
             + _IF_IT_MAY,
         )
 
