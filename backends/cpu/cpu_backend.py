@@ -1,5 +1,6 @@
 """The native backend."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ from .prebuilt import Prebuilt
 _FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
 _SANITIZER_OPTIONS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"  # the sanitizers miss a read of one that is not set
+_ZERO_LOCALS = "-ftrivial-auto-var-init=zero"
+_ANY_ARITHMETIC = ("-fno-sanitize=signed-integer-overflow,shift,float-cast-overflow", "-fwrapv")
 _STARTER = """void $function(const float *x, float *y, float factor, int size)
 {
     for (int i = 0; i < size; i++)
@@ -70,14 +73,25 @@ class CPUBackend(KernelBackend):
         def built(*own_options: str) -> Program:
             return find_function(self.compiler, source, name, [*own_options, *options], self._load)
 
+        def sanitized(*checks: str) -> Program:
+            try:
+                return built("-O0", *checks)  # the optimiser would remove a read whose value is dropped
+            except BuildError:  # some intrinsics and inline functions need it
+                return built("-O1", *checks)
+
         if not self._is_sanitizing:
             program = built()
+        elif not self.compiler.can_fill_locals:
+            program = sanitized(*_SANITIZER_OPTIONS)
         else:
-            checks = [*_SANITIZER_OPTIONS, *([_POISON_LOCALS] if self.compiler.can_fill_locals else [])]
-            try:
-                program = built("-O0", *checks)  # the optimiser would remove a read whose value is dropped
-            except BuildError:  # some intrinsics and inline functions need it
-                program = built("-O1", *checks)
+            from .sanitized import Rebuilds, SanitizedFunction
+
+            program = sanitized(*_SANITIZER_OPTIONS, _POISON_LOCALS)
+            assert isinstance(program, SanitizedFunction)
+            program.rebuilds = Rebuilds(
+                functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _ZERO_LOCALS)),
+                functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _POISON_LOCALS, *_ANY_ARITHMETIC)),
+            )
         program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
         return program
 

@@ -6,19 +6,23 @@ their own, `sanitized_server`, on copies of the buffers.
 
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerncheck.framework.errors import BuildError, CaseEnded, MachineError
+from kerncheck.framework.records import Failure
 
 from ..device.buffer import Buffer, View
-from ..device.launch import Launch
+from ..device.launch import Launch, Program
 from .c_values import Signature
 from .compiler import Compiler, run_compiler
 from .functions import Function
@@ -26,6 +30,7 @@ from .sanitized_server import Place, Request
 from .sanitizer_reports import Region, failure_from
 
 _SERVE = f"import sys, {Request.__module__} as server; server.serve(int(sys.argv[1]))"
+_ARITHMETIC = re.compile(r"runtime error: .*(overflow|shift|negation|outside the range)")
 _ENVIRONMENT = {
     "ASAN_OPTIONS": "detect_leaks=0:handle_abort=1:redzone=256:quarantine_size_mb=16:color=never",
     "UBSAN_OPTIONS": "print_stacktrace=1:color=never",
@@ -82,12 +87,35 @@ class Server:
         return MachineError(f"The compiler's sanitizers do not run here. {self.take_log().strip()}")
 
 
+class Rebuilds(NamedTuple):
+    """For a function whose unset locals hold a pattern. Arithmetic on that may overflow in lanes that it then drops."""
+
+    with_zeros: Callable[[], Program]
+    with_any_arithmetic: Callable[[], Program]
+
+
 class SanitizedFunction(Function):
+    rebuilds: Rebuilds | None = None
+
     def __init__(self, signature: Signature, server: Server, path: str) -> None:
         super().__init__(signature)
         self._server, self._path = server, path
 
     def run(self, launch: Launch) -> None:
+        failure, is_arithmetic = self.call(launch, keeps_results=True)
+        if failure and is_arithmetic and self.rebuilds:
+            # It is the function's own if it comes without the pattern too. If not, the pattern shows in the results.
+            with suppress(BuildError):  # Clang has no zeros before 16
+                zeroed, lenient = self.rebuilds.with_zeros(), self.rebuilds.with_any_arithmetic()
+                assert isinstance(zeroed, SanitizedFunction) and isinstance(lenient, SanitizedFunction)
+                zeroed.has_grid = lenient.has_grid = self.has_grid
+                failure = zeroed.call(launch, keeps_results=False)[0] or lenient.call(launch, keeps_results=True)[0]
+        if failure:
+            launch.context.fail(failure)
+            raise CaseEnded  # its outputs are lost
+
+    def call(self, launch: Launch, keeps_results: bool) -> tuple[Failure | None, bool]:
+        """What the sanitizer has found, and whether that is in arithmetic."""
         names: dict[Buffer, str] = {}
 
         def placed(name: str, argument: Any) -> Any:
@@ -107,10 +135,14 @@ class SanitizedFunction(Function):
             raise MachineError(f"The sanitized library can no longer be loaded: {addresses}")
         if not (answer := self._server.receive()):
             regions = list(map(Region, names.values(), addresses, [buffer.size for buffer in names]))
-            launch.context.fail(failure_from(self._server.take_log(), regions))
-            raise CaseEnded  # its outputs are lost
+            log = self._server.take_log()
+            return failure_from(log, regions), bool(_ARITHMETIC.search(log))
+        if not keeps_results:
+            self._server.take_log()
+            return None, False
         sys.stderr.write(self._server.take_log())
         result, contents = answer
         for buffer, content in zip(names, contents, strict=True):
             buffer.memory.write(buffer.placement.before, np.frombuffer(content, np.uint8))
         self.note_result(launch, result)
+        return None, False

@@ -144,3 +144,26 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     assert [(result.name, result.failures) for result in results if result.status != "SUCCESS"] == []
     assert len(texts) == 6
     assert "fmul\tv" in cross_compile(tmp_path, texts.pop(), "-S", "-o", "-")  # NEON's vector multiply
+
+
+@pytest.mark.slow
+def test_the_sanitizer_lets_a_kernel_compute_with_unset_lanes_that_it_drops(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel, output
+        kernel = Kernel.from_source('''typedef int V __attribute__((vector_size(16)));
+        void f(const int *x, int *y, int factor, int kept) {
+            V v;
+            for (int i = 0; i < 3; i++) v[i] = x[i];
+            v *= factor;
+            for (int i = 0; i < 3; i++) y[i] = v[i + kept - 3];
+        }''', "f")
+
+        @test_case("Lanes", dataset=make("Row", [(1000, 3), (2**30, 3), (1000, 4)]))
+        def _(row):
+            x, y = np.int32([0, 0, 2]), output(3, np.int32)
+            kernel(x, y, *row)
+            validate(y, x * row[0] if row[1] == 3 else np.int32([0, 2000, 0]))
+    """)
+    run = project.cli("run", "suite.py", "--sanitize")
+    assert list(project.statuses().values()) == ["SUCCESS", "FAILED", "FAILED"], run.stdout
+    assert "signed integer overflow" in str(project.stored()[1][1])
