@@ -1,10 +1,11 @@
 """For each thing that a shader declares: its parameter, and how an argument reaches it."""
 
 import functools
+import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..device.images import Image, Texels
 from ..device.signatures import BUFFER, VALUE, Parameter
 from .declarations import Declaration, Interface
 from .egl import Context, StorageBuffer
+from .guarding import Reach
 from .textures import TARGETS, Texture, format_of
 from .uniforms import TYPES, Place, UniformArray
 
@@ -32,9 +34,9 @@ _PLACE = gl.GL_OFFSET, gl.GL_ARRAY_STRIDE, gl.GL_MATRIX_STRIDE, gl.GL_IS_ROW_MAJ
 class BindingPoints:
     """After the setters have been called, `flush` comes before the dispatch and `finish` after it."""
 
-    def __init__(self, context: Context, program: int, interface: Interface) -> None:
+    def __init__(self, context: Context, program: int, interface: Interface, reaches: Mapping[str, Reach]) -> None:
         self._context, self._program = context, program
-        self._binds_guard = not interface.asks_for_length  # length() must not count the guard band
+        self._reaches = reaches
         self._taken: set[tuple[str, int]] = set()
         self._uniform_blocks: dict[int, tuple[Array, StorageBuffer]] = {}  # by their bindings
         self._textures: list[tuple[Texture, bool]] = []  # of this launch, and whether each may be written
@@ -58,6 +60,17 @@ class BindingPoints:
                 texture.copy_back()
             texture.delete()
 
+    def stride_of(self, block: Declaration) -> int:
+        """That of its last member, if that is an array without a size. Otherwise 0."""
+        last = block.members[-1].name
+        resource = f"{block.name}.{last}" if block.instance else last
+        found = self._properties(gl.GL_BUFFER_VARIABLE, resource, gl.GL_ARRAY_SIZE, gl.GL_ARRAY_STRIDE)
+        return found[1] if found and not found[0] else 0
+
+    def free_binding(self) -> int:
+        """For one more storage block."""
+        return next(binding for binding in itertools.count() if ("block", binding) not in self._taken)
+
     def _for(self, declared: Declaration) -> Iterator[tuple[Parameter, Setter]]:
         opaque = _OPAQUE.fullmatch(declared.type_name)
         if declared.dimensions and (declared.members or opaque):
@@ -80,14 +93,8 @@ class BindingPoints:
         parameter = Parameter(name, f"{type_name}[]", BUFFER, element, read_only=read_only, aliases=aliases)
         if not (found := self._properties(gl.GL_SHADER_STORAGE_BLOCK, block.name, gl.GL_BUFFER_BINDING)):
             return parameter, _ignore
-        return parameter, functools.partial(self._bind, self._claim("block", found[0], block.name))
-
-    def _bind(self, binding: int, view: View) -> None:
-        """Drivers may drop a write outside the bound range, so a stray one shows only if the guard is inside it."""
-        assert isinstance(view.memory, StorageBuffer)
-        own_words = max(math.ceil(view.size / 4), 1)
-        words_with_guard = (view.memory.size - view.start) // 4
-        view.memory.bind(binding, view.start, 4 * (words_with_guard if self._binds_guard else own_words))
+        binding = self._claim("block", found[0], block.name)
+        return parameter, functools.partial(_bind, binding, self._reaches[block.name])
 
     def _uniform_block(self, block: Declaration) -> Iterator[tuple[Parameter, Setter]]:
         """Each member is a parameter."""
@@ -164,6 +171,14 @@ class BindingPoints:
             self._program, interface, index, count, np.array(wanted, np.uint32), count, length, values
         )
         return list(map(int, values))
+
+
+def _bind(binding: int, reach: Reach, view: View) -> None:
+    assert isinstance(view.memory, StorageBuffer)
+    words = math.ceil(view.size / 4)
+    room = (view.memory.size - view.start) // 4 * 4
+    size = room if reach.after is None else 4 * words + reach.after
+    view.memory.bind(binding, view.start - reach.before, max(reach.before + size, 4))
 
 
 def _named_apart(parameter: Parameter) -> Parameter:

@@ -3,7 +3,6 @@
 The linked program knows their types and places. But it has no order, and leaves out those that are not used.
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,7 +20,12 @@ class Declaration(NamedTuple):
 
 class Interface(NamedTuple):
     declarations: list[Declaration]
-    asks_for_length: bool
+    tokens: list[str]  # of the whole shader, preprocessed
+
+    @property
+    def blocks(self) -> list[Declaration]:
+        """The storage blocks."""
+        return [declared for declared in self.declarations if declared.type_name == "buffer"]
 
 
 def interface_of(text: str, extensions: Sequence[str]) -> Interface:
@@ -31,7 +35,7 @@ def interface_of(text: str, extensions: Sequence[str]) -> Interface:
     macros = [f"__VERSION__ {number}", *(f"{name} 1" for name in ("GL_ES", "GL_FRAGMENT_PRECISION_HIGH", *extensions))]
     tokens = preprocessed(rest, macros)
     found = [each for statement in _statements(tokens) for each in _declared_in(statement)]
-    return Interface(found, (".", "length") in itertools.pairwise(tokens))
+    return Interface(found, tokens)
 
 
 def _statements(tokens: Sequence[str]) -> Iterator[list[str]]:

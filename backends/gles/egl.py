@@ -23,18 +23,21 @@ _MAX_DEVICES = 32
 
 @functools.cache
 def list_devices() -> list[Device]:
-    """Only a context knows its device's name, so each device gets one here."""
+    """Only a context knows its device's name, so each device gets one here. A broken one's handle is its error."""
     handles, count = (ctypes.c_void_p * _MAX_DEVICES)(), EGL.EGLint()
     with contextlib.suppress(Error):  # libEGL is there, but no driver behind it
         eglQueryDevicesEXT(_MAX_DEVICES, ctypes.cast(handles, ctypes.POINTER(EGL.EGLDeviceEXT)), ctypes.byref(count))
-    devices = []
-    for address in handles[: count.value]:
+    devices, broken = [], []
+    for number, address in enumerate(handles[: count.value]):
         handle = ctypes.cast(address or 0, EGL.EGLDeviceEXT)
-        with contextlib.suppress(Error):  # Mesa also lists cards that only another vendor's driver can open
+        try:
             context = Context(eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, handle, None))
             is_gpu = b"EGL_MESA_device_software" not in eglQueryDeviceStringEXT(handle, EGL.EGL_EXTENSIONS)
             devices.append(Device(context.name, is_gpu, context))
-    return devices or _default_display()
+        except Error as error:
+            broken.append(Device(f"EGL device {number}", handle=error))
+    # Mesa also lists cards that only another vendor's driver can open, so those count only if nothing else works.
+    return devices or _default_display() or broken
 
 
 def _default_display() -> list[Device]:

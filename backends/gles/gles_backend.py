@@ -65,6 +65,8 @@ class GLESBackend(KernelBackend):
         return list_devices()
 
     def open(self, device: Device) -> None:
+        if isinstance(device.handle, Exception):
+            raise device.handle
         self.context = device.handle
         self.context.make_current()
 

@@ -1,7 +1,9 @@
 """Compile a compute shader, and dispatch it. Drivers keep their own disk caches."""
 
+import functools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from OpenGL import GLES3 as gl
@@ -10,16 +12,24 @@ from kerncheck.framework import skip
 from kerncheck.framework.errors import BuildError, UsageError
 from kerncheck.framework.places import located
 
+from ..device.buffer import View
 from ..device.launch import Launch, Program
 from ..device.source import Fragment, Source
 from .binding_points import BindingPoints
-from .declarations import interface_of
-from .egl import Context
+from .declarations import Interface, interface_of
+from .egl import Context, StorageBuffer
+from .guarding import BAND, plain_reaches, with_bands, with_last_loop
 from .pasting import pasted_lines
 
 _DEFAULT_VERSION = Fragment("<version>", 1, "#version 310 es")  # some projects add that line when they load a file
 _VERSION = re.compile(r"\s*#\s*version\b")
 _LOG_PLACE = r"^0(?::(\d+)|\((\d+)\))"  # Mesa writes line 7 as `0:7`, and NVIDIA as `0(7)`
+
+
+class _Built(NamedTuple):
+    program: int
+    points: BindingPoints
+    loop_binding: int | None = None  # that of the last loop's block
 
 
 class ShaderProgram(Program):
@@ -30,12 +40,17 @@ class ShaderProgram(Program):
         pasted = pasted_lines(source)
         version = next((line for line in pasted if _VERSION.match(line.text)), _DEFAULT_VERSION)
         lines = [version, *(line for line in pasted if not _VERSION.match(line.text))]
-        self._program = _compile(lines)
-        interface = interface_of("".join(f"{line.text}\n" for line in lines), context.extensions)
-        self._points = BindingPoints(context, self._program, interface)
-        self.parameters = self._points.parameters
+        text = "".join(f"{line.text}\n" for line in lines)
+        try:
+            program = _compile(text)
+        except BuildError as error:
+            raise BuildError(_with_origins(str(error), lines)) from None
+        interface = self._interface_of(text)
+        self._plain = _Built(program, BindingPoints(context, program, interface, plain_reaches(interface)))
+        self._guarded = self._with_guards(text, interface, source.is_mutated) or self._plain
+        self.parameters = self._plain.points.parameters
         size = np.zeros(3, np.int32)
-        gl.glGetProgramiv(self._program, gl.GL_COMPUTE_WORK_GROUP_SIZE, size)
+        gl.glGetProgramiv(program, gl.GL_COMPUTE_WORK_GROUP_SIZE, size)
         self._group = tuple(size.tolist())
 
     def run(self, launch: Launch) -> None:
@@ -44,26 +59,55 @@ class ShaderProgram(Program):
         groups = [-(-extent // group) for extent, group in zip((*launch.global_size, 1, 1), self._group, strict=False)]
         if any(count > most for count, most in zip(groups, self._context.most_groups, strict=True)):
             skip(f"The OpenGL ES device dispatches at most {self._context.most_groups} work groups.")
-        gl.glUseProgram(self._program)
+        views = [argument for argument in launch.arguments if isinstance(argument, View)]
+        built = self._guarded if all(map(self._has_bands, views)) else self._plain
+        gl.glUseProgram(built.program)
+        if built.loop_binding is not None:
+            self._loop_block.write(0, np.array([2, 0], np.int32).view(np.uint8))
+            self._loop_block.bind(built.loop_binding, 0, self._loop_block.size)
         has_run = False
         try:
-            for setter, argument in zip(self._points.setters, launch.arguments, strict=True):
+            for setter, argument in zip(built.points.setters, launch.arguments, strict=True):
                 setter(argument)
-            self._points.flush()
+            built.points.flush()
             gl.glDispatchCompute(*groups)
             gl.glMemoryBarrier(gl.GL_ALL_BARRIER_BITS)
             gl.glFinish()
             has_run = True
         finally:
-            self._points.finish(has_run)
+            built.points.finish(has_run)
+        if built.loop_binding is not None and self._loop_block.read(4, 4).any():
+            skip("llvmpipe ends a shader's loops after 65,535 iterations in all. This one needs more, or never ends.")
+
+    @functools.cached_property
+    def _loop_block(self) -> StorageBuffer:
+        return self._context.allocate(8)
+
+    def _interface_of(self, text: str) -> Interface:
+        return interface_of(text, self._context.extensions)
+
+    def _with_guards(self, text: str, interface: Interface, is_mutated: bool) -> _Built | None:
+        """A mutant is to blame for its own long loops, since the unchanged shader has passed."""
+        text, reaches = with_bands(text, interface, self._plain.points.stride_of, self._interface_of)
+        has_budget = "llvmpipe" in self._context.name and not {"for", "while"}.isdisjoint(interface.tokens)
+        binding = self._plain.points.free_binding() if has_budget and not is_mutated else None
+        try:
+            program = _compile(text if binding is None else with_last_loop(text, binding))
+        except BuildError:
+            return None
+        return _Built(program, BindingPoints(self._context, program, interface, reaches), binding)
+
+    def _has_bands(self, view: View) -> bool:
+        after = view.memory.size - view.start - view.size
+        return min(view.start, after) >= BAND and view.size + 2 * BAND <= self._context.largest_block
 
 
-def _compile(lines: Sequence[Fragment]) -> int:
+def _compile(text: str) -> int:
     shader = gl.glCreateShader(gl.GL_COMPUTE_SHADER)
-    gl.glShaderSource(shader, "".join(f"{line.text}\n" for line in lines))
+    gl.glShaderSource(shader, text)
     gl.glCompileShader(shader)
     if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-        raise BuildError(_with_origins(gl.glGetShaderInfoLog(shader).decode(errors="replace"), lines))
+        raise BuildError(gl.glGetShaderInfoLog(shader).decode(errors="replace"))
     program = int(gl.glCreateProgram())
     gl.glAttachShader(program, shader)
     gl.glLinkProgram(program)

@@ -26,6 +26,9 @@ def shader(body, declarations=""):
     [
         ("if (i < 7) y[i] = x[i];", "1 of them were never written"),
         ("y[i] = x[i]; y[i + 8] = x[i + 8];", "wrote past the end of `y`"),
+        ("y[i] = x[i]; y[i - 8] = 0.0;", "wrote before the start of `y`"),
+        ("y[i] = x[i]; y[y.length()] = 0.0;", r"wrote past the end of `y`: 1 element\(s\), at flat index 8 "),
+        ("y[i] = x[i]; y[x.length()] = 0.0;", "wrote past the end of `y`"),
         ("y[i] = x[i]; x[i] = 9.0;", "changed its input `x`"),
     ],
 )
@@ -69,3 +72,45 @@ def test_the_device_s_limits_are_respected(monkeypatch):
     monkeypatch.setattr(backend, "pool", MemoryPool())
     with pytest.raises(Skipped, match="storage blocks of at most 31"):
         shader("")(X, X, global_size=8)
+
+
+@pytest.mark.parametrize(
+    ("length", "declarations"),
+    [
+        ("y.length()", ""),
+        ("(y).length()", ""),
+        ("LENGTH(y)", "\n#define LENGTH(array) array.length()\n"),
+        ("y.length() + own(float[2](0.0, 0.0)) - 2", "int own(float y[2]) { return y.length(); }"),
+    ],
+)
+def test_length_leaves_out_the_guard_band(length, declarations):
+    y = output(7, np.float32)
+    shader(f"if (i < 7) y[i] = float({length});", declarations)(X, y, global_size=8)
+    assert y.tolist() == [7] * 7
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(1, 70_000), (300, 300), (1, 60_000), (0, 0)])
+def test_loops_that_the_driver_cuts_short_skip_the_case(outer, inner):
+    body = """float sum = 0.0;
+        for (int a = 0; a < outer; a++) for (int b = 0; b < inner; b++) sum += x[b % 2];
+        if (i < 8) { y[i] = sum; return; }"""
+    count, y = shader(body, "uniform int outer, inner;"), output(8, np.float32)
+    backend.require_device()
+    if "llvmpipe" in backend.device.name and outer * inner > 65_535:
+        with pytest.raises(Skipped, match="llvmpipe ends a shader's loops"):
+            count(X, y, outer, inner, global_size=8)
+        inner = 2
+    count(X, y, outer, inner, global_size=8)
+    assert y.tolist() == [outer * inner / 2] * 8
+
+
+def test_a_device_that_cannot_be_opened_is_listed_with_its_error(monkeypatch):
+    backend.require_device()
+    from kerncheck.backends.gles import egl
+
+    def refuse(display):
+        raise egl.Error("out of memory")
+
+    monkeypatch.setattr(egl, "Context", refuse)
+    with pytest.raises(egl.Error, match="out of memory"):
+        backend.open(egl.list_devices.__wrapped__()[0])
