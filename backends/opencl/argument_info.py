@@ -51,6 +51,15 @@ def parameters_of(
     return [_resolved(parameter, meanings.get(_base(parameter))) for parameter in parameters]
 
 
+def struct_sizes(
+    parameters: Sequence[Parameter], device: cl.Device, build_with: Callable[[str], cl.Program]
+) -> dict[str, int]:
+    """The bytes of each struct that is passed by value, by its parameter's name. PoCL takes any number of them."""
+    structs = [parameter for parameter in parameters if parameter.kind == VALUE and not parameter.element]
+    answers = _evaluated([f"sizeof({parameter.type_name})" for parameter in structs], [], device, build_with)
+    return dict(zip((parameter.name for parameter in structs), answers, strict=False))
+
+
 def _parameter(kernel: Any, index: int) -> Parameter:
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
     name, type_name = kernel.get_arg_info(index, info.NAME), kernel.get_arg_info(index, info.TYPE_NAME)
@@ -84,24 +93,37 @@ def _may_be_number(name: str, source: Source) -> bool:
 
 
 def _meanings(typedefs: Sequence[str], device: cl.Device, build_with: Callable[[str], cl.Program]) -> dict[str, str]:
-    """OpenCL reports a typedef by its own name. So each gets an empty kernel, whose group size tells its type."""
+    """OpenCL reports a typedef by its own name. So the compiler is asked which type each is."""
     lacking = [element for element, extension in _EXTENSIONS.items() if extension not in device.extensions.split()]
     known = [name for name, (element, _) in _BUILT_IN.items() if element not in lacking]
     lines = [f"#pragma OPENCL EXTENSION {name} : enable" for each, name in _EXTENSIONS.items() if each not in lacking]
-    for typedef in typedefs:
-        tests = (f"{i + 1} * __builtin_types_compatible_p({typedef}, {name})" for i, name in enumerate(known))
-        size = f"reqd_work_group_size(1 + {' + '.join(tests)}, 1, 1)"
-        # NVIDIA cannot describe a kernel with no parameter.
-        lines.append(f"__kernel __attribute__(({size})) void kerncheck_{typedef}(int kerncheck_unused) {{}}")
+    questions = [
+        "1" + "".join(f" + {i} * __builtin_types_compatible_p({typedef}, {name})" for i, name in enumerate(known, 1))
+        for typedef in typedefs
+    ]
+    answers = _evaluated(questions, lines, device, build_with)
+    return {typedef: known[answer - 2] for typedef, answer in zip(typedefs, answers, strict=False) if answer > 1}
+
+
+def _evaluated(
+    expressions: Sequence[str], pragmas: Sequence[str], device: cl.Device, build_with: Callable[[str], cl.Program]
+) -> list[int]:
+    """Each positive constant becomes the group size of an empty kernel. None at all, if the compiler refuses one."""
+    if not expressions:
+        return []
+    kernels = [  # NVIDIA cannot describe a kernel with no parameter
+        f"__kernel __attribute__((reqd_work_group_size({value}, 1, 1))) void kerncheck_{i}(int kerncheck_unused) {{}}"
+        for i, value in enumerate(expressions)
+    ]
     try:
-        program = build_with("\n".join(lines))
-    except BuildError:  # a compiler without that built-in
-        return {}
+        program = build_with("\n".join([*pragmas, *kernels]))
+    except BuildError:
+        return []
     question = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
-    sizes: dict[str, Any] = {
-        name: cl.Kernel(program, f"kerncheck_{name}").get_work_group_info(question, device) for name in typedefs
-    }
-    return {typedef: known[size[0] - 2] for typedef, size in sizes.items() if size[0] > 1}
+    sizes: list[Any] = [
+        cl.Kernel(program, f"kerncheck_{i}").get_work_group_info(question, device) for i in range(len(kernels))
+    ]
+    return [size[0] for size in sizes]
 
 
 def _resolved(parameter: Parameter, meaning: str | None) -> Parameter:

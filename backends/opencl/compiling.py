@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import pyopencl as cl
 
@@ -17,18 +17,23 @@ from kerncheck.framework import skip
 from kerncheck.framework.errors import BuildError
 
 from ..device.cache import CacheEntry
-from ..device.signatures import Parameter
+from ..device.signatures import VALUE, Parameter
 from ..device.source import Defines, Source
 from ..device.staging import staged, staged_headers, with_origins
-from .argument_info import parameters_of
-from .dirty_locals import DirtyLocals
-from .enqueueing import OpenCLProgram
+from .argument_info import parameters_of, struct_sizes
+from .enqueueing import Built, OpenCLProgram
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
+from .image_guards import image_prelude
+from .local_guards import BANDS, NOTES, LocalGuards
+from .local_memory import Local
+from .own_structs import changeable, with_own_copies
 from .platforms import Context
 
-_ENTRY_VERSION = 2  # an entry also holds the signature, as this release reads it
+_ENTRY_VERSION = 3  # an entry also holds the signature, as this release reads it
+_RUNTIME_LOCAL_BYTES = 8  # NVIDIA reports a few for a kernel that declares none
 _FLUSHING_OPTIONS = {"-cl-denorms-are-zero", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"}
+_NO_PARAMETERS = re.compile(r"\b(?:__)?kernel\s+void\s+\w+\s*\(\s*(?:void\s*)?\)")
 # Runtimes split options at spaces, and Oclgrind hangs on the rest of such a value.
 _SPACED_DEFINE = re.compile(
     r"""(?<!\S)-D\s*(\w+(?:\([^)]*\))?)=(?:"([^"]*\s[^"]*)"|([^\s"]+(?:\s+(?!-[A-Za-z])\S+)+))"""
@@ -36,49 +41,113 @@ _SPACED_DEFINE = re.compile(
 
 
 def build(context: Context, source: Source, name: str, options: Sequence[str]) -> OpenCLProgram:
-    kernel, parameters = _kernel(context, source, name, options)
-
-    @functools.cache
-    def with_dirty_locals(dirt: int) -> OpenCLProgram | None:
-        edit = DirtyLocals(name, tuple(parameters), dirt)
-        try:
-            return OpenCLProgram(context, *_kernel(context, source, edit.entry, options, edit))
-        except BuildError:
-            return None
-
+    program = OpenCLProgram(context, name, _Builds(context, source, name, options))
     flags = " ".join([*options, *(os.environ.get(variable, "") for variable in OPTION_VARIABLES)]).split()
-    program = OpenCLProgram(context, kernel, parameters, with_dirty_locals)
     program.flushes_subnormals = not context.has_subnormals or bool(_FLUSHING_OPTIONS.intersection(flags))
     return program
 
 
-def _kernel(
-    context: Context, source: Source, name: str, options: Sequence[str], edit: DirtyLocals | None = None
-) -> tuple[cl.Kernel, list[Parameter]]:
-    device, flags = context.device, " ".join(options)
+class _Builds:
+    """One kernel as it was written, and with guards for local memory and images. Each is built when it is needed."""
+
+    def __init__(self, context: Context, source: Source, name: str, options: Sequence[str]) -> None:
+        self._context, self._source, self._name, self._options = context, source, name, options
+        self._guarded: dict[int, Built | None] = {}
+        # A mutant is built for one run, so it is spared the build that would not be launched.
+        early = self._edited(LocalGuards(name, BANDS[0])) if source.is_mutated and not context.sanitizer else None
+        if early:
+            self._guarded[BANDS[0]] = early
+        self.first = early or self.plain
+
+    @functools.cached_property
+    def plain(self) -> Built:
+        return _built(self._context, self._source, self._name, self._options)
+
+    def guarded(self, band: int) -> Built | None:
+        if band not in self._guarded:
+            guards = LocalGuards(self._name, band, _local_names(self.first))
+            self._guarded[band] = self._edited(guards) or self._wrapped(guards)
+        return self._guarded[band]
+
+    def _wrapped(self, guards: LocalGuards) -> Built | None:
+        """A kernel that is called loses its attributes, and OpenCL does not define what becomes of its own locals."""
+        has_attribute = any("reqd_sub_group_size" in fragment.text for fragment in self._source.includes)
+        if not guards.arguments or has_attribute or self.first.local_bytes > _RUNTIME_LOCAL_BYTES:
+            return None
+        return self._edited(replace(guards, wrapped=self.first.parameters))
+
+    def _edited(self, guards: LocalGuards) -> Built | None:
+        guards.edited([fragment.text for fragment in self._source.includes])
+        if not (guards.variables or guards.wrapped or _writes_images(self._source)):
+            return None
+        try:
+            built = _built(self._context, self._source, guards.entry, self._options, guards)
+        except (BuildError, cl.Error):
+            return None
+        is_whole = set(_local_names(built)) <= set(built.variables)
+        return built if is_whole and (built.variables or built.has_image_guards) else None
+
+
+def _writes_images(source: Source) -> bool:
+    return any("write_image" in fragment.text for fragment in source.includes)
+
+
+def _local_names(built: Built) -> list[str]:
+    return [parameter.name for parameter in built.parameters if parameter.kind == Local.kind]
+
+
+def _built(
+    context: Context, source: Source, name: str, options: Sequence[str], guards: LocalGuards | None = None
+) -> Built:
+    device, flags, band = context.device, " ".join(options), guards.band if guards else 0
+    has_image_guards = bool(guards) and _writes_images(source)
     source = _with_defines(
         source, tuple((macro, quoted or plain) for macro, quoted, plain in _SPACED_DEFINE.findall(flags))
     )
     flags = _SPACED_DEFINE.sub("", flags)
     tools = device.name, device.driver_version, device.platform.version, cl.VERSION_TEXT
-    variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), edit.applied_to("", []) if edit else ""
+    variables, additions = list(map(os.environ.get, OPTION_VARIABLES)), guards and (guards.identity, image_prelude())
     entry = CacheEntry("opencl", _ENTRY_VERSION, source.identity, name, flags, tools, variables, additions)
     if cached := entry.read():
         signature, binary = cached.split(b"\n", 1)
-        with _without_chatter(), contextlib.suppress(cl.Error):  # the driver may no longer take it
-            kernel = cl.Kernel(cl.Program(context.context, [device], [binary]).build([flags]), name)
-            return kernel, [Parameter(*row) for row in json.loads(signature)]
-    is_as_written = not (edit or source.is_mutated)
-    program = _compile_or_skip(context, source, flags) if is_as_written else _compile(context, source, flags, edit)
+        rows, sizes, guarded = json.loads(signature)
+        with contextlib.suppress(cl.Error):  # the driver may no longer take it
+            kernel = cl.Kernel(_loaded(context, binary, flags), name)
+            return Built(kernel, device, [Parameter(*row) for row in rows], sizes, guarded, band, has_image_guards)
+    is_as_written = not (guards or source.is_mutated)
+    program = _compile_or_skip(context, source, flags) if is_as_written else _compile(context, source, flags, guards)
     if name not in (names := program.kernel_names.split(";")):
         raise BuildError(f"The source has no kernel of that name. It has: {', '.join(names) or 'none'}.")
-    kernel = cl.Kernel(program, name)
-    parameters = parameters_of(kernel, device, source, lambda more: _compile(context, source, flags, ending=more))
-    if source.is_mutated:  # a mutant is built once
-        return kernel, parameters
-    # The signature is kept too, because Intel's runtime has none for a program that is loaded from a binary.
-    entry.write(json.dumps([astuple(parameter) for parameter in parameters]).encode() + b"\n" + program.binaries[0])
-    return kernel, parameters
+    kernel, guarded = cl.Kernel(program, name), guards.variables if guards else []
+
+    def build_with(ending: str) -> cl.Program:
+        return _compile(context, source, flags, ending=ending)
+
+    parameters = parameters_of(kernel, device, source, build_with)
+    if parameters and parameters[-1].name == NOTES:
+        del parameters[-1]
+    else:  # if any were found, they are another kernel's
+        guarded = []
+    sizes = struct_sizes(parameters, device, build_with) if context.is_pocl and not source.is_mutated else {}
+    structs = [parameter.name for parameter in parameters if parameter.kind == VALUE and not parameter.element]
+    if context.is_pocl and (shared := changeable(structs, source)):
+        with contextlib.suppress(BuildError):
+            program = _compile(context, source, flags, guards, copied=(name, shared))
+            kernel = cl.Kernel(program, name)
+    if context.sanitizer:
+        program = _loaded(context, context.sanitizer.mended(program.binaries[0]), flags)
+        kernel = cl.Kernel(program, name)
+    if not source.is_mutated:  # a mutant is built once
+        # The signature is kept too, because Intel's runtime has none for a program that is loaded from a binary.
+        signature = json.dumps([[astuple(parameter) for parameter in parameters], sizes, guarded]).encode()
+        entry.write(signature + b"\n" + program.binaries[0])
+    return Built(kernel, device, parameters, sizes, guarded, band, has_image_guards)
+
+
+def _loaded(context: Context, binary: bytes, flags: str) -> cl.Program:
+    with _without_chatter():
+        program: cl.Program = cl.Program(context.context, [context.device], [binary]).build([flags])
+    return program
 
 
 def _compile_or_skip(context: Context, source: Source, flags: str) -> cl.Program:
@@ -98,17 +167,43 @@ def _compile_or_skip(context: Context, source: Source, flags: str) -> cl.Program
 
 
 def _compile(
-    context: Context, source: Source, flags: str, edit: DirtyLocals | None = None, ending: str = ""
+    context: Context,
+    source: Source,
+    flags: str,
+    guards: LocalGuards | None = None,
+    ending: str = "",
+    copied: tuple[str, Sequence[str]] | None = None,
 ) -> cl.Program:
+    """`copied` is a kernel, and its structs of which each work item is to have a copy."""
     with staged(source) as (text, folder):
-        if edit:
-            text = edit.applied_to(text, staged_headers(folder))
-        program = cl.Program(context.context, text + ending)
+        if copied:
+            text = with_own_copies(text, *copied)
+            for header in staged_headers(folder):
+                header.write_text(with_own_copies(header.read_text(encoding="utf-8"), *copied), encoding="utf-8")
+        if guards:
+            text = guards.applied_to(text, staged_headers(folder))
+            if _writes_images(source):
+                text = image_prelude() + text
+        if context.sanitizer:
+            ending += context.sanitizer.built_ins_for(source)
         try:
-            with _without_chatter():
-                program.build([flags, "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
+            return _program(context, text + ending, [flags, "-cl-kernel-arg-info"])
         except cl.Error as error:
-            raise BuildError(with_origins(_compiler_log(str(error)), source)) from None
+            log = _compiler_log(str(error))
+        # NVIDIA cannot describe a kernel that has no parameters, and there is nothing to describe.
+        if _NO_PARAMETERS.search(text):
+            with contextlib.suppress(cl.Error):
+                program = _program(context, text + ending, [flags])
+                for kernel in program.all_kernels():  # which raises if another cannot be described now
+                    if kernel.num_args:
+                        kernel.get_arg_info(0, cl.kernel_arg_info.NAME)
+                return program
+        raise BuildError(with_origins(log, source))
+
+
+def _program(context: Context, text: str, options: list[str]) -> cl.Program:
+    with _without_chatter():
+        program: cl.Program = cl.Program(context.context, text).build(options, cache_dir=False)  # type: ignore[arg-type]
     return program
 
 

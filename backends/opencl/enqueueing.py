@@ -2,104 +2,182 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pyopencl as cl
 
 from kerncheck.framework import skip
-from kerncheck.framework.conditions import Stress
+from kerncheck.framework.checks.call_site import callers_place
+from kerncheck.framework.enums import FailureKind
 from kerncheck.framework.errors import UsageError
 from kerncheck.framework.instruments import DEVICE_MEMORY, Meter
+from kerncheck.framework.records import Failure
 
 from ..device.buffer import View
 from ..device.filler import dirt_under
 from ..device.images import Sampler, Texels
 from ..device.launch import Launch, Program, usual_group
 from ..device.signatures import Parameter
+from .local_guards import BANDS, blank_notes, stray_writes
 from .local_memory import Local
-from .opencl_images import DeviceImage, device_sampler
+from .opencl_images import DeviceImage, can_be_guarded, device_sampler
 from .platforms import Context, OpenCLMemory
+
+_LOCAL_ALIGNMENT = 128  # a runtime may lose that many bytes to each variable
+
+
+class Built:
+    """One build of a kernel. If it has guards, `band` bytes lie on each side of its local `variables`."""
+
+    def __init__(
+        self,
+        kernel: cl.Kernel,
+        device: cl.Device,
+        parameters: Sequence[Parameter],
+        struct_sizes: dict[str, int],
+        variables: Sequence[str],
+        band: int,
+        has_image_guards: bool,
+    ) -> None:
+        self.kernel, self.parameters, self.variables, self.band = kernel, parameters, variables, band
+        self.has_image_guards, self._struct_sizes = has_image_guards, struct_sizes
+        self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
+        info = cl.kernel_work_group_info
+        self.largest_group = kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+        self.local_bytes = kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+        self.demanded_group = kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)
+
+    def set_arguments(self, arguments: Sequence[Any]) -> None:
+        for index, (parameter, argument) in enumerate(zip(self.parameters, arguments, strict=True)):
+            if isinstance(argument, Local):
+                argument = cl.LocalMemory(argument.nbytes + 2 * self.band)
+            elif isinstance(argument, DeviceImage):
+                argument = argument.handle
+            elif isinstance(argument, bytes):
+                if self._values.get(index) == argument:
+                    continue
+                if (size := self._struct_sizes.get(parameter.name, len(argument))) != len(argument):
+                    raise UsageError(f"The argument `{parameter}` has {size} bytes, and got {len(argument)}.")
+            try:
+                self.kernel.set_arg(index, argument)
+            except cl.Error as error:
+                raise UsageError(f"OpenCL refuses the argument `{parameter}`: {error}") from None
+            if isinstance(argument, bytes):
+                self._values[index] = argument
+
+
+class Builds(Protocol):
+    """Those of one kernel. `first` is any that has been made."""
+
+    first: Built
+
+    @property
+    def plain(self) -> Built:
+        """As it was written."""
+
+    def guarded(self, band: int) -> Built | None:
+        """None if its source cannot be given guards."""
 
 
 class OpenCLProgram(Program):
     takes_offset = True
 
-    def __init__(
-        self,
-        context: Context,
-        kernel: cl.Kernel,
-        parameters: Sequence[Parameter],
-        with_dirty_locals: Callable[[int], "OpenCLProgram | None"] | None = None,
-    ) -> None:
-        self.parameters = parameters
-        self._with_dirty_locals = with_dirty_locals
-        self._context = context
-        self._kernel = kernel
-        self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
-        info = cl.kernel_work_group_info
-        self._largest_group = kernel.get_work_group_info(info.WORK_GROUP_SIZE, context.device)
-        self._own_local_bytes = kernel.get_work_group_info(info.LOCAL_MEM_SIZE, context.device)
+    def __init__(self, context: Context, name: str, builds: Builds) -> None:
+        self._context, self._name, self._builds = context, name, builds
+        self.parameters = builds.first.parameters
         self._most_local_bytes = context.device.local_mem_size
-        if all(demanded := kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, context.device)):
-            self.local_size = tuple(demanded)
+        if all(builds.first.demanded_group):
+            self.local_size = tuple(builds.first.demanded_group)
 
     def run(self, launch: Launch) -> float | None:
-        local_sizes = [argument.nbytes for argument in launch.arguments if isinstance(argument, Local)]
-        if sum(local_sizes) + self._own_local_bytes > self._most_local_bytes:
+        pairs = zip(self.parameters, launch.arguments, strict=True)
+        sizes = {parameter.name: argument.nbytes for parameter, argument in pairs if isinstance(argument, Local)}
+        event = self._run_guarded(launch, sizes) or self._run_plain(launch, sizes)
+        _note_memory(launch.context.meter)
+        return (event.profile.end - event.profile.start) * 1e-9 if launch.wants_device_time else None
+
+    def _run_guarded(self, launch: Launch, sizes: dict[str, int]) -> cl.Event | None:
+        """None unless it has run. The sanitizer needs no guards, and a kernel is timed as it was written."""
+        has_locals = bool(sizes or self._builds.first.local_bytes)
+        pairs = zip(self.parameters, launch.arguments, strict=True)
+        written = [(parameter, it) for parameter, it in pairs if isinstance(it, Texels) and not parameter.read_only]
+        if not (has_locals or written) or self._context.sanitizer or 0 in sizes.values():
+            return None
+        dirt = dirt_under(launch.context.stress) if has_locals else None
+        if launch.context.settings.is_measuring and not dirt:
+            return None
+        if not all(can_be_guarded(self._context, *image) for image in written):
+            return None
+        group = launch.local_size or (1,) * len(launch.global_size)
+        groups = list(map(operator.floordiv, launch.global_size, group))
+        bands = (*BANDS, 0) if dirt or written else BANDS
+        for built in filter(None, map(self._builds.guarded, bands if has_locals else BANDS[:1])):
+            spare = len(sizes) * 2 * built.band + (len(built.variables) * _LOCAL_ALIGNMENT if built.band else 0)
+            if built.local_bytes + sum(sizes.values()) + spare > self._most_local_bytes:
+                continue
+            notes = blank_notes(built.variables, sizes, dirt or 0, groups if built.variables else [0])
+            passed = self._set_arguments(built, launch)
+            try:
+                buffer = cl.Buffer(self._context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=notes)
+                if built.variables:
+                    built.kernel.set_arg(len(passed), buffer)
+                event = self._enqueue(built, launch)
+            except cl.Error:  # the guards take registers too
+                continue
+            self._finish(event, launch, passed)
+            cl.enqueue_copy(self._context.queue, notes, buffer)
+            self._fail(launch, stray_writes(built.variables, notes))
+            return event
+        if dirt:
+            launch.context.stress.fell_short("kerncheck cannot fill this kernel's local memory")
+        return None
+
+    def _run_plain(self, launch: Launch, sizes: dict[str, int]) -> cl.Event:
+        built, group = self._builds.plain, launch.local_size
+        if built.local_bytes + sum(sizes.values()) > self._most_local_bytes:
             skip(f"The OpenCL device has {self._most_local_bytes:,} bytes of local memory.")
-        if (local_sizes or self._own_local_bytes) and (dirty := self._dirty_twin(launch.context.stress)):
-            sizes = [np.array([size], np.uint32) for size in local_sizes]
-            return dirty.run(replace(launch, arguments=[*launch.arguments, *sizes]))
-        passed = list(map(self._passed, self.parameters, launch.arguments))
-        for index, argument in enumerate(passed):
-            self._set_argument(index, argument.handle if isinstance(argument, DeviceImage) else argument)
-        event = self._enqueue(launch)
+        passed = self._set_arguments(built, launch)
+        try:
+            event = self._enqueue(built, launch)
+        except cl.Error:
+            # Asked only now, because NVIDIA reports 256 for kernels that run well in groups of 1,024.
+            if group and math.prod(group) > built.largest_group:
+                skip(f"The OpenCL device runs this kernel in work groups of at most {built.largest_group}.")
+            if group and any(map(operator.gt, group, limits := self._context.device.max_work_item_sizes)):
+                skip(f"The OpenCL device has work groups of at most {tuple(limits)} in each dimension.")
+            raise
+        self._finish(event, launch, passed)
+        return event
+
+    def _set_arguments(self, built: Built, launch: Launch) -> list[Any]:
+        passed = [self._passed(built, *pair) for pair in zip(self.parameters, launch.arguments, strict=True)]
+        built.set_arguments(passed)
+        return passed
+
+    def _finish(self, event: cl.Event, launch: Launch, passed: Sequence[Any]) -> None:
         event.wait()
         images = [argument for argument in passed if isinstance(argument, DeviceImage)]
         for image in images:
             image.copy_back()
+            self._fail(launch, image.stray_writes())
         if self._context.sanitizer:
             self._context.sanitizer.report(launch.context, bool(images))
-        _note_memory(launch.context.meter)
-        return (event.profile.end - event.profile.start) * 1e-9 if launch.wants_device_time else None
 
-    def _dirty_twin(self, stress: Stress) -> "OpenCLProgram | None":
-        """The program to run in place of this one, under `dirty`. The sanitizer finds such reads by itself."""
-        if not self._with_dirty_locals or self._context.sanitizer or not (dirt := dirt_under(stress)):
-            return None
-        if not (twin := self._with_dirty_locals(dirt)):
-            stress.fell_short("kerncheck cannot fill this kernel's local memory")
-        return twin
-
-    def _set_argument(self, index: int, passed: Any) -> None:
-        if isinstance(passed, bytes) and self._values.get(index) == passed:
-            return
-        try:
-            self._kernel.set_arg(index, passed)
-        except cl.Error as error:
-            raise UsageError(f"OpenCL refuses the argument `{self.parameters[index]}`: {error}") from None
-        if isinstance(passed, bytes):
-            self._values[index] = passed
-
-    def _enqueue(self, launch: Launch) -> cl.Event:
+    def _enqueue(self, built: Built, launch: Launch) -> cl.Event:
         queue = self._context.profiling_queue if launch.wants_device_time else self._context.queue
         group = launch.local_size
         if not group and self._context.sanitizer:  # it would take groups of one, in which nothing can race
             group = usual_group(launch.global_size)
-        try:
-            return cl.enqueue_nd_range_kernel(queue, self._kernel, launch.global_size, group, launch.global_offset)
-        except cl.Error:
-            # Asked only now, because NVIDIA reports 256 for kernels that run well in groups of 1,024.
-            if group and math.prod(group) > self._largest_group:
-                skip(f"The OpenCL device runs this kernel in work groups of at most {self._largest_group}.")
-            if group and any(map(operator.gt, group, limits := self._context.device.max_work_item_sizes)):
-                skip(f"The OpenCL device has work groups of at most {tuple(limits)} in each dimension.")
-            raise
+        return cl.enqueue_nd_range_kernel(queue, built.kernel, launch.global_size, group, launch.global_offset)
 
-    def _passed(self, parameter: Parameter, argument: Any) -> Any:
+    def _fail(self, launch: Launch, writes: Iterator[str]) -> None:
+        """For the first of them."""
+        if text := next(writes, None):
+            launch.context.fail(Failure(FailureKind.OUT_OF_BOUNDS, f"The kernel {self._name} {text}", callers_place()))
+
+    def _passed(self, built: Built, parameter: Parameter, argument: Any) -> Any:
         match argument:
             case View():
                 assert isinstance(argument.memory, OpenCLMemory)
@@ -109,9 +187,9 @@ class OpenCLProgram(Program):
             case np.ndarray():  # a 3-vector has the size of 4
                 return (np.resize(argument, 4) if argument.size == 3 else argument).tobytes()
             case Local():
-                return cl.LocalMemory(argument.nbytes)
+                return argument
             case Texels():
-                return DeviceImage(self._context, parameter, argument)
+                return DeviceImage(self._context, parameter, argument, built.has_image_guards)
             case Sampler():
                 return device_sampler(self._context, argument)
         return None  # a null pointer

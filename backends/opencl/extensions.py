@@ -26,6 +26,11 @@ _FUNCTIONS = {
 }
 _TYPES = {"cl_khr_fp16": "half", "cl_khr_fp64": "double"}
 _CONSTANTS = {"half": ("HALF", "H"), "double": ("DBL", "")}
+_COUNTS = "DIG", "MANT_DIG", "MAX_10_EXP", "MAX_EXP", "MIN_10_EXP", "MIN_EXP", "RADIX"
+_OTHERS = {
+    "half": [("read_imageh", "read_imagef"), ("write_imageh", "write_imagef"), ("atomic_half", "atomic_float")],
+    "double": [("HUGE_VAL", "HUGE_VALF"), ("atomic_double", "atomic_float")],
+}
 
 
 def lacking_extension(
@@ -59,7 +64,23 @@ def _stand_ins(name: str) -> list[tuple[str, str]]:
         defines += [(f"{name}{lanes}", f"float{lanes}"), (f"as_{name}{lanes}(...)", zero)]
         defines += [(f"convert_{name}{lanes}{mode}(...)", zero) for mode in ("", "_rte", "_rtz", "_rtp", "_rtn")]
     defines += [(f"{_CONSTANTS[name][0]}_{limit}", "1.0f") for limit in ("MAX", "MIN", "EPSILON")]
-    numbers = ("E", "LOG2E", "LOG10E", "LN2", "LN10", "PI", "PI_2", "PI_4", "1_PI", "2_PI", "SQRT2", "SQRT1_2")
+    defines += [(f"{_CONSTANTS[name][0]}_{count}", "1") for count in _COUNTS]
+    defines += _OTHERS[name]
+    numbers = (
+        "E",
+        "LOG2E",
+        "LOG10E",
+        "LN2",
+        "LN10",
+        "PI",
+        "PI_2",
+        "PI_4",
+        "1_PI",
+        "2_PI",
+        "2_SQRTPI",
+        "SQRT2",
+        "SQRT1_2",
+    )
     return defines + [(f"M_{number}_{_CONSTANTS[name][1]}".rstrip("_"), "1.0f") for number in numbers]
 
 

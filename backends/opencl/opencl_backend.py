@@ -71,6 +71,8 @@ class OpenCLBackend(KernelBackend):
     def open(self, device: Device) -> None:
         from .platforms import Context
 
+        if isinstance(device.handle, Exception):
+            raise device.handle
         self.context = Context(device.handle, self._sanitizer)
 
     def allocate(self, size: int) -> Memory:

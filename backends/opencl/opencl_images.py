@@ -1,14 +1,18 @@
 """OpenCL's images and samplers, for the time of one launch."""
 
+import math
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 import pyopencl as cl
 
 from kerncheck.framework import UsageError, skip
 
+from ..device.filler import Filler
 from ..device.images import Sampler, Texels
 from ..device.signatures import Parameter
+from .image_guards import SIDES
 from .platforms import Context
 
 # For each type of parameter: how many dimensions its arrays have besides the channels, and its kind of memory.
@@ -22,7 +26,9 @@ _ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
 
 
 class DeviceImage:
-    def __init__(self, context: Context, parameter: Parameter, texels: Texels) -> None:
+    """If the kernel `is_guarded` and may write it, it has the spare columns of image_guards.py."""
+
+    def __init__(self, context: Context, parameter: Parameter, texels: Texels, is_guarded: bool) -> None:
         self._queue, self._texels, self._is_written = context.queue, texels, not parameter.read_only
         if texels.sampler != Sampler():
             raise UsageError("In OpenCL a sampler is an argument of its own, or a constant in the kernel.")
@@ -32,28 +38,50 @@ class DeviceImage:
         order, element = _ORDERS[texels.channels], _channel_type(texels)
         layout = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, element))
         access = getattr(cl.mem_flags, parameter.qualifiers.strip("_").upper())
-        if layout not in cl.get_supported_image_formats(context.context, access, kind):
+        # To this query, READ_WRITE means that one kernel reads the image and another writes it.
+        use = cl.mem_flags.KERNEL_READ_AND_WRITE if access == cl.mem_flags.READ_WRITE else access
+        if layout not in cl.get_supported_image_formats(context.context, use, kind):
             skip(f"The OpenCL device has no {parameter.type_name} of {order} and {element}.")
         limits = _limits(context.device, parameter.type_name)  # NVIDIA would make a larger one
         if any(map(operator.gt, texels.extents, limits)):
             skip(f"The OpenCL device has {parameter.type_name} of at most {limits}.")
-        is_array, data = parameter.type_name == "image2d_array_t", texels.view.snapshot()
+        is_array, is_buffer = parameter.type_name == "image2d_array_t", parameter.type_name == "image1d_buffer_t"
+        if is_buffer and self._is_written and context.is_pocl and context.device.driver_version.startswith("3."):
+            skip("PoCL 3 crashes when a kernel writes an image1d_buffer_t.")
+        data = texels.view.snapshot().reshape(*texels.extents[::-1], -1)
+        shape = *data.shape[:-2], len(SIDES) if is_guarded and self._is_written else 0, data.shape[-1]
+        self._spare = Filler(texels.dtype, seed=0).bytes_at(0, math.prod(shape)).reshape(shape)
+        self._data = data = np.concatenate([data, self._spare], axis=-2)
+        self._name, extents = parameter.name, data.shape[-2::-1]
         flags, self._buffer = access | cl.mem_flags.COPY_HOST_PTR, None
-        if parameter.type_name == "image1d_buffer_t":
+        if is_buffer:
             self._buffer = cl.Buffer(context.context, flags, hostbuf=data)
-            self.handle = cl.create_image(context.context, access, layout, texels.extents, buffer=self._buffer)
+            self.handle = cl.create_image(context.context, access, layout, extents, buffer=self._buffer)
         else:
-            self.handle = cl.create_image(context.context, flags, layout, texels.extents, None, data, is_array)
+            self.handle = cl.create_image(context.context, flags, layout, extents, None, data, is_array)
 
     def copy_back(self) -> None:
         if not self._is_written:
             return
-        data, extents = np.empty(self._texels.view.size, np.uint8), self._texels.extents
+        data, extents = self._data, self._data.shape[-2::-1]
         if self._buffer:
             cl.enqueue_copy(self._queue, data, self._buffer)
         else:
             cl.enqueue_copy(self._queue, data, self.handle, origin=(0,) * len(extents), region=extents)
-        self._texels.view.restore(data)
+        self._texels.view.restore(data[..., : self._texels.extents[0], :].ravel())
+
+    def stray_writes(self) -> Iterator[str]:
+        """After `copy_back`. It goes on from "The kernel NAME"."""
+        changed = np.nonzero(self._data[..., self._texels.extents[0] :, :] != self._spare)
+        if sides := [SIDES[column] for column in np.unique(changed[-2])]:
+            size = " x ".join(map(str, self._texels.extents))
+            yield f"wrote outside the image `{self._name}`, of {size} texels: {', and '.join(sides)}."
+
+
+def can_be_guarded(context: Context, parameter: Parameter, texels: Texels) -> bool:
+    if context.is_pocl and parameter.type_name == "image1d_buffer_t":  # it cannot tell the width of one
+        return False
+    return texels.extents[0] + len(SIDES) <= _limits(context.device, parameter.type_name)[0]
 
 
 def device_sampler(context: Context, sampler: Sampler) -> cl.Sampler:

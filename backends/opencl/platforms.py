@@ -1,7 +1,8 @@
 """OpenCL devices and their memory."""
 
-import contextlib
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -13,15 +14,30 @@ from kerncheck.framework.checks.elements import Array
 from ..device.memory import HostMemory, Memory, aligned_bytes
 from .sanitizer import Sanitizer
 
+# pyopencl's own caches fail in a home folder that is read-only, or if they are damaged. Ours has the builds anyway.
+# Its variable PYOPENCL_NO_CACHE would come too late for a suite that has imported it first.
+cl._PYOPENCL_NO_CACHE = True  # noqa: SLF001
+
+_NOTHING_THERE = cl.status_code.PLATFORM_NOT_FOUND_KHR, cl.status_code.DEVICE_NOT_FOUND
+
 
 def list_devices() -> list[Device]:
+    """A platform that fails to list its own is given as a device, whose handle is the error."""
     devices: dict[int, Device] = {}  # by address, for a platform can be listed twice
-    with contextlib.suppress(cl.Error):  # no platform, or no device on one, is an error to OpenCL
-        for platform in cl.get_platforms():
-            with contextlib.suppress(cl.Error):
-                for device in platform.get_devices():
-                    devices[device.int_ptr] = Device(_name(platform, device), _is_gpu(device), device)
-    return list(devices.values())
+    broken: list[Device] = []
+
+    def listed(name: str, ask: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+        try:
+            return ask()
+        except cl.Error as error:
+            if error.code not in _NOTHING_THERE:
+                broken.append(Device(name, handle=error))
+            return []
+
+    for platform in listed("The OpenCL loader", cl.get_platforms):
+        for device in listed(platform.name, platform.get_devices):
+            devices[device.int_ptr] = Device(_name(platform, device), _is_gpu(device), device)
+    return [*devices.values(), *broken]
 
 
 def _name(platform: cl.Platform, device: cl.Device) -> str:
@@ -52,6 +68,7 @@ class Context:
         self.has_subnormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
         self.alignment = device.mem_base_addr_align // 8  # of a sub-buffer
         self._works_in_host_memory = _works_in_host_memory(device)
+        self.is_pocl = device.platform.name.startswith("Portable Computing Language")
         self.largest_constant = device.max_constant_buffer_size
         self._largest_buffer = device.max_mem_alloc_size
 

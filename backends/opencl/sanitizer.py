@@ -17,6 +17,9 @@ from kerncheck.framework.launch_context import LaunchContext
 from kerncheck.framework.places import located, source_line
 from kerncheck.framework.records import Failure
 
+from ..device.source import Source
+from .oclgrind_faults import mended_built_ins, without_shuffles
+
 _LIBRARY = "liboclgrind-rt-icd.so"
 _READ_BYTES = 1 << 18  # of each launch's log, which repeats a fault for every work item
 _SHOWN_FAULTS = 5
@@ -44,9 +47,10 @@ class Sanitizer:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - Oclgrind writes to it until the process ends
         self._read = 0
         library = str(_library())
-        ctypes.CDLL(library, os.RTLD_NOW)  # bound before Mesa's copy of LLVM is there to be mistaken for its own
+        # Bound now, before Mesa's copy of LLVM is there to be mistaken for its own.
+        self._oclgrind = ctypes.CDLL(library, os.RTLD_NOW)
         os.environ.pop("OCL_ICD_FILENAMES", None)
-        os.environ.setdefault("OCLGRIND_UNINITIALIZED", "1")  # it crashes on some kernels; docs/kernels.md says which
+        os.environ.setdefault("OCLGRIND_UNINITIALIZED", "1")
         os.environ.update(
             OCL_ICD_VENDORS=library,
             OCLGRIND_LOG=f"/dev/fd/{self._log.fileno()}",
@@ -54,6 +58,13 @@ class Sanitizer:
             OCLGRIND_MAX_ERRORS=str(2**32 - 1),  # by default it falls silent after 1,000, and later cases would pass
             OCLGRIND_GLOBAL_MEM_SIZE=str(2**30),
         )
+
+    def built_ins_for(self, source: Source) -> str:
+        """Text to compile after the source."""
+        return mended_built_ins(source)
+
+    def mended(self, binary: bytes) -> bytes:
+        return without_shuffles(binary, self._oclgrind)
 
     def report(self, context: LaunchContext, has_images: bool) -> None:
         """Fail the case for what its last launch has logged. Oclgrind takes parts of a texel for uninitialised."""
@@ -108,6 +119,8 @@ class Sanitizer:
 def _give_up(report: str) -> NoReturn:
     reason = report.partition("FATAL ERROR")[2].split("\n")[1].strip()
     function = reason.partition("Undefined external function: ")[2]
+    if function in ("read_imageh", "write_imageh"):
+        skip("Oclgrind lacks images of half.")
     if function and not _LATER_FUNCTIONS.search(function):
         raise BuildError(f"It calls `{function}`, which is not defined.")
     if re.search("constant type: 0|float size: 2", reason):

@@ -4,7 +4,6 @@ import pytest
 from kerncheck.backends import gles, opencl
 from kerncheck.backends.opencl import image, inout, output, sampler
 from kerncheck.framework import UsageError, validate
-from kerncheck.framework.backend import connect
 from kerncheck.framework.errors import Skipped
 
 X = np.arange(3 * 5 * 4, dtype=np.float32).reshape(3, 5, 4)
@@ -14,14 +13,6 @@ uniform highp {kind}sampler{target} x;
 layout({format}, binding = 1) writeonly uniform highp {kind}image{target} y;
 void main() {{ ivec{axes} p = ivec{axes}(gl_GlobalInvocationID); {body} }}
 """
-
-
-@pytest.fixture(params=["Intel(R) OpenCL", "PoCL"])
-def runtime(request, needs):
-    devices = [device for device in opencl.backend.list_devices() if request.param in device.name]
-    connect(opencl.backend, needs(devices, request.param))
-    yield
-    connect(opencl.backend, opencl.backend.list_devices())
 
 
 def kernel(body, parameters="read_only image2d_t x, write_only image2d_t y"):
@@ -165,3 +156,48 @@ def test_conditions_and_the_sanitizer_take_images(project):
     assert project.cli("run", "suite.py", "--filter=Spare=0", "--stress", "--under=again", "--strict").returncode == 0
     run = project.cli("run", "suite.py", "--sanitize")
     assert list(project.statuses().values()) == ["SUCCESS", "FAILED"], run.stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "place", "side"),
+    [
+        ("image2d_t", (3, 5, 4), (5, 0), "past its last column"),
+        ("image2d_t", (3, 5, 1), (-1, 2), "before its first column"),
+        ("image2d_t", (3, 5, 4), (0, 3), "past its last row"),
+        ("image2d_t", (3, 5, 4), (4, -1), "before its first row"),
+        ("image2d_array_t", (2, 3, 5, 4), (0, 0, 2), "past its last layer"),
+        ("image3d_t", (2, 3, 5, 4), (0, 0, -1), "before its first layer"),
+    ],
+)
+def test_a_write_outside_an_image_is_caught(runtime, kind, shape, place, side):
+    text = f"""#pragma OPENCL EXTENSION cl_khr_3d_image_writes : enable
+    void put(write_only {kind} y, int4 p) {{
+        write_imagef(y, {"p.xy" if len(place) == 2 else "p"}, (float4)(get_image_width(y) + 10 * get_image_dim(y).x));
+    }}
+    kernel void k(write_only {kind} y, int4 p) {{ put(y, p); }}"""
+    write, y = opencl.Kernel.from_source(text, "k"), inout(np.zeros(shape, np.float32))
+    write(image(y), (4, 2, 1, 0), global_size=1)
+    assert (y.ravel()[-1], y.sum()) == (55, 55 * shape[-1])
+    with pytest.raises(AssertionError, match=f"outside the image `y`, of 5 x 3.* texels: {side}"):
+        write(image(y), (*place, 0, 0)[:4], global_size=1)
+
+
+def test_writing_an_image_of_a_buffer_works_or_is_skipped(runtime):
+    write, y = kernel("write_imagef(y, p.x, 7.0f);", "write_only image1d_buffer_t y"), output((5, 4), np.float32)
+    try:
+        write(image(y), global_size=5)
+    except Skipped as skipped:
+        assert "PoCL 3" in str(skipped) and "PoCL 3" in opencl.backend.device.name
+    else:
+        assert (y == 7).all()
+
+
+def test_a_read_write_image_asks_for_the_formats_that_one_kernel_can_read_and_write(monkeypatch):
+    import pyopencl as cl
+
+    offered, asked = cl.get_supported_image_formats, []
+    monkeypatch.setattr(cl, "get_supported_image_formats", lambda *query: asked.append(query[1]) or offered(*query))
+    text = "kernel void k(read_write image2d_t y) { write_imagef(y, (int2)0, 1 + read_imagef(y, (int2)0)); }"
+    y = inout(X[:1, :1])
+    opencl.Kernel.from_source(text, "k", options=["-cl-std=CL2.0"])(image(y), global_size=1)
+    assert (asked, y.ravel().tolist()) == ([cl.mem_flags.KERNEL_READ_AND_WRITE], [1, 2, 3, 4])

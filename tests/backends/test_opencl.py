@@ -1,3 +1,6 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -198,3 +201,115 @@ def test_local_memory_beyond_the_device_skips_the_case(project, parameters, body
         Kernel.from_source(source, "k")(inout(np.int32([0, 0])){arguments}, global_size=1)
     """)
     assert "bytes of local memory" in result.reason
+
+
+def test_a_home_folder_that_cannot_be_written_stops_no_backend(project):
+    project.write("""
+        import pyopencl
+        from kerncheck.backends import cpu, gles, opencl, output
+        shader = "layout(local_size_x = 1) in; layout(std430) buffer Y { int y; }; void main() { y = 1; }"
+
+        @test_case("Case")
+        def _():
+            x, y, z = (output(1, np.int32) for _ in range(3))
+            opencl.Kernel.from_source("kernel void k(global int *y) { *y = 1; }", "k")(x, global_size=1)
+            gles.Kernel.from_source(shader)(y, global_size=1)
+            cpu.Kernel.from_source("void k(int *y) { *y = 1; }", "k")(z)
+            for each in x, y, z:
+                validate(each, np.int32([1]))
+    """)
+    run = project.shell(
+        "env -u XDG_CACHE_HOME -u KERNCHECK_CACHE -u POCL_CACHE_DIR HOME=/dev/null kerncheck run suite.py"
+    )
+    assert project.statuses() == {"Case": "SUCCESS"}, run.stdout
+
+
+def test_a_platform_that_fails_to_list_its_devices_is_not_taken_for_none(monkeypatch):
+    backend.require_device()
+    import pyopencl as cl
+
+    def platform(code):
+        def get_devices():
+            raise cl.RuntimeError(cl._cl._ErrorRecord(msg="clGetDeviceIDs failed", code=code, routine="clGetDeviceIDs"))
+
+        return SimpleNamespace(name=cl.status_code.to_string(code), get_devices=get_devices)
+
+    codes = cl.status_code.DEVICE_NOT_FOUND, cl.status_code.OUT_OF_HOST_MEMORY
+    monkeypatch.setattr(cl, "get_platforms", lambda: list(map(platform, codes)))
+    (device,) = backend.list_devices()
+    with pytest.raises(cl.Error, match="clGetDeviceIDs failed"):
+        backend.open(device)
+    assert device.name == "OUT_OF_HOST_MEMORY"
+
+
+def test_a_kernel_may_have_no_parameters():
+    assert Kernel.from_source("kernel void k(void) {}", "k")(global_size=1) is None
+
+
+PAIR = """typedef struct { int v[2]; } Pair;
+kernel void k(global int *y, Pair p) { int i = get_global_id(0); p.v[i % 2] += i + 1; y[i] = p.v[0] + p.v[1]; }"""
+
+
+def test_each_work_item_has_its_own_copy_of_a_struct_of_the_right_size(runtime):
+    y, add = output(64, np.int32), Kernel.from_source(PAIR, "k")
+    add(y, np.array((10, 20), "i4,i4")[()], global_size=64, local_size=8)
+    assert y.tolist() == list(range(31, 95))
+    with pytest.raises(UsageError, match="`Pair p`"):
+        add(y, np.int32(10), global_size=64, local_size=8)
+
+
+HALF_USES = "HALF_DIG + HALF_MANT_DIG + HALF_MAX_10_EXP + HALF_MIN_EXP + HALF_RADIX + M_2_SQRTPI_H + HALF_MAX + 1.0h"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--device=PoCL", "--sanitize"])
+def test_all_that_half_adds_is_skipped_where_it_is_lacking(project, needs, opencl_runtime, flag):
+    needs(shutil.which("oclgrind"), "Oclgrind") if flag == "--sanitize" else opencl_runtime("PoCL")
+    project.write(f"""
+        from kerncheck.backends.opencl import Kernel, image, output
+        bodies = [
+            "write_imageh(y, (int2)0, read_imageh(x, (int2)0));",
+            "half h = read_imagef(x, (int2)0).x; write_imagef(y, (int2)0, (float)(h + {HALF_USES}));",
+            "half4 h = convert_half4_rte(read_imagef(x, (int2)0)); write_imagef(y, (int2)0, convert_float4(exp(h)));",
+            "write_imageh(y, (int2)0, read_imageh(x, (int2)0) + oops);",
+        ]
+
+        @test_case("Half", dataset=make("Body", range(len(bodies))))
+        def _(body):
+            text = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\\n"
+            text += f"kernel void k(read_only image2d_t x, write_only image2d_t y) {{{{ {{bodies[body]}} }}}}"
+            x, y = np.ones((1, 1, 4), np.float16), output((1, 1, 4), np.float16)
+            Kernel.from_source(text, "k")(image(x), image(y), global_size=1)
+    """)
+    run = project.cli("run", "suite.py", flag)
+    assert list(project.statuses().values()) == ["SKIPPED"] * 3 + ["CRASHED"], run.stdout
+
+
+@pytest.mark.slow
+def test_oclgrind_s_own_faults_fail_no_kernel(project, needs):
+    needs(shutil.which("oclgrind"), "Oclgrind")
+    project.write("""
+        from kerncheck.backends.opencl import Kernel, output
+        x = np.int32([-5, -6, 7, -8])
+        rows = {
+            "max(v, 0)": np.maximum(x, 0),
+            "convert_int4(min(convert_char4(v), (char)-6))": np.minimum(x, -6),
+            "convert_int4(clamp(convert_long4(v), -6L, 1L))": x.clip(-6, 1),
+            "(int4)(v.hi, v.lo)": x[[2, 3, 0, 1]],
+            "((int16)(v, -v, v.xyz, 1, v)).s4567": -x,
+            "(int4)(part.lo, v.hi)": x,
+            "min(v, 0)": np.maximum(x, 0),
+            "(int4)(part.hi, v.hi)": x,
+        }
+
+        @test_case("Row", dataset=make("Row", range(len(rows))))
+        def _(row):
+            value, expected = list(rows.items())[row]
+            body = f"int4 v = *x, part; part.lo = v.lo; *y = {value};"
+            y = output(4, np.int32)
+            Kernel.from_source(f"kernel void k(global int4 *x, global int4 *y) {{ {body} }}", "k")(x, y, global_size=1)
+            validate(y, expected)
+    """)
+    run = project.cli("run", "suite.py", "--sanitize")
+    assert list(project.statuses().values()) == ["SUCCESS"] * 6 + ["FAILED"] * 2, run.stdout
+    assert "an uninitialised read" in str(project.stored()[1][-1])

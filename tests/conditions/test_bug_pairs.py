@@ -19,10 +19,11 @@ def failures(project, *flags):
 
 
 @pytest.mark.slow
-def test_stress_finds_six_faults_and_spares_the_good_twins(project):
+def test_stress_finds_seven_faults_and_spares_the_good_twins(project):
     found = failures(project, "--stress", "--exclude=masked_softmax")
     assert found - {("half_sum", "bad", "ties"), ("half_sum", "bad", "offset")} == {
         ("argmax_ties", "bad", "ties"),
+        ("centroid", "bad", ""),
         ("gelu", "bad", "offset"),
         ("half_sum", "bad", ""),
         ("misaligned_base", "bad", "unaligned"),

@@ -1,0 +1,252 @@
+"""Guard bands around local memory, and dirt in it for the condition `dirty`.
+
+No host call reaches local memory, so the kernel's source gets code that does. Each array that it declares moves into a
+struct between two bands, and each `local` argument is given that much more room. The body first jumps to its own end,
+where every declaration is in sight, fills the bands, and jumps back. Each `return` then leads to their check, which is
+made by the last work item of the group to get there: a barrier would be wrong after an early return.
+
+The text is edited before it is preprocessed. The edits are such that, where a macro defeats them, the build fails.
+The kernel then runs as it was written.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from kerncheck.framework.checks.elements import Array
+
+from ..device.signatures import Parameter
+from ..device.source import COMMENT
+
+BANDS = 1024, 128  # bytes on each side: the first that the device has room for. Each keeps any type aligned.
+NOTES = "kerncheck_notes"  # the parameter that is added
+
+_WRAPPER = "kerncheck_wrapper"
+_FIELDS = 3  # in the notes, for each variable: its size, and how close to its end and to its start a band has changed
+_UNCHANGED = 2**32 - 1
+
+# A band of floats holds signalling NaNs, so that a stray read spoils the result and arithmetic in place shows.
+_MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * get_local_size(2))
+#define KERNCHECK_SHARE(count) for (uint kerncheck_i = (get_local_id(2) * get_local_size(1) + get_local_id(1)) \\
+    * get_local_size(0) + get_local_id(0); kerncheck_i < (count); kerncheck_i += KERNCHECK_ITEMS)
+#define KERNCHECK_BYTE(start, place) ((__local uchar *)(start))[(int)(place)]
+#define KERNCHECK_BAND(salt) (uchar)(kerncheck_dirt ? kerncheck_dirt \\
+    : (0x7F810001u | (((kerncheck_i / 4 + 977 * (salt)) * 2654435761u) >> 10)) >> (kerncheck_i % 4 * 8))
+#define KERNCHECK_FILL(note, start, size, band) \\
+    KERNCHECK_SHARE(band) { \\
+        KERNCHECK_BYTE(start, (size) + kerncheck_i) = KERNCHECK_BAND(note + 1); \\
+        KERNCHECK_BYTE(start, kerncheck_i - band) = KERNCHECK_BAND(note + 2); \\
+    } \\
+    if (kerncheck_dirt) KERNCHECK_SHARE(size) KERNCHECK_BYTE(start, kerncheck_i) = kerncheck_dirt;
+#define KERNCHECK_SIDE(note, start, place, band, distance) { \\
+    uint kerncheck_least = UINT_MAX; \\
+    for (uint kerncheck_i = 0; kerncheck_i != band; kerncheck_i++) \\
+        if (KERNCHECK_BYTE(start, (place) + kerncheck_i) != KERNCHECK_BAND(note) && (distance) < kerncheck_least) \\
+            kerncheck_least = distance; \\
+    if (kerncheck_least != UINT_MAX) atomic_min(kerncheck_notes + note, kerncheck_least); \\
+    }
+#define KERNCHECK_CHECK(note, start, size, band) \\
+    atomic_xchg(kerncheck_notes + note, (uint)(size)); \\
+    KERNCHECK_SIDE(note + 1, start, size, band, kerncheck_i) \\
+    KERNCHECK_SIDE(note + 2, start, -band, band, band - kerncheck_i)
+"""
+_OPENING = """
+const uint kerncheck_dirt = kerncheck_notes[0];
+goto kerncheck_fill;
+kerncheck_start:;
+#define return goto kerncheck_check
+"""
+# The function after it does not build unless the brace before it has really closed the kernel.
+_CLOSING = """
+#undef return
+goto kerncheck_check;
+kerncheck_fill:;
+{fills}
+barrier(CLK_LOCAL_MEM_FENCE);
+goto kerncheck_start;
+kerncheck_check:
+mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+if (atomic_inc(kerncheck_notes + KERNCHECK_COUNTERS + (get_group_id(2) * get_num_groups(1) + get_group_id(1))
+        * get_num_groups(0) + get_group_id(0)) == KERNCHECK_ITEMS - 1) {{
+mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+{checks}
+}}
+}}
+{undefs}
+void kerncheck_end_{number}(void) {{}}
+"""
+_NO_CODE = re.compile(rf"""{COMMENT}|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])'""")
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+_NESTING = re.compile(r"[{}]|^[ \t]*#[ \t]*(if|el|endif)?(?:\\\n|[^\n])*", re.MULTILINE)
+_PARENTHESES = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*+\))*+\))*+\)"
+_ATTRIBUTE = rf"__attribute(?:__)?\s*{_PARENTHESES}"
+_KERNEL = re.compile(
+    rf"\bvoid\s+(?:{_ATTRIBUTE}\s*)*(?P<name>\w+(?:\s*{_PARENTHESES})??)\s*(?P<parameters>{_PARENTHESES})\s*"
+    rf"(?:{_ATTRIBUTE}\s*)*\{{"
+)
+_LOCAL = re.compile(r"\b(?:__)?local\b")
+_POINTER = re.compile(rf"{_LOCAL.pattern}[\w\s]*\*[\w\s]*?(\w+)\s*[,)]")
+_DECLARATOR = rf"\b(?!__attribute)(\w+)\s*((?:\[[^\];]*\]\s*)*)(?:{_ATTRIBUTE}\s*)*"
+_DECLARATION = re.compile(
+    rf"(?<=[;{{}}])\s*+(?P<type>(?:{_ATTRIBUTE}\s*|(?!typedef\b)\w++\s+)+?)"
+    rf"(?P<declarators>{_DECLARATOR}(?:,\s*{_DECLARATOR})*);"
+)
+
+
+@dataclass
+class LocalGuards:
+    """Turns a source into one whose kernel has `band` bytes on each side of its local memory, and a last parameter.
+
+    `arguments` names its `local` parameters, or is None to look for them. With `wrapped`, all of its parameters, the
+    code goes into a kernel that calls it. That is for one that a macro defines.
+    """
+
+    kernel: str
+    band: int
+    arguments: Sequence[str] | None = None
+    wrapped: Sequence[Parameter] = ()
+    variables: list[str] = field(default_factory=list, repr=False)  # that were found, in the order of their notes
+
+    @property
+    def entry(self) -> str:
+        """The kernel to launch."""
+        return _WRAPPER if self.wrapped else self.kernel
+
+    @property
+    def identity(self) -> object:
+        return repr(self), _MACROS, _OPENING, _CLOSING
+
+    def applied_to(self, text: str, headers: Sequence[Path]) -> str:
+        """`headers` are copies, and are changed where they lie."""
+        if self.wrapped:
+            declared = ", ".join(f"{parameter.qualifiers} {parameter}" for parameter in self.wrapped)
+            passed = ", ".join(parameter.name for parameter in self.wrapped)
+            text += f"\n__kernel void {_WRAPPER}({declared}) {{ {self.kernel}({passed}); }}\n"
+        text, *header_texts = self.edited([text, *(header.read_text(encoding="utf-8") for header in headers)])
+        for header, header_text in zip(headers, header_texts, strict=True):
+            header.write_text(header_text, encoding="utf-8")
+        return f"#define KERNCHECK_COUNTERS {_note(len(self.variables))}\n{_MACROS}{text}"
+
+    def edited(self, texts: Sequence[str]) -> list[str]:
+        """It finds the `variables`. If no function has the kernel's name, a macro makes that, and any may be it."""
+        self.variables = []
+        codes = [_blanked(_DIRECTIVE, _blanked(_NO_CODE, text)) for text in texts]
+        heads = [list(_KERNEL.finditer(code)) for code in codes]
+        is_named = any(head["name"] == self.entry for found in heads for head in found)
+        edited = []
+        for text, found in zip(texts, heads, strict=True):
+            chosen = [head for head in found if (head["name"] == self.entry if is_named else _is_kernel(head))]
+            edits = [edit for head in chosen for edit in self._edits(head, text)]
+            for start, end, replacement in sorted(edits, reverse=True):
+                text = text[:start] + replacement + text[end:]
+            edited.append(text)
+        return edited
+
+    def _edits(self, head: re.Match[str], text: str) -> list[tuple[int, int, str]]:
+        """Each replaces a span of `text`."""
+        arguments = _POINTER.findall(head["parameters"]) if self.arguments is None else self.arguments
+        if not (body := _outermost(head, text)):
+            return []
+        opening, edits, fills, checks, undefs = _OPENING, [], [], [], []
+        for name in arguments:
+            note = self._noted(name)
+            span = f"({note}, {name}, kerncheck_size_{note}, {self.band})"
+            fills.append(f"kerncheck_size_{note} = {NOTES}[{note}];")
+            fills.append(f"{name} = (__local void *)((__local uchar *){name} + {self.band});")
+            fills.append(f"kerncheck_start_{note} = (__local uchar *){name}; KERNCHECK_FILL{span}")
+            checks.append(f"KERNCHECK_CHECK({note}, kerncheck_start_{note}, kerncheck_size_{note}, {self.band})")
+            opening = f"uint kerncheck_size_{note}; __local uchar *kerncheck_start_{note}; {opening}"
+        for found in _DECLARATION.finditer(body):
+            start, end = head.end() - 1 + found.start("type"), head.end() - 1 + found.end()
+            if not _LOCAL.search(found["type"]) or "#" in _blanked(_NO_CODE, text[start:end]):
+                continue
+            declared = ""
+            for declarator in re.finditer(_DECLARATOR, found["declarators"]):
+                name, band = declarator[1], self.band if declarator[2] else 0
+                note = self._noted(name)
+                if band:
+                    member = f"{_LOCAL.sub('', found['type'])} {declarator[0]}"
+                    declared += (
+                        f"__local struct {{ uchar kerncheck_before[{band}]; {member}; uchar kerncheck_after[{band}]; }}"
+                        f" kerncheck_{note} __attribute__((aligned(128)));\n#define {name} kerncheck_{note}.{name}\n"
+                    )
+                else:
+                    declared += f"{found['type']} {declarator[0]};\n"
+                declared += f"#define KERNCHECK_HAS_{note}\n"  # the declaration may be in a false branch
+                span = f"({note}, &{name}, sizeof({name}), {band})\n#endif"
+                fills.append(f"#ifdef KERNCHECK_HAS_{note}\nKERNCHECK_FILL{span}")
+                checks.append(f"#ifdef KERNCHECK_HAS_{note}\nKERNCHECK_CHECK{span}")
+                undefs.append(f"#ifdef KERNCHECK_HAS_{note}\n#undef {name}\n#endif")
+            edits.append((start, end, declared))
+        if not fills:
+            return []
+        start, end = head.span("parameters")
+        parameters = re.sub(r"(\*[\w\s]*?)\bconst\b", r"\1", text[start : end - 1])  # a `local` one is moved
+        closing = _CLOSING.format(
+            fills="\n".join(fills), checks="\n".join(checks), undefs="\n".join(undefs), number=len(self.variables)
+        )
+        brace = head.end() + len(body) - 2
+        return [
+            (start, end, f"{parameters}, volatile __global uint *{NOTES})"),
+            (head.end() - 1, head.end(), "{" + opening),
+            *edits,
+            (brace, brace + 1, closing),
+        ]
+
+    def _noted(self, name: str) -> int:
+        self.variables.append(name)
+        return _note(len(self.variables) - 1)
+
+
+def blank_notes(variables: Sequence[str], sizes: dict[str, int], dirt: int, groups: Sequence[int]) -> Array:
+    """The last argument. It has the byte of dirt or 0, the fields of each variable, and a counter for each group."""
+    fields = [field for name in variables for field in (sizes.get(name, 0), _UNCHANGED, _UNCHANGED)]
+    return np.concatenate([np.array([dirt, *fields], np.uint32), np.zeros(math.prod(groups), np.uint32)])
+
+
+def stray_writes(variables: Sequence[str], notes: Array) -> Iterator[str]:
+    """Each goes on from "The kernel NAME". An overrun may also reach the next variable, so those come first."""
+    rows = list(zip(variables, notes[1 : _note(len(variables))].reshape(-1, _FIELDS).tolist(), strict=True))
+    for name, (size, after, _) in rows:
+        if after != _UNCHANGED:
+            yield f"wrote past the end of `{name}` in local memory: at byte {size + after:,}, and it has {size:,}."
+    for name, (size, _, before) in rows:
+        if before != _UNCHANGED:
+            yield f"wrote before the start of `{name}` in local memory: at byte {-before:,}, and it has {size:,}."
+
+
+def _note(number: int) -> int:
+    return 1 + _FIELDS * number
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    """All else keeps its place."""
+    return pattern.sub(lambda found: " " * len(found[0]), text)
+
+
+def _is_kernel(head: re.Match[str]) -> bool:
+    before = head.string[: head.start()]
+    return bool(re.search(r"\b(?:__)?kernel\b", before[max(before.rfind(";"), before.rfind("}")) + 1 :]))
+
+
+def _outermost(head: re.Match[str], text: str) -> str:
+    """The function's body with its braces, and blanks for all that lies in inner blocks. Empty if it has no end."""
+    start, code, directives = head.end() - 1, head.string, _blanked(_NO_CODE, text)
+    depth, depths_at_if, body = 0, [], ""
+    for found in _NESTING.finditer(directives, start):
+        piece = code[start + len(body) : found.start()]
+        body += (piece if depth == 1 else " " * len(piece)) + code[found.start() : found.end()]
+        depth += (found[0] == "{") - (found[0] == "}")
+        if found[1] == "if":
+            depths_at_if.append(depth)
+        elif found[1] == "el" and depths_at_if:  # each branch may open the same block
+            depth = depths_at_if[-1]
+        elif found[1] == "endif":
+            del depths_at_if[-1:]
+        if depth == 0:
+            return body
+    return ""
