@@ -2,7 +2,7 @@
 
 No host call reaches local memory, so the kernel's source gets code that does. Each array that it declares moves into a
 struct between two bands, and each `local` argument is given that much more room. The body first jumps to its own end,
-where every declaration is in sight, fills the bands, and jumps back. Each `return` then leads to their check, which is
+where every declaration is in sight, fills the memory, and jumps back. Each `return` then leads to the check of the bands,
 made by the last work item of the group to get there: a barrier would be wrong after an early return.
 
 The text is edited before it is preprocessed. The edits are such that, where a macro defeats them, the build fails.
@@ -30,29 +30,35 @@ _FIELDS = 3  # in the notes, for each variable: its size, and how close to its e
 _UNCHANGED = 2**32 - 1
 
 # A band of floats holds signalling NaNs, so that a stray read spoils the result and arithmetic in place shows.
+# Without dirt, the memory itself starts as NaNs, or a run would find what an earlier trial has left there.
 _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * get_local_size(2))
 #define KERNCHECK_SHARE(count) for (uint kerncheck_i = (get_local_id(2) * get_local_size(1) + get_local_id(1)) \\
     * get_local_size(0) + get_local_id(0); kerncheck_i < (count); kerncheck_i += KERNCHECK_ITEMS)
-#define KERNCHECK_BYTE(start, place) ((__local uchar *)(start))[(int)(place)]
-#define KERNCHECK_BAND(salt) (uchar)(kerncheck_dirt ? kerncheck_dirt \\
-    : (0x7F810001u | (((kerncheck_i / 4 + 977 * (salt)) * 2654435761u) >> 10)) >> (kerncheck_i % 4 * 8))
+#define KERNCHECK_AT(start, place) ((__local uchar *)(start) + (int)(place))
+#define KERNCHECK_CHUNK(salt, number) (kerncheck_dirt ? (uchar16)((uchar)kerncheck_dirt) \\
+    : as_uchar16((uint4)(0x7F8181A1u, 0x7F8181B3u, 0x7F8181C5u, 0x7F8181D7u) \\
+        + ((salt) % 61 << 16) + ((number) << 8)))
+#define KERNCHECK_UNSET ((uchar)(kerncheck_dirt ? kerncheck_dirt : 0xFF))
 #define KERNCHECK_FILL(note, start, size, band) \\
-    KERNCHECK_SHARE(band) { \\
-        KERNCHECK_BYTE(start, (size) + kerncheck_i) = KERNCHECK_BAND(note + 1); \\
-        KERNCHECK_BYTE(start, kerncheck_i - band) = KERNCHECK_BAND(note + 2); \\
+    KERNCHECK_SHARE(band / 16) { \\
+        vstore16(KERNCHECK_CHUNK(note + 1, kerncheck_i), kerncheck_i, KERNCHECK_AT(start, size)); \\
+        vstore16(KERNCHECK_CHUNK(note + 2, kerncheck_i), kerncheck_i, KERNCHECK_AT(start, -band)); \\
     } \\
-    if (kerncheck_dirt) KERNCHECK_SHARE(size) KERNCHECK_BYTE(start, kerncheck_i) = kerncheck_dirt;
-#define KERNCHECK_SIDE(note, start, place, band, distance) { \\
-    uint kerncheck_least = UINT_MAX; \\
-    for (uint kerncheck_i = 0; kerncheck_i != band; kerncheck_i++) \\
-        if (KERNCHECK_BYTE(start, (place) + kerncheck_i) != KERNCHECK_BAND(note) && (distance) < kerncheck_least) \\
-            kerncheck_least = distance; \\
-    if (kerncheck_least != UINT_MAX) atomic_min(kerncheck_notes + note, kerncheck_least); \\
+    KERNCHECK_SHARE((size) / 16) vstore16((uchar16)KERNCHECK_UNSET, kerncheck_i, KERNCHECK_AT(start, 0)); \\
+    KERNCHECK_SHARE((size) % 16) *KERNCHECK_AT(start, (size) - 1 - kerncheck_i) = KERNCHECK_UNSET;
+#define KERNCHECK_SIDE(note, first, band, distance) \\
+    for (uint kerncheck_i = 0; kerncheck_i != band / 16; kerncheck_i++) { \\
+        uchar16 kerncheck_changes = vload16(kerncheck_i, first) ^ KERNCHECK_CHUNK(note, kerncheck_i); \\
+        if (as_ulong2(kerncheck_changes).s0 | as_ulong2(kerncheck_changes).s1) \\
+            for (uint kerncheck_byte = 16 * kerncheck_i; kerncheck_byte < 16 * kerncheck_i + 16; kerncheck_byte++) { \\
+                if (kerncheck_changes.s0) atomic_min(kerncheck_notes + note, distance); \\
+                kerncheck_changes = kerncheck_changes.s123456789abcdef0; \\
+            } \\
     }
 #define KERNCHECK_CHECK(note, start, size, band) \\
-    atomic_xchg(kerncheck_notes + note, (uint)(size)); \\
-    KERNCHECK_SIDE(note + 1, start, size, band, kerncheck_i) \\
-    KERNCHECK_SIDE(note + 2, start, -band, band, band - kerncheck_i)
+    kerncheck_notes[note] = (size); \\
+    KERNCHECK_SIDE(note + 1, KERNCHECK_AT(start, size), band, kerncheck_byte) \\
+    KERNCHECK_SIDE(note + 2, KERNCHECK_AT(start, -band), band, band - kerncheck_byte)
 """
 _OPENING = """
 const uint kerncheck_dirt = kerncheck_notes[0];

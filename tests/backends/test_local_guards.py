@@ -43,6 +43,7 @@ def swapped(text, shift, *room):
     return y.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*DECLARED, *PASSED])
 def test_a_write_outside_local_memory_is_caught(runtime, form):
     text, room = (DECLARED | PASSED)[form], [local(8, np.float32)] if form in PASSED else []
@@ -51,6 +52,11 @@ def test_a_write_outside_local_memory_is_caught(runtime, form):
         swapped(text, 1, *room)
     with pytest.raises(AssertionError, match="before the start of `t` in local memory: at byte -1, and it has 32"):
         swapped(text, -1, *room)
+
+
+def test_local_memory_starts_as_nan_whatever_ran_before(runtime):
+    text = f"{HEAD}, local float *t) {{ int i = get_local_id(0); y[get_global_id(0)] = t[i]; t[i] = 1; }}"
+    assert np.isnan([swapped(text, 0, local(9, np.float32)) for _ in range(2)]).all()
 
 
 @pytest.mark.parametrize("form", UNGUARDED)

@@ -203,6 +203,7 @@ def test_local_memory_beyond_the_device_skips_the_case(project, parameters, body
     assert "bytes of local memory" in result.reason
 
 
+@pytest.mark.slow
 def test_a_home_folder_that_cannot_be_written_stops_no_backend(project):
     project.write("""
         import pyopencl
