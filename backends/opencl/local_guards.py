@@ -2,8 +2,8 @@
 
 No host call reaches local memory, so the kernel's source gets code that does. Each array that it declares moves into a
 struct between two bands, and each `local` argument is given that much more room. The body first jumps to its own end,
-where every declaration is in sight, fills the memory, and jumps back. Each `return` then leads to the check of the bands,
-made by the last work item of the group to get there: a barrier would be wrong after an early return.
+where every declaration is in sight, fills the memory, and jumps back. Each `return` then leads to the check of the
+bands, made by the last work item of the group to get there: a barrier would be wrong after an early return.
 
 The text is edited before it is preprocessed. The edits are such that, where a macro defeats them, the build fails.
 The kernel then runs as it was written.
