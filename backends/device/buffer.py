@@ -12,7 +12,7 @@ from kerncheck.framework.launch_context import LaunchContext
 
 from .filler import Filler, dirt_under
 from .layout import Box, Layout, Piece, StridedLayout
-from .memory import GUARD_BYTES, Allocator, HostMemory, Memory, Placement
+from .memory import Allocator, HostMemory, Memory, Placement, pool_of
 from .placing import Need, Place, harsh_place
 
 
@@ -28,38 +28,28 @@ class Touched(NamedTuple):
 
 
 class Buffer:
-    """`size` bytes for elements of `dtype`. They are taken from the allocator's pool, unless `memory` is given."""
+    """Memory for a need, with its guard bands. It is taken from the allocator's pool, unless `memory` is given."""
 
-    def __init__(
-        self,
-        allocator: Allocator,
-        size: int,
-        dtype: np.dtype[Any],
-        context: LaunchContext,
-        memory: Memory | None = None,
-        over_aligned: bool = False,
-        name: str = "tensor",
-        guard_bytes: int = GUARD_BYTES,
-    ) -> None:
-        self.size = size
+    def __init__(self, allocator: Allocator, need: Need, context: LaunchContext, memory: Memory | None = None) -> None:
+        self.need, self.size = need, need.size
         seed, stress = context.next_seed(), context.stress
-        place = harsh_place(allocator, Need(name, size, dtype, over_aligned), stress, seed) if stress else None
-        usual = Placement(0, 0) if allocator.placement == Placement(0, 0) else Placement(guard_bytes, guard_bytes)
-        self.placement, memory, self.fence, self.fatal_side = place or Place(usual, memory)
-        has_floats_to_dirty = stress and is_float(dtype) and self.placement != Placement(0, 0)
-        self.filler = Filler(dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
-        total = self.placement.before + size + self.placement.after
-        self.memory = memory or allocator.pool.take(total) or allocator.allocate(total)
+        width = need.guard_bytes if allocator.has_guard_bands else 0
+        place = harsh_place(allocator, need, stress, seed) if stress else None
+        self.placement, memory, self.fence, self.fatal_side = place or Place(Placement(width, width), memory)
+        has_floats_to_dirty = stress and width and is_float(need.dtype)
+        self.filler = Filler(need.dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
+        total, pool = self.placement.before + need.size + self.placement.after, pool_of(allocator)
+        self.memory = memory or pool.take(total) or allocator.allocate(total)
         if not memory:
             # Not __del__, or the collector could finalise the memory along with the buffer.
-            weakref.finalize(self, allocator.pool.give_back, self.memory)
+            weakref.finalize(self, pool.give_back, self.memory)
         # Each band: where it starts in the memory, and what it holds.
         self._before = 0, self.filler.bytes_at(0, self.placement.before)
         self._after = total - self.placement.after, self.filler.bytes_at(self.placement.before, self.placement.after)
         for start, band in self._before, self._after:
             if band.size:
                 self.memory.write(start, band)
-        context.meter.note_buffer(self, size)
+        context.meter.note_buffer(self, need.size)
 
     def view(self, layout: Layout, skipped_bytes: int = 0) -> "View":
         kind = StridedView if isinstance(layout, StridedLayout) else View

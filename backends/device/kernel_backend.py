@@ -13,7 +13,8 @@ from kerncheck.framework.launch_context import LaunchContext
 from .buffer import Buffer
 from .launch import Launch, Program
 from .layout import Layout
-from .memory import Allocator, MemoryPool
+from .memory import Allocator, renew_pool
+from .placing import Need
 from .source import Source
 from .tensor import Tensor
 
@@ -53,10 +54,11 @@ class KernelBackend(Backend, Allocator):
 
     def probe(self) -> None:
         if self.device is None:  # one has just been opened; an open one is probed again after every failure
-            self.pool = MemoryPool()
+            renew_pool(self)
             self.__probe_program = self.build(Source.of_text(self.probe_source), "probe", ())
         number = np.array([41], np.int32)
-        view = Buffer(self, number.nbytes, number.dtype, LaunchContext()).view(Layout.dense(number))
+        layout = Layout.dense(number)
+        view = Buffer(self, Need.of("number", layout), LaunchContext()).view(layout)
         view.write(number)
         self.__probe_program.run(Launch([view]))
         if (answer := view.read()[0]) != 42:

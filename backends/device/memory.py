@@ -1,6 +1,5 @@
 """Plain bytes on a device, and where they come from."""
 
-import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -94,16 +93,13 @@ class MemoryPool:
 class Allocator:
     """Where buffers get their memory. As it stands, that is the host's."""
 
-    placement = Placement(GUARD_BYTES, GUARD_BYTES)
+    has_guard_bands = True
+    """Not under a sanitizer, to which a read of one would look legal."""
+
     promised_alignment = 1
     """Kernels may count on buffers that start at multiples of this, whatever a `Memory` allows."""
     has_fences = False
     """Whether it has `allocate_fenced`."""
-
-    @functools.cached_property
-    def pool(self) -> MemoryPool:
-        """Memory that buffers have given back."""
-        return MemoryPool()
 
     def require_device(self) -> None:
         """The host is always there."""
@@ -122,3 +118,19 @@ class Allocator:
         That saves a copy of a large output, and the conditions `fenced` and `unaligned` need it.
         """
         return HostMemory(host) if type(self).allocate is Allocator.allocate else None
+
+
+# Not in the allocator, whose author may well have a `pool` of their own. It is kept too, so that its id stays its own.
+_pools: dict[int, tuple[Allocator, MemoryPool]] = {}
+
+
+def pool_of(allocator: Allocator) -> MemoryPool:
+    """The memory that its buffers have given back."""
+    if id(allocator) not in _pools:
+        renew_pool(allocator)
+    return _pools[id(allocator)][1]
+
+
+def renew_pool(allocator: Allocator) -> None:
+    """For one that has opened another device."""
+    _pools[id(allocator)] = allocator, MemoryPool()

@@ -9,6 +9,7 @@ from kerncheck.framework.conditions import Condition, Stress
 
 from . import fences
 from .fences import Fence
+from .layout import Layout
 from .memory import GUARD_BYTES, Allocator, Memory, Placement, aligned_bytes
 
 _PLACING = Condition.FENCED, Condition.UNALIGNED
@@ -29,6 +30,11 @@ class Need(NamedTuple):
     size: int
     dtype: np.dtype[Any]
     over_aligned: bool
+    guard_bytes: int
+
+    @classmethod
+    def of(cls, name: str, layout: Layout, over_aligned: bool = False) -> "Need":
+        return cls(name, layout.nbytes, layout.dtype, over_aligned, layout.guard_bytes)
 
 
 def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Place | None:

@@ -16,6 +16,7 @@ from .arrays import Output
 from .buffer import Buffer, View
 from .layout import Layout
 from .memory import Allocator, Memory
+from .placing import Need
 
 
 @dataclass(eq=False)
@@ -86,10 +87,11 @@ def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
 def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> View:
     array, layout = twins[0], twins[0].layout
     may_adopt = any(twin.is_writable for twin in twins) and not context.stress.trial
-    memory, over_aligned = _adopted(array, allocator) if may_adopt else None, any(twin.over_aligned for twin in twins)
-    guard_bytes = (memory.size - layout.nbytes) // 2 if memory else layout.guard_bytes
-    buffer = Buffer(allocator, layout.nbytes, layout.dtype, context, memory, over_aligned, array.name, guard_bytes)
-    view = buffer.view(layout)
+    memory = _adopted(array, allocator) if may_adopt else None
+    need = Need.of(array.name, layout, any(twin.over_aligned for twin in twins))
+    if memory:
+        need = need._replace(guard_bytes=(memory.size - need.size) // 2)
+    view = Buffer(allocator, need, context, memory).view(layout)
     if not memory:
         view.write(array.values)
     return view
@@ -102,7 +104,7 @@ def _adopted(array: HostArray, allocator: Allocator) -> Memory | None:
         return None
     is_whole = array.values.flags.c_contiguous and array.values.nbytes == owner.nbytes and not array.layout.has_gaps
     has_room = owner.with_margins.size >= owner.nbytes + 2 * array.layout.guard_bytes
-    return allocator.adopt(owner.with_margins) if is_whole and has_room and allocator.placement.after else None
+    return allocator.adopt(owner.with_margins) if is_whole and has_room and allocator.has_guard_bands else None
 
 
 def _in_shared_buffer(
@@ -115,7 +117,7 @@ def _in_shared_buffer(
     size = max(array.address + array.values.nbytes for array in group) - first.address
     over_aligned = any(array.over_aligned for array in group)
     guard_bytes = max(array.layout.guard_bytes for array in group)
-    buffer = Buffer(allocator, size, first.layout.dtype, context, None, over_aligned, first.name, guard_bytes)
+    buffer = Buffer(allocator, Need(first.name, size, first.layout.dtype, over_aligned, guard_bytes), context)
     views = {}
     for array in group:
         distance, alignment = array.address - first.address, buffer.memory.alignment

@@ -19,6 +19,7 @@ from .arrays import Output, note_input
 from .buffer import Buffer, View
 from .layout import Box, Layout
 from .memory import Allocator
+from .placing import Need
 from .signatures import BUFFER, Parameter
 from .transfer import Argument, Transfer
 from .uses import Use
@@ -90,8 +91,7 @@ class Tensor(DeviceTensor, Argument):
         array = None if values is None else self._as_values(values)
         info, context = self.info, attempt.launch_context()
         layout = _layout_of(info.shape, info.data_type, info.data_layout, info.padding)
-        buffer = Buffer(self.backend, layout.nbytes, layout.dtype, context, guard_bytes=layout.guard_bytes)
-        self._view = buffer.view(layout)
+        self._view = Buffer(self.backend, Need.of("tensor", layout), context).view(layout)
         self.info = info.replace(is_resizable=False)
         self._is_writable = array is None or _is_inout(values)
         if array is None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from OpenGL import GLES3 as gl
 
+from kerncheck.framework import skip
 from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.errors import BuildError, UsageError
 
@@ -94,7 +95,7 @@ class BindingPoints:
         if not (found := self._properties(gl.GL_SHADER_STORAGE_BLOCK, block.name, gl.GL_BUFFER_BINDING)):
             return parameter, _ignore
         binding = self._claim("block", found[0], block.name)
-        return parameter, functools.partial(_bind, binding, self._reaches[block.name])
+        return parameter, functools.partial(_bind, self._context.largest_block, binding, self._reaches[block.name])
 
     def _uniform_block(self, block: Declaration) -> Iterator[tuple[Parameter, Setter]]:
         """Each member is a parameter."""
@@ -173,7 +174,9 @@ class BindingPoints:
         return list(map(int, values))
 
 
-def _bind(binding: int, reach: Reach, view: View) -> None:
+def _bind(largest_block: int, binding: int, reach: Reach, view: View) -> None:
+    if view.size > largest_block:
+        skip(f"The OpenGL ES device takes storage blocks of at most {largest_block:,} bytes.")
     assert isinstance(view.memory, StorageBuffer)
     words = math.ceil(view.size / 4)
     room = (view.memory.size - view.start) // 4 * 4

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kerncheck.framework import skip
 from kerncheck.framework.backend import Device
 from kerncheck.framework.errors import BuildError
 
@@ -71,8 +70,6 @@ class GLESBackend(KernelBackend):
         self.context.make_current()
 
     def allocate(self, size: int) -> Memory:
-        if size - self.placement.before - self.placement.after > self.context.largest_block:
-            skip(f"The OpenGL ES device takes storage blocks of at most {self.context.largest_block:,} bytes.")
         return self.context.allocate(size)
 
     def build(self, source: Source, name: str, options: Sequence[str]) -> Program:

@@ -9,7 +9,7 @@ from kerncheck.framework.errors import MachineError
 from kerncheck.framework.launch_context import LaunchContext
 
 from ..device.launch import DeviceFault
-from ..device.memory import Allocator, Memory, MemoryPool, Placement
+from ..device.memory import Allocator, Memory, renew_pool
 from . import compute_sanitizer
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class OnGpu(Backend, Allocator):
 
     def sanitize(self) -> bool:
         self.is_sanitizing = True
-        self.placement = Placement(before=0, after=0)  # a read of a guard band would look legal
+        self.has_guard_bands = False
         return True
 
     def wrappers(self) -> Sequence[Sequence[str]]:
@@ -49,7 +49,8 @@ class OnGpu(Backend, Allocator):
             raise MachineError(f"{error}. {_NO_BINDINGS}") from None
 
         with _explaining_refusal():
-            self.gpu, self.pool, self.has_fences = Gpu(index), MemoryPool(), not self.is_sanitizing
+            renew_pool(self)
+            self.gpu, self.has_fences = Gpu(index), not self.is_sanitizing
             self._watch = compute_sanitizer.watch_over(index)
 
     def require_device(self) -> None:

@@ -11,7 +11,7 @@ from kerncheck.framework.checks.elements import Array
 from ..device import kernel
 from ..device.kernel_backend import KernelBackend
 from ..device.launch import Program
-from ..device.memory import Memory, Placement
+from ..device.memory import Memory
 from ..device.source import Source
 from ..device.starter import starter_files
 from .environment import OPTION_VARIABLES, header_folders, prepare_environment
@@ -55,7 +55,7 @@ class OpenCLBackend(KernelBackend):
 
     def sanitize(self) -> bool:
         self._sanitizer = self._sanitizer or Sanitizer()
-        self.placement = Placement(before=0, after=0)  # a read of a guard band would look legal
+        self.has_guard_bands = False
         return True
 
     def starter(self, name: str) -> dict[str, str]:

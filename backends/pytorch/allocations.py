@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.checks.history import owner_of
+from kerncheck.framework.checks.unwritten import await_writing
 from kerncheck.framework.places import is_ours, located
 
-from ..device.arrays import Output, output
+from ..device.arrays import Output, scratch
 from ..device.fences import watched
 from ..device.signatures import BUFFER, Parameter
 from ..device.transfer import Transfer
@@ -74,16 +74,18 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         is_plain = tensor.layout is torch.strided and not (tensor.is_conj() or tensor.is_neg())
         if not (is_plain and tensor.numel() and (whole := self._outputs.get(_address(tensor))) is not None):
             return np.array(values_of(tensor.to_dense()))
+        assert whole.launch_history
+        whole.launch_history.is_scratch = False  # it is a result after all
+        await_writing(whole)
         dtype = numpy_type(tensor.dtype)
         steps = [stride * dtype.itemsize for stride in tensor.stride()]
         return np.ndarray(tensor.shape, dtype, whole.view(np.uint8), tensor.storage_offset() * dtype.itemsize, steps)
 
-    def let_scratch_be_dirty(self, results: Any) -> None:
+    def let_scratch_be_dirty(self) -> None:
         """An output that stays partly unwritten is spared `dirty`, as its case may look for poison. It cannot here."""
-        returned = {id(owner_of(leaf)) for leaf in tree_leaves(results) if isinstance(leaf, np.ndarray)}
         for array in self._outputs.values():
-            if id(array) not in returned and array.launch_history:
-                self._transfer.context.stress.partly_unwritten.discard(array.launch_history.poison_seed)
+            if (history := array.launch_history) and history.is_scratch:
+                self._transfer.context.stress.partly_unwritten.discard(history.poison_seed)
 
     def _inside(self, operator: Any, arguments: Any, named: Any) -> Any:
         """A mode is off while it runs an operator, and would miss what a custom one allocates."""
@@ -123,7 +125,7 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         if caller and caller.f_globals.get("__name__", "").startswith("triton."):
             return None
         name = f"{maker} at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else maker
-        array = output(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
+        array = scratch(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
         view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
         if view.buffer.fence:
             self._fences.enter_context(watched([view.buffer.fence]))

@@ -57,7 +57,7 @@ class Call:
         self._transfer.receive()
         arrays = [tree_map_only(torch.Tensor, allocations.array_of, result) for result in results]
         if self._context.stress.wants(Condition.DIRTY):
-            allocations.let_scratch_be_dirty(arrays)
+            allocations.let_scratch_be_dirty()
         if len(arrays) > 1:
             self._compare(*arrays)
         return arrays[-1]

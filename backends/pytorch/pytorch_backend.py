@@ -8,7 +8,7 @@ from typing import Any
 from kerncheck.framework.backend import Device
 from kerncheck.framework.checks.elements import Array
 
-from ..device.memory import HostMemory, Memory, MemoryPool
+from ..device.memory import HostMemory, Memory, renew_pool
 from ..nvidia.on_gpu import OnGpu
 
 _WRAPPER = Template("""import torch
@@ -88,7 +88,8 @@ class PyTorchBackend(OnGpu):
             self.torch_device = torch.device("cuda", device.handle)
             torch.cuda.set_device(self.torch_device)
         else:
-            self.gpu, self.pool, self.has_fences = None, MemoryPool(), False
+            renew_pool(self)
+            self.gpu, self.has_fences = None, False
             self.torch_device = torch.device("cpu")
 
     def probe(self) -> None:

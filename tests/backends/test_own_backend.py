@@ -1,9 +1,14 @@
 """What another package gets from a small subclass of KernelBackend."""
 
+import inspect
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+
+from kerncheck import backends
+from kerncheck.backends import cpu
 
 EXAMPLE = Path(__file__).parents[2] / "examples/kernel_backend"
 KERNEL = """#include "factor.h"
@@ -105,3 +110,22 @@ def test_a_bug_in_it_is_named_and_hides_no_other_backend(cli):
     assert "The plain_c backend has a bug" in printed
     assert "works, default" in printed
     assert cli("run", "suite.py").returncode == 2
+
+
+@pytest.mark.parametrize("base", [backends.KernelBackend, backends.Program, backends.Memory, backends.Argument])
+def test_every_name_that_a_subclass_must_leave_alone_is_in_the_manual(base):
+    page = (Path(__file__).parents[2] / "docs/backends.md").read_text()
+    names = {*dir(base), *(name for kind in base.__mro__ for name in inspect.get_annotations(kind))}
+    own = [name for name in names if "__" not in name and name != "_abc_impl"]
+    assert [name for name in own if not re.search(rf"`{name}[`(]", page)] == []
+
+
+def test_a_backend_keeps_a_pool_of_its_own():
+    class Pooled(type(cpu.backend)):
+        def open(self, device):
+            super().open(device)
+            self.pool = "descriptors"
+
+    backend = Pooled()
+    backend.require_device()
+    assert backend.pool == "descriptors"

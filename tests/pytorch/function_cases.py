@@ -100,6 +100,11 @@ with test_suite("Wrong"):
     def _(rng):
         check_doubling(doubled, rng, more_written=-1)
 
+    @test_case("LeavesSecondResult")
+    def _():
+        y, _ = Function(lambda x: (2 * x, torch.empty_like(x)))(np.ones(4, np.float32))
+        validate(y, np.full(4, 2, np.float32))
+
     @test_case("LeavesTailOfIntegers")
     def _(rng):
         check_doubling(doubled, rng, np.int32, more_written=-4)

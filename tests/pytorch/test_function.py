@@ -15,6 +15,7 @@ FAULTS = {
     "WritesPastResized": ("out_of_bounds", "wrote past the end of `resize_ at "),
     "WritesPastConvertedInInference": ("out_of_bounds", "wrote past the end of `to at "),
     "LeavesTail": ("never_written", "1 of them were never written"),
+    "LeavesSecondResult": ("unwritten_output", "Nothing has written to this output"),
     "LeavesTailOfIntegers": ("never_written", "4 of them were never written"),
     "LeavesTailInCustomOperator": ("never_written", "1 of them were never written"),
     "ReadsPastTheEnd": ("stray_access", "under `fenced`.* read past the end of `x`"),
