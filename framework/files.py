@@ -17,9 +17,9 @@ _ROOM_FOR_A_BUILD = 1 << 22
 
 def check_writable(paths: Mapping[str, Path], inputs: Mapping[str, Path]) -> None:
     """Find a bad path before the run, and without touching what an earlier run left there."""
-    options = {path.resolve(): option for option, path in inputs.items()}
+    options = {os.path.realpath(path): option for option, path in inputs.items()}
     for option, path in paths.items():
-        if (other := options.setdefault(path.resolve(), option)) != option:
+        if (other := options.setdefault(os.path.realpath(path), option)) != option:
             raise UsageError(f"{other} and {option} both name {path}. Give each its own file.")
         is_precious = path.suffix in _SOURCE_SUFFIXES or (path.suffix == ".jsonl" and option != "--results")
         if is_precious and os.path.isfile(path):  # noqa: PTH113 - this one never raises

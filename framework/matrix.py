@@ -18,6 +18,7 @@ from .declare.catalog import Catalog
 from .declare.collect import left_out_notice
 from .declare.overrides import check_overrides
 from .declare.selection import Selection
+from .provenance import Ledger, with_digests
 from .records import Header
 from .run.executor import Executor
 from .settings import Settings
@@ -62,6 +63,7 @@ class Matrix:
     def __init__(self, new_executor: Callable[[Settings], Executor], executors: ExitStack) -> None:
         self._new_executor, self._stack = new_executor, executors
         self._executors: list[Executor] = []
+        self._sources = Ledger()
         self._catalogs: dict[object, Catalog] = {}
         self._lanes: dict[Settings, list[_Lane]] = {}
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
@@ -75,8 +77,11 @@ class Matrix:
         return runs
 
     def take_sources(self) -> dict[str, str]:
-        """The files that have been read since the last time."""
-        return {path: digest for each in self._executors for path, digest in each.sources.take_news().items()}
+        """What has been read since the last time."""
+        for executor in self._executors:
+            if news := executor.sources.take_news():
+                self._sources.add(with_digests(news))
+        return self._sources.take_news()
 
     def _runs_of(self, request: Request) -> Iterator[Run]:
         settings = replace(request.settings, takes_turns=True)

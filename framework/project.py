@@ -23,9 +23,11 @@ class Project:
                 continue
             try:
                 content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-                table = content.get("tool", {}).get("kerncheck")
-            except (OSError, ValueError, AttributeError) as error:
+            except (OSError, ValueError, RecursionError) as error:
                 raise UsageError(f"Cannot read {file}: {error}. It should be valid TOML, in UTF-8.") from None
+            if not isinstance(tools := content.get("tool", {}), dict):
+                raise UsageError(f"{file}: tool should be a table. Start it with the line [tool.kerncheck].")
+            table = tools.get("kerncheck")
             if slip := _misspelt_table(content):
                 raise UsageError(f"{file}: kerncheck would not read [{slip}]. Write [tool.kerncheck].")
             if isinstance(table, dict):

@@ -11,7 +11,7 @@ import numpy as np
 from .errors import UsageError
 from .matrix import Run
 from .places import shortened
-from .provenance import digest_of_file
+from .provenance import GENERATED, digest_of_file, digest_of_surrounding, is_surrounding
 from .records import Header
 from .stored.results import Results
 
@@ -28,6 +28,7 @@ def take_up(earlier: Results, runs: Sequence[Run], path: Path) -> None:
         )
     for position, (header, run) in enumerate(zip(earlier.headers, runs, strict=True)):
         _check_same_run(header, run.header, path)
+        header.rerun = run.header.rerun  # which names today's baseline
         run.header = header
         run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
     if missing := sum(len(run.ids) for run in runs):
@@ -46,11 +47,14 @@ def _check_same_sources(earlier: Results, now: Run, path: Path) -> None:
     if earlier.header.format_version == 1:
         print(f"{path} is from an older release, and cannot tell whether a kernel was edited since.", file=sys.stderr)
     for source, digest in earlier.sources.digests.items():
-        file = os.path.normpath(now.catalog.folder / source)
-        if (now.header.sources.get(source) or digest_of_file(file)) != digest:
+        if is_surrounding(source):
+            name, today = source, digest_of_surrounding(source)
+        else:
+            file = os.path.normpath(now.catalog.folder / source)
+            name, today = shortened(file), now.header.sources.get(source) or digest_of_file(file)
+        if today != digest and GENERATED not in (today, digest):
             raise UsageError(
-                f"--resume: {shortened(file)} has changed since the results in {path} were made. "
-                + _START_ANEW.capitalize()
+                f"--resume: {name} has changed since the results in {path} were made. " + _START_ANEW.capitalize()
             )
 
 

@@ -1,7 +1,6 @@
 """A whole run: collect, select, execute, store, report."""
 
 import itertools
-import os
 import sys
 import time
 from array import array
@@ -26,7 +25,9 @@ from .settings import DEFAULT_RESULTS, Settings
 from .stored.baseline import Baseline
 from .stored.lines import NoHeader
 from .stored.results import Results
+from .stored.second_runs import forget_second_runs, second_writer, unsettled_second_runs
 from .stored.writer import InUse, ResultsWriter
+from .watching import watch
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Session:
     results: Path | None = None
     baseline: Path | None = None
     resume: bool = False
+    last_failed: bool = False
     jobs: int | None = None
     scheduler: str | None = None
 
@@ -45,17 +47,21 @@ class Session:
             check_writable({"--dump-dir": dump_dir / "0.npz"}, {})
         with self._writer() as writer, ExitStack() as executors:
             outputs.withdraw()
+            is_default = writer.path == DEFAULT_RESULTS
+            if is_default and not (self.resume or self.last_failed):
+                forget_second_runs()
             if self.resume:
                 writer.bring_back()
             else:
                 writer.set_aside()
             baseline = Baseline(self.baseline) if self.baseline else None
+            watch()
             matrix = Matrix(self._executor, executors)
             runs = matrix.runs_for(requests)
             for run in runs:
                 run.header.strict, run.header.max_skipped = bool(outputs.strict), outputs.max_skipped
             runs[0].header.sources = matrix.take_sources()
-            self._begin(writer, requests, runs)
+            self._begin(writer, requests, runs, baseline)
             cut_short: KeyboardInterrupt | UsageError | None = None
             try:
                 _run_all(runs, matrix, baseline, writer, outputs)
@@ -63,6 +69,8 @@ class Session:
                 cut_short = error  # the reports still cover what has run
             with Results([writer.path], baseline) as results:
                 writer.finish(results)
+                if is_default and self.last_failed:
+                    results.gaps += unsettled_second_runs()
                 exit_code = outputs.write(results, time.monotonic() - started, after_live=True)
         if cut_short:
             raise cut_short
@@ -93,13 +101,15 @@ class Session:
         except InUse:
             if self.results or self.resume:
                 raise
-        other = DEFAULT_RESULTS.with_stem(f"run-{os.getpid()}")
-        print(f"Another run is writing {DEFAULT_RESULTS}, so this one writes {other}.", file=sys.stderr)
-        return ResultsWriter(other)
+        other = second_writer()
+        print(f"Another run is writing {DEFAULT_RESULTS}, so this one writes {other.path}.", file=sys.stderr)
+        return other
 
-    def _begin(self, writer: ResultsWriter, requests: Sequence[Request], runs: Sequence[Run]) -> None:
+    def _begin(
+        self, writer: ResultsWriter, requests: Sequence[Request], runs: Sequence[Run], baseline: Baseline | None
+    ) -> None:
         if self.resume:
-            with suppress(NoHeader), Results([writer.path]) as earlier:
+            with suppress(NoHeader), Results([writer.path], baseline, for_resume=True) as earlier:
                 take_up(earlier, runs, writer.path)
                 writer.resume(earlier)
                 return

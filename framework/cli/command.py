@@ -13,8 +13,11 @@ import click
 from ..enums import ExitCode
 from ..errors import NothingToRun, UsageError
 from .help_sections import write_options
+from .options import is_blank
 
 T = TypeVar("T")
+
+_BAD_PATH = (errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 class Command(click.Command):
@@ -31,13 +34,26 @@ class Command(click.Command):
         if ctx.parent and not {"-h", "--help"} & set(args):
             with _errors_as_exit_codes(ctx):
                 self._take_defaults(ctx, arguments)
-        return super().parse_args(ctx, arguments)
+        typed = self.make_parser(ctx).parse_args(list(arguments))[0]
+        rest = super().parse_args(ctx, arguments)
+        with _errors_as_exit_codes(ctx):
+            self._refuse_blanks(ctx, typed)
+        return rest
+
+    def _refuse_blanks(self, ctx: click.Context, typed: Mapping[str, Any]) -> None:
+        """An unset variable leaves one, and would change what is tested without a word."""
+        for option in self.params:
+            value = typed.get(str(option.name))
+            if any(is_blank(option, item) for item in (value if isinstance(value, list | tuple) else [value])):
+                self.refuse(ctx.params)
+                name = option.opts[0] if isinstance(option, click.Option) else "A path or a name"
+                raise UsageError(f"{name} is empty. Is a variable unset? Give it a value, or leave it out.")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_options(ctx, formatter)
 
     def refuse(self, options: dict[str, Any]) -> None:
-        """Called when a fault in the project's file keeps the command from starting."""
+        """Called when a fault in the project's file, or an empty option, keeps the command from starting."""
 
     def _take_defaults(self, ctx: click.Context, arguments: list[str]) -> None:
         from .defaults import BadProject, project_defaults
@@ -69,6 +85,9 @@ def _errors_as_exit_codes(ctx: click.Context) -> Iterator[None]:
         _complain(f"Nothing ran: {error}")
         ctx.exit(ExitCode.NOTHING_RAN)
     except OSError as error:
+        if error.filename and error.errno in _BAD_PATH and not ctx.params.get("throw_errors"):
+            _complain(f"Error: Cannot use {error.filename}: {error.strerror}. Mend this path, or choose another.")
+            ctx.exit(ExitCode.BAD_INPUT)
         if error.errno != errno.ENOSPC:
             raise
         click.echo("Error: the disk is full. Free some space; --resume then goes on with a run.", err=True)

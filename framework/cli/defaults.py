@@ -7,6 +7,7 @@ import click
 
 from ..errors import UsageError
 from ..project import Project
+from .options import is_blank
 
 # These describe one run. As defaults they would also spoil every `Rerun:` line.
 _NEVER_DEFAULTS = {"case", "set", "shard", "filter-id", "resume", "last-failed", "list-tests"}
@@ -60,6 +61,10 @@ def _checked(project: Project, key: str, option: click.Parameter, value: Any) ->
         for item in items:
             if isinstance(item, list | dict):
                 raise click.BadParameter(f"it takes {'a list of plain values' if takes_many else 'one value'}.")
+            if is_blank(option, item):
+                raise click.BadParameter("it is empty. Give it a value, or leave it out.")
+            if "\0" in str(item):
+                raise click.BadParameter("it holds a NUL character.")
             option.type.convert(str(item), None, None)
     except click.BadParameter as error:
         raise UsageError(f"{project.file}: [tool.kerncheck] {key}: {error.message}") from None

@@ -7,10 +7,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ..enums import FAILING
 from ..errors import NothingToRun, UsageError
 from ..records import Header
+from ..settings import DEFAULT_RESULTS
 from ..stored.results import Results
+from ..stored.second_runs import unsettled_second_runs
 
 _MAY_HIDE_A_FAILURE = (
     "seed",
@@ -33,7 +34,12 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
     if not path.exists():
         raise UsageError(f"--last-failed: there is no {path}. Run the suites first, or name a file with --results.")
     with Results([path]) as earlier:
-        failures = _still_failing(earlier)
+        failures = earlier.still_failing()
+    if earlier.damaged_lines:
+        raise UsageError(
+            f"--last-failed: {path} has {earlier.damaged_lines} torn or damaged line(s), which may have been failures. "
+            "Repeat its command with --resume first."
+        )
     # Cases that a run of failures has missed are among the failures. Those of any other run are unknown.
     is_rerun = all(header.unsettled for header in earlier.headers)
     notices = [] if is_rerun else [f"The run before this one: {gap}" for gap in earlier.gaps]
@@ -50,20 +56,9 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
         rerun["unsettled"] = list(dict.fromkeys([*rerun["unsettled"], *names]))
         rerun["cases"] = tuple(name for name in rerun["unsettled"] if name in options["cases"] or not options["cases"])
     if not any(rerun["cases"] for rerun in reruns.values()):
-        raise NothingToRun(" ".join([f"no case failed in {path}.", *earlier.gaps]))
+        others = unsettled_second_runs() if options["results"] in (None, DEFAULT_RESULTS) else []
+        raise NothingToRun(" ".join([f"no case failed in {path}.", *earlier.gaps, *others]))
     return list(reruns.values())
-
-
-def _still_failing(results: Results) -> list[tuple[Header, list[str]]]:
-    """A failure stands until its case has run again. A stop, a filter or a skip does not settle it."""
-    failing = {id(header): dict.fromkeys(header.unsettled) for header in results.headers}
-    for result in results:
-        assert result.header
-        if result.status in FAILING or (result.weak and result.header.strict):
-            failing[id(result.header)][result.name] = None
-        elif result.has_verdict:
-            failing[id(result.header)].pop(result.name, None)
-    return [(header, list(names)) for header in results.headers if (names := failing[id(header)])]
 
 
 def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
@@ -84,7 +79,10 @@ def _gates(options: dict[str, Any], headers: list[Header]) -> dict[str, Any]:
 
 def _options_of(header: Header) -> dict[str, Any]:
     run: click.Command = click.get_current_context().find_root().command.commands["run"]  # type: ignore[attr-defined]
-    return run.make_context("run", [*header.rerun, *(["--strict"] if header.strict else [])]).params
+    try:
+        return run.make_context("run", [*header.rerun, *(["--strict"] if header.strict else [])]).params
+    except (click.ClickException, click.exceptions.Exit, ValueError):
+        raise UsageError("--last-failed: the options in the results file are damaged. Run the suites again.") from None
 
 
 def _is_typed(name: str) -> bool:

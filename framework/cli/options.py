@@ -32,6 +32,11 @@ class OptionWithoutRange(click.Option):
         return extra
 
 
+def is_blank(option: click.Parameter, value: object) -> bool:
+    """A label decides nothing, so it may be empty."""
+    return isinstance(value, str) and not value.strip() and option.name != "label"
+
+
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for decorator in reversed(decorators):

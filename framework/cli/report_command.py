@@ -65,10 +65,12 @@ def report(
     from ..files import check_writable
     from ..measure.slowdowns import FEWEST_SAMPLES, compare_runs
     from ..outputs import Outputs
+    from ..stored.absences import absences
     from ..stored.baseline import Baseline
     from ..stored.baseline_writer import extend_baseline
     from ..stored.nights import read_nights
     from ..stored.results import Results
+    from ..stored.second_runs import unsettled_second_runs
 
     if max_slowdown is not None and not compare:
         raise UsageError("--max-slowdown needs older results to judge by. Name them with --compare.")
@@ -84,10 +86,18 @@ def report(
     known, nights = Baseline(baseline) if baseline else None, read_nights(paths) if history else None
     with ExitStack() as stack:
         results = stack.enter_context(nights.last(known) if nights else Results(paths, known, all_shards=True))
+        if not files and paths == (DEFAULT_RESULTS,):
+            results.gaps += unsettled_second_runs()
         differences = None
         if compare:
             older = stack.enter_context(Results(compare, all_shards=True))
             _check_sides(older_are_whole=not older.gaps)
+            is_one_to_one = all(len({run.setup for run in side.headers}) == 1 for side in (results, older))
+            results.gaps += [
+                f"Incomplete: the older results have {what}, and the new ones do not. Add that job's results. "
+                "If it is meant to be gone, leave its file out of --compare, or compare with a later run."
+                for what in absences(results.cases_by_run(), older.cases_by_run(), across_setups=is_one_to_one)
+            ]
             differences = compare_runs(results, older, results.headers, older.headers)
             differences.warnings += [f"In the older results: {gap}" for gap in older.gaps]
             differences.older = older.header.label or older.header.started

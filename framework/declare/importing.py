@@ -13,7 +13,8 @@ from types import CodeType, ModuleType
 
 from ..errors import UsageError
 from ..places import is_users
-from ..provenance import digest_of, note_read
+from ..provenance import digest_of, note_package, note_read
+from ..watching import note_import
 from .asserts import COUNTER, Counter, with_counted_asserts
 
 _COUNTER = Counter("kerncheck_asserts")
@@ -24,10 +25,13 @@ class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         """Never from bytecode, which is trusted by size and time in seconds, and so could hide a quick edit."""
         source = self.get_data(self.path)
-        note_read(self.path, digest_of(source))
+        if not note_package(self.path):
+            note_read(self.path, digest_of(source))
         if b"assert" not in source:
             return compile(source, self.path, "exec", dont_inherit=True)
-        return compile(with_counted_asserts(ast.parse(source, self.path)), self.path, "exec", dont_inherit=True)
+        tree = compile(source, self.path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)  # ast.parse shows in errors
+        assert isinstance(tree, ast.Module)
+        return compile(with_counted_asserts(tree), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         setattr(module, COUNTER, _COUNTER)
@@ -72,6 +76,8 @@ class _Neighbourhoods:
             spec = PathFinder.find_spec(name, [self._supplier[name]])
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_users(spec.origin):
             spec.loader = _Loader(name, spec.origin)
+        elif spec and spec.origin:
+            note_import(spec.origin)
         return spec
 
     def _leave(self) -> None:

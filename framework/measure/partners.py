@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from ..records import Header
-from ..stored.origins import flags_of
+from ..stored.origins import telling_flags
 
 # From the closest likeness to none at all. A device's name changes with its driver, and its --device does not.
 _LIKENESSES: list[Callable[[Header], object]] = [
@@ -49,6 +49,4 @@ def _devices(run: Header) -> str:
 
 
 def _settings(run: Header) -> str:
-    """Those that change a verdict or a time."""
-    settings = {key: value for key, value in run.settings.items() if key not in ("iterations", "instruments")}
-    return flags_of(settings) or "plain settings"
+    return telling_flags(run) or "plain settings"

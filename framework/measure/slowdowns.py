@@ -16,8 +16,11 @@ from .partners import partners_of, warnings_on
 
 FEWEST_SAMPLES = 5
 _SMALLEST_CHANGE = math.log(1.15)
+_LARGEST_LOGARITHM = 700  # of a float
+_SHORTEST = 1e-30  # a sample below it is none
 _FEWEST_FOR_A_SCATTER = 8
 _FALSE_ALARM_RATE = 0.001  # for a whole comparison
+_TWO_STANDARD_ERRORS = 3.7  # of the median of n normal samples, in units of (median - lower quartile) / sqrt(n)
 
 
 class Samples(NamedTuple):
@@ -26,10 +29,16 @@ class Samples(NamedTuple):
     fastest: float
     low: float  # the lower quartile
     median: float
+    size: int
 
     @property
     def spread(self) -> float:
         return 2 * math.log(self.median / self.low)
+
+    @property
+    def margin(self) -> float:
+        """The logarithm of the ratio by which the median may be off."""
+        return _TWO_STANDARD_ERRORS * math.log(self.median / self.low) / math.sqrt(self.size)
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,14 @@ class Change:
     def percent(self) -> float:
         return 100 * math.expm1(self.log_ratio)
 
+    @property
+    def margin(self) -> float:
+        return math.hypot(self.before.margin, self.after.margin)
+
+    @property
+    def percent_at_worst(self) -> float:
+        return 100 * math.expm1(min(self.log_ratio + self.margin, _LARGEST_LOGARITHM))
+
 
 @dataclass
 class Differences:
@@ -60,8 +77,9 @@ class Differences:
     no_longer_run: list[str] = field(default_factory=list)
     slower: list[Change] = field(default_factory=list)
     faster: list[Change] = field(default_factory=list)
-    timings: int = 0
-    too_few_samples: int = 0
+    changes: list[Change] = field(default_factory=list)  # of all timings, the largest first
+    too_few_samples: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)  # older timings that have no new one
     unjudged: list[str] = field(default_factory=list)  # a timed case of each device that has no older timing
     noise: float = 0.0  # in percent
     allowed: float | None = None  # by --max-slowdown
@@ -69,8 +87,20 @@ class Differences:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def timings(self) -> int:
+        return len(self.changes)
+
+    @property
     def too_slow(self) -> list[Change]:
-        return [] if self.allowed is None else [change for change in self.slower if change.percent > self.allowed]
+        """Each is judged by its own samples, so that no other timing's noise can hide it."""
+        limit = math.inf if self.allowed is None else self.allowed
+        return [change for change in self.changes if change.percent > limit and change.log_ratio > change.margin]
+
+    @property
+    def too_noisy(self) -> list[Change]:
+        """These may be within the limit, or beyond it."""
+        limit, too_slow = math.inf if self.allowed is None else self.allowed, set(self.too_slow)
+        return [change for change in self.changes if change.percent_at_worst > limit and change not in too_slow]
 
 
 @dataclass(slots=True)
@@ -79,7 +109,7 @@ class _Case:
 
     title: str
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by seed
-    measurements: dict[str, Measurement] = field(default_factory=dict)  # with the samples of all seeds
+    timings: dict[str, Measurement] = field(default_factory=dict)  # with the samples of all seeds
 
     def has(self, outcomes: Collection[Outcome]) -> bool:
         return any(outcome in outcomes for outcome in self.outcomes.values())
@@ -102,6 +132,7 @@ def compare_runs(
 ) -> Differences:
     partners = partners_of(new_runs, old_runs)
     earlier, compared = dict(_cases(old)), set()
+    lost = {(key, timing): case.title for key, case in earlier.items() for timing in case.timings}
     found, changes = Differences(warnings=list(warnings_on(new_runs, old_runs, partners))), []
     timed: dict[str, str] = {}
     judged = set()
@@ -114,21 +145,22 @@ def compare_runs(
             found.no_longer_run.append(now.title)
         elif before.has(BROKEN) and set(now.outcomes.values()) - NOT_RUN == {Outcome.SUCCESS}:
             found.fixed.append(now.title)
-        for instrument, measurement in now.measurements.items():
-            if measurement.unit not in SECONDS_IN:
-                continue
+        for instrument, measurement in now.timings.items():
             timed.setdefault(setup, now.title)
-            if instrument in before.measurements:
+            if lost.pop((key, instrument), None) is not None:
                 judged.add(setup)
-                change = _change(now.title, instrument, before.measurements[instrument], measurement)
+                change = _change(now.title, instrument, before.timings[instrument], measurement)
                 changes += [change] if change else []
-                found.too_few_samples += not change
+                found.too_few_samples += [] if change else [f"{now.title}: {instrument}"]
     found.no_longer_run += [case.title for key, case in earlier.items() if key not in compared and case.has_run]
     found.unjudged = [title for setup, title in timed.items() if setup not in judged]
     noise = _noise(changes)
-    found.timings, found.noise = len(changes), 100 * math.expm1(noise)
-    for change in sorted(changes, key=lambda change: -abs(change.log_ratio)):
-        if change.exceeds(noise):
+    found.lost = [f"{title}: {timing}" for (_, timing), title in lost.items()]
+    found.changes = sorted(changes, key=lambda change: -abs(change.log_ratio))
+    found.noise = 100 * math.expm1(min(noise, _LARGEST_LOGARITHM))
+    for change in found.changes:
+        # Among a few timings, one noisy one would set the noise for all.
+        if change.exceeds(min(noise, _noise([change])) if len(changes) < _FEWEST_FOR_A_SCATTER else noise):
             (found.slower if change.log_ratio > 0 else found.faster).append(change)
     if {run.seed for run in new_runs} != {run.seed for run in old_runs} and (
         changes or found.fixed or found.newly_failing
@@ -149,7 +181,8 @@ def _cases(results: Iterable[Result]) -> Iterator[tuple[tuple[str, str], _Case]]
             case = cases.setdefault(setups[id(header)], _Case(f"{name} [{place}]" if place else name))
             case.outcomes[header.seed if header else 0] = _outcome(result)
             for key, measurement in result.measurements.items():
-                case.measurements.setdefault(key, Measurement(measurement.unit, [])).raw.extend(measurement.raw)
+                if measurement.unit in SECONDS_IN:
+                    case.timings.setdefault(key, Measurement(measurement.unit, [])).raw.extend(measurement.raw)
         yield from (((name, setup), case) for setup, case in cases.items())
 
 
@@ -162,10 +195,15 @@ def _outcome(result: Result) -> Outcome:
 
 
 def _change(name: str, key: str, old: Measurement, new: Measurement) -> Change | None:
-    if min(len(old.raw), len(new.raw)) < FEWEST_SAMPLES or min(*old.raw, *new.raw) <= 0:
+    if min(len(old.raw), len(new.raw)) < FEWEST_SAMPLES or min(*old.raw, *new.raw) < _SHORTEST:
         return None
-    before, after = (Samples(*np.quantile(m.raw, [0, 0.25, 0.5]) * SECONDS_IN[m.unit]) for m in (old, new))
+    before, after = map(_samples, (old, new))
     return Change(name, key, before, after)
+
+
+def _samples(timing: Measurement) -> Samples:
+    fastest, low, median = np.quantile(np.array(timing.raw, float), [0, 0.25, 0.5]) * SECONDS_IN[timing.unit]
+    return Samples(fastest, low, median, len(timing.raw))
 
 
 def _noise(changes: list[Change]) -> float:

@@ -1,5 +1,6 @@
 """Excuses for mutants that cannot change a result: in a file beside the suite, or marked in the kernel."""
 
+import os
 import re
 import tomllib
 from collections import defaultdict
@@ -50,7 +51,7 @@ def apply_excuses(excuses: Sequence[Excuse], mutants: Sequence[Mutant], files: I
             found[0].reason = excuse.reason
         elif found:
             complaints.append(f"{excuse.where} matches {len(found)} mutants. Say which, with occurrence = 1 or more.")
-        elif excuse.file in in_use or not excuse.file.exists():
+        elif excuse.file in in_use or not os.path.exists(excuse.file):  # noqa: PTH110 - this one never raises
             complaints.append(f"{excuse.where} no longer matches a mutant of {shortened(excuse.file)}: {excuse.after}")
     return complaints
 
@@ -68,7 +69,7 @@ def _read(file: Path) -> Iterator[Excuse]:
         content = file.read_bytes()
     try:
         tables = tomllib.loads(content.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{shortened(file)} is not TOML in UTF-8: {error}.") from None
     entries = tables.pop("mutant", [])
     if tables or not isinstance(entries, list):
@@ -82,6 +83,7 @@ def _read(file: Path) -> Iterator[Excuse]:
         if not (
             is_whole
             and entry["reason"].strip()
+            and "\0" not in entry["file"]
             and (occurrence is None or (type(occurrence) is int and occurrence > 0))
         ):
             raise UsageError(f"{where} needs the texts {', '.join(_KEYS)}, and may have an occurrence from 1 on.")

@@ -69,6 +69,8 @@ class _Table:
                 for column, label in (result.row | extra).items():
                     labels = self._labels[column]
                     codes[column].append(labels.setdefault(label, len(labels)))
+        for column in [column for column, each in codes.items() if len(each) != len(ids)]:  # as in a damaged file
+            del codes[column], self._labels[column]
         self._causes, self._positions = np.array(causes), np.array(positions)
         self._codes = {column: np.array(each) for column, each in codes.items()}
         # The seeds of a case make one row, or a rule could never be true of its failures and false of its passes.

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..records import Header
 from ..stored.nights import Night, Nights, Seen
-from ..stored.origins import flags_of, spelt_in
+from ..stored.origins import asked_part, is_same_device, telling_flags
 from .screen import Screen
 
 _SHOWN, _SHOWN_CASES = 40, 3
@@ -68,9 +68,10 @@ def print_history(screen: Screen, history: History) -> None:
 def _tables(nights: Nights) -> Iterator[tuple[str, NDArray[np.uint8]]]:
     """For each place: what each case has done there in each night."""
     runs_at = defaultdict(list)
+    titles = _device_titles(run.header for night in nights.nights for run in night.runs)
     for number, night in enumerate(nights.nights):
         for run in night.runs:
-            runs_at[_place_of(run.header)].append((number, run))
+            runs_at[_place_of(run.header, titles)].append((number, run))
     for place, runs in runs_at.items():
         table = np.zeros((len(nights.names), len(nights.nights)), np.uint8)
         for number, run in runs:
@@ -78,13 +79,23 @@ def _tables(nights: Nights) -> Iterator[tuple[str, NDArray[np.uint8]]]:
         yield place, table
 
 
-def _place_of(header: Header) -> str:
-    """A device goes by its --device, if that is part of its name, so that a new driver does not cut its past off."""
-    names = [name for name in header.devices.values() if name != "none"]
-    for text in header.asked_devices:
-        names = [spelt_in(name, text) or name for name in names]
-    flags = flags_of({key: value for key, value in header.settings.items() if key not in ("iterations", "instruments")})
-    parts = {"on": " and ".join(names), "with": flags}
+def _device_titles(headers: Iterable[Header]) -> dict[tuple[str, str], str]:
+    """By backend and name. One device has one title, though its driver or its --device has changed."""
+    runs = {(backend, name, asked_part(run, backend)): run for run in headers for backend, name in run.devices.items()}
+    devices: list[list[tuple[str, str, str]]] = []
+    for key, run in runs.items():
+        same = [keys for keys in devices if any(k[0] == key[0] and is_same_device(run, runs[k], key[0]) for k in keys)]
+        devices = [*(keys for keys in devices if keys not in same), [*itertools.chain(*same), key]]
+    return {
+        (backend, name): next((part for _, _, part in reversed(keys) if part), name)
+        for keys in devices
+        for backend, name, _ in keys
+    }
+
+
+def _place_of(header: Header, titles: dict[tuple[str, str], str]) -> str:
+    names = [titles[backend, name] for backend, name in header.devices.items() if name != "none"]
+    parts = {"on": " and ".join(names), "with": telling_flags(header)}
     return " ".join(f"{word} {text}" for word, text in parts.items() if text)
 
 

@@ -2,11 +2,13 @@
 
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 from ..conditions import asked_for
+from ..declare.ranges import parse_shard
 from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
-from ..records import Origin, Result
+from ..records import Header, Origin, Result
 from ..stored.results import Results
 from .condition_counts import ConditionCounts
 from .gates import WeakChecks, unmet_gates
@@ -48,7 +50,7 @@ class Tally:
         for header in results.headers:
             if header.origin.device:
                 self.by_device[header.origin.device] = Counter()
-        unsettled = {(id(header), name) for header in results.headers for name in header.unsettled}
+        unsettled = {(_round_of(header), name) for header in results.headers for name in header.unsettled}
         self.weak = WeakChecks()
         asked = (asked_for(header.settings["stress"], header.settings["under"]) for header in results.headers)
         conditions = ConditionCounts(itertools.chain.from_iterable(asked))
@@ -59,8 +61,8 @@ class Tally:
             if self.by_device:
                 self.by_device[result.origin.device][result.status] += 1
             self.seconds += result.seconds
-            if unsettled and result.has_verdict:
-                unsettled.discard((id(result.header), result.name))
+            if unsettled and result.header and result.has_verdict:
+                unsettled.discard((_round_of(result.header), result.name))
             if result.weak:
                 self.weak.add(result.title if result.row else result.name, result.weak)
             if result.status is Outcome.SKIPPED:
@@ -71,13 +73,15 @@ class Tally:
             elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
-        self.gaps, self.conditions, self._remarks = results.gaps, conditions.lines(), results.remarks()
+        self.gaps, self.conditions, self._remarks = list(results.gaps), conditions.lines(), results.remarks()
         if any(header.settings["configure_only"] for header in results.headers):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:
-            self._remarks.append(
-                f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
-            )
+            text = f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
+            if _is_one_of_several_shards(results.headers):  # the report on all of them will tell
+                self._remarks.append(text)
+            else:
+                self.gaps.append(f"Incomplete: {text}")
         if strict is None:
             strict = any(header.strict for header in results.headers)
         if max_skipped is None:
@@ -126,6 +130,16 @@ class Tally:
             )
             lines.append(f"Nothing ran: {cause}.")
         return lines
+
+
+def _round_of(header: Header) -> object:
+    """Equal for shards, but not for a run of no case that only keeps failures."""
+    return tuple(header.rerun), header.selection["count"] > 0
+
+
+def _is_one_of_several_shards(headers: Sequence[Header]) -> bool:
+    (_, count), *others = {parse_shard(header.selection["shard"]) for header in headers}
+    return count > 1 and not others
 
 
 def _in_words(counts: Counter[Outcome]) -> str:

@@ -1,4 +1,4 @@
-"""What a set of results lacks. A run on another device, seed or settings stands in for nothing."""
+"""What a set of results lacks. A run on another device, seed, settings or build stands in for nothing."""
 
 import json
 from collections import defaultdict
@@ -29,10 +29,13 @@ def gaps_in(headers: Sequence[Header], count_cases: Callable[[list[int]], int], 
     """`count_cases` tells how many cases have a result in some runs, which it takes by their positions."""
     place = _describer(headers)
     missing: defaultdict[str, int] = defaultdict(int)
+    lines = []
     for runs in _repeats(headers):
-        if lacking := headers[runs[0]].selection["count"] - count_cases(runs):
+        if (lacking := headers[runs[0]].selection["count"] - count_cases(runs)) > 0:
             missing[place(headers[runs[0]])] += lacking
-    lines = [f"Incomplete: {count} selected case(s) have no result{where}." for where, count in missing.items()]
+        elif lacking:
+            lines.append(f"Incomplete: {-lacking} result(s) belong to no selected case, so the file is damaged.")
+    lines += [f"Incomplete: {count} selected case(s) have no result{where}." for where, count in missing.items()]
     if all_shards:
         for shards in _joined(_by_device(headers)):
             if absent := shards.absent:
@@ -47,7 +50,8 @@ def _repeats(headers: Sequence[Header]) -> Iterator[list[int]]:
     """Runs of the very same cases, which may make up for each other."""
     runs: defaultdict[object, list[int]] = defaultdict(list)
     for run, header in enumerate(headers):
-        runs[header.setup, header.seed, whole_selection(header), parse_shard(header.selection["shard"])].append(run)
+        shard = parse_shard(header.selection["shard"])
+        runs[header.setup, header.seed, whole_selection(header), shard, _builds(header)].append(run)
     yield from runs.values()
 
 
@@ -55,7 +59,12 @@ def _request(header: Header) -> object:
     """All that its command has asked for, but the devices and which shard. Shards with random seeds go together."""
     seed = f"random {header.random_seed}" if header.random_seed else header.seed
     shards = parse_shard(header.selection["shard"])[1]
-    return whole_selection(header), shards, seed, json.dumps(header.settings, sort_keys=True)
+    return whole_selection(header), shards, seed, json.dumps(header.settings, sort_keys=True), _builds(header)
+
+
+def _builds(header: Header) -> object:
+    """Other variables make other kernels of the same sources."""
+    return frozenset(header.environment.items())
 
 
 def _by_device(headers: Sequence[Header]) -> list[_Shards]:
@@ -80,10 +89,12 @@ def _describer(headers: Sequence[Header]) -> Callable[[Header], str]:
     """A function that says of a run what not all of these have."""
     titles = device_titles(headers)
 
-    def parts(header: Header) -> tuple[str, str, str]:
+    def parts(header: Header) -> tuple[str, ...]:
         devices = " and ".join(titles[name] for name in header.devices.values())
         seed = f"seed {header.seed}" if header.random_seed != 1 else "the first seed"
-        return f"on {devices}", f"with {seed}", f"with {flags_of(header.settings) or 'plain settings'}"
+        variables = ", ".join(f"{name} as {digest[:6]}" for name, digest in sorted(header.environment.items()))
+        flags = flags_of(header.settings) or "plain settings"
+        return f"on {devices}", f"with {seed}", f"with {flags}", f"built with {variables or 'no variable set'}"
 
     varies = [len(set(values)) > 1 for values in zip(*map(parts, headers), strict=True)]
     return lambda header: "".join(f" {part}" for part, told in zip(parts(header), varies, strict=True) if told)

@@ -1,19 +1,25 @@
 """The lines of a results file: headers, and the records that follow each."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from ..conditions import Condition
+from ..declare.ranges import parse_shard
+from ..enums import NOT_RUN, Outcome
 from ..errors import UsageError
-from ..records import FORMAT_VERSION, Header
+from ..records import FORMAT_VERSION, Header, Result
 from .migration import WITHOUT_CONDITIONS, migrated_header
 from .shapes import check_for
 
-DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError  # what reading a damaged line may raise
+# What reading a damaged line may raise.
+DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
 _IN_EVERY_HEADER = b'"selection": {'
+_LARGEST = 1e30  # no time or size comes near it, and sums of such numbers stay finite
 _SELECTION: dict[str, Any] = {
     "paths": list[str],
     "mode": str,
@@ -30,6 +36,7 @@ _SETTINGS: dict[str, Any] = {
     "configure_only": bool,
     "stress": bool,
     "under": list[str],
+    "overrides": list[str],
 }
 
 
@@ -78,7 +85,7 @@ def seed_in(path: Path) -> int | None:
 
 
 def _header(path: Path, record: dict[str, Any]) -> Header:
-    if (version := record["format_version"]) not in range(1, FORMAT_VERSION + 1):
+    if (version := record["format_version"]) > FORMAT_VERSION:
         raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
     record["settings"] = WITHOUT_CONDITIONS | record["settings"]
     is_whole = check_for(Header)(record) and all(
@@ -86,6 +93,32 @@ def _header(path: Path, record: dict[str, Any]) -> Header:
         for part, kinds in [("selection", _SELECTION), ("settings", _SETTINGS)]
         for key, kind in kinds.items()
     )
-    if not is_whole:
+    if not (is_whole and version > 0 and record["seed"] >= 0 and set(record["settings"]["under"]) <= set(Condition)):
         raise ValueError("a damaged header")
-    return migrated_header(Header(**record))
+    header = Header(**record)
+    try:
+        parse_shard(header.selection["shard"])
+    except UsageError:
+        raise ValueError("a damaged shard") from None
+    if "origin" in record or any(b"\0" in os.fsencode(text) for text in (*header.rerun, *header.sources)):
+        raise ValueError("no run writes this")
+    return migrated_header(header)
+
+
+def result_from(record: Any) -> Result:
+    """Raises one of DAMAGE unless a run could have written it."""
+    if not check_for(Result)(record):
+        raise ValueError("a damaged record")
+    result = Result.from_record(record)
+    numbers = [result.seconds, *(n for each in result.measurements.values() for n in (*each.raw, each.bytes))]
+    is_sound = (
+        0 <= result.id < 1 << 63
+        and all(abs(number) < _LARGEST for number in numbers)
+        and all(each.raw for each in result.measurements.values())
+        and all(f"{column}=" in result.name for column in result.row)
+        and not (result.failures and result.status in (Outcome.SUCCESS, *NOT_RUN))
+        and all(f"{failure.kind}{failure.condition}".isidentifier() for failure in result.failures)
+    )
+    if not is_sound:
+        raise ValueError("a record that contradicts itself")
+    return result

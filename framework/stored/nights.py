@@ -10,7 +10,9 @@ from pathlib import Path
 from ..enums import BROKEN, Outcome
 from ..errors import UsageError
 from ..files import explained
+from ..provenance import is_surrounding
 from ..records import Header
+from .absences import absences
 from .baseline import Baseline
 from .lines import DAMAGE, NoHeader, entries_in, opened
 from .origins import whole_selection
@@ -85,7 +87,7 @@ class Night:
     @property
     def code(self) -> object:
         """Equal for two nights if, as far as their results tell, nothing was edited between them."""
-        sources = {pair for run in self.runs for pair in run.header.sources.items()}
+        sources = {pair for run in self.runs for pair in run.header.sources.items() if not is_surrounding(pair[0])}
         return self.label, sources, {run.header.selection["suites"] for run in self.runs}
 
 
@@ -103,6 +105,13 @@ class Nights:
         for path in self.empty_files:
             if path.stat().st_mtime >= runs[0].started.timestamp():
                 results.gaps.append(f"Incomplete: {path} is empty.")
+        for before in self.nights[-2:-1]:
+            new, old = ([(run.header, run.cases) for run in each] for each in (runs, before.runs))
+            results.gaps += [
+                f"Incomplete: the night of {before.title} ran {what}, and the last night did not. Add that job's "
+                "results. If it is meant to be gone, report without --history: the next night will not miss it."
+                for what in absences(new, old)
+            ]
         return results
 
 
@@ -153,7 +162,7 @@ def _runs_in(path: Path, entries: Iterable[object], names: dict[str, int]) -> li
 def _start_of(header: Header, path: Path) -> datetime:
     try:
         return datetime.fromisoformat(header.started).astimezone(UTC)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise UsageError(
             f"--history: {path} has started at {header.started!r}, which is no time in ISO 8601."
         ) from None

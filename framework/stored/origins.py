@@ -47,6 +47,22 @@ def spelt_in(name: str, text: str) -> str:
     return found[0] if found else ""
 
 
+def asked_part(header: Header, backend: str) -> str:
+    """The part of a device's name by which --device has asked for it, if any."""
+    return next(filter(None, (spelt_in(header.devices[backend], text) for text in header.asked_devices)), "")
+
+
+def is_same_device(one: Header, other: Header, backend: str) -> bool:
+    """It has the same name, or the --device of each would find the other: a new driver changes a name."""
+    names, parts = zip(*((run.devices[backend], asked_part(run, backend)) for run in (one, other)), strict=True)
+    return names[0] == names[1] or all(map(spelt_in, names, reversed(parts)))
+
+
+def telling_flags(header: Header) -> str:
+    """The settings that change a verdict or a time."""
+    return flags_of({key: value for key, value in header.settings.items() if key not in ("iterations", "instruments")})
+
+
 def flags_of(settings: Mapping[str, Any]) -> str:
     """As they were typed, without the defaults."""
     flags, defaults = [], Settings().recorded()

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,18 +13,17 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..enums import FAILING, NOT_RUN
+from ..enums import FAILING, NOT_RUN, Outcome
 from ..errors import UsageError
 from ..files import explained
-from ..provenance import CHANGED, Ledger
+from ..provenance import Ledger
 from ..records import Header, Result
 from .baseline import Baseline
 from .gaps import gaps_in
 from .idle_options import IdleOptions
-from .lines import DAMAGE, NoHeader, entries_in, opened
+from .lines import DAMAGE, NoHeader, entries_in, opened, result_from
 from .migration import migrated
 from .origins import name_origins
-from .shapes import check_for
 
 _SHOWN_FILES = 10
 
@@ -32,6 +32,7 @@ class Results:
     """The records of one or more runs, by their ids, and those of one case by their runs.
 
     A case that stands twice with the same devices, seed and settings counts at its worst. `only` picks among the runs.
+    `for_resume` leaves out what has to run again: skips, whose reason may be gone, and what is no longer excused.
     """
 
     def __init__(
@@ -41,14 +42,16 @@ class Results:
         *,
         all_shards: bool = False,
         only: Callable[[Header], bool] = lambda header: True,
+        for_resume: bool = False,
     ) -> None:
         self.headers: list[Header] = []
-        self._baseline, self._only = baseline, only
+        self._baseline, self._only, self._for_resume = baseline, only, for_resume
         self._files: list[IO[bytes]] = []  # one for each header
         self._suites_of_test: dict[str, str] = {}
-        self._damaged = 0
+        self.damaged_lines = 0
         self._idle_options = IdleOptions()
         self.sources = Ledger()
+        self._sources_of_suites: defaultdict[str, Ledger] = defaultdict(Ledger)  # paths start at the suites' folder
         self._index = array("q")  # for each record: its header, id, offset and weight
         with ExitStack() as stack:
             empty = {}
@@ -67,6 +70,13 @@ class Results:
         self._order = self._sort(weights)
         self.gaps = gaps_in(self.headers, lambda runs: len(self.ids_in(runs)), all_shards)
         self.gaps += [f"Incomplete: {path} is empty." for path in empty]
+        self.gaps += [
+            f"Incomplete: {path} was not the same for all cases. Run them again, on one version of it."
+            for ledger in self._sources_of_suites.values()
+            for path in ledger.changed_sources()[:_SHOWN_FILES]
+        ]
+        if self.damaged_lines:  # one may have been a failure, or the header of a whole run
+            self.gaps.append(f"Incomplete: {self.damaged_lines} torn or damaged line(s) were passed over.")
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +93,25 @@ class Results:
     def ids_in(self, runs: Sequence[int]) -> NDArray[np.int64]:
         """Of the cases that these runs, by the positions of their headers, have a record for."""
         return np.unique(np.concatenate([self._ids[self._records_by_run[run]] for run in runs]))
+
+    def cases_by_run(self) -> list[tuple[Header, list[str]]]:
+        """Those that have a verdict."""
+        names: dict[int, list[str]] = {id(header): [] for header in self.headers}
+        for result in self:
+            if result.has_verdict:
+                names[id(result.header)].append(result.name)
+        return [(header, names[id(header)]) for header in self.headers]
+
+    def still_failing(self) -> list[tuple[Header, list[str]]]:
+        """A failure stands until its case has run again. A stop, a filter or a skip does not settle it."""
+        failing = {id(header): dict.fromkeys(header.unsettled) for header in self.headers}
+        for result in self:
+            assert result.header
+            if result.status in FAILING or (result.weak and result.header.strict):
+                failing[id(result.header)][result.name] = None
+            elif result.has_verdict:
+                failing[id(result.header)].pop(result.name, None)
+        return [(header, list(names)) for header in self.headers if (names := failing[id(header)])]
 
     def lines_of(self, run: int) -> Iterator[bytes]:
         """As they are stored, and each case once."""
@@ -112,15 +141,11 @@ class Results:
     def remarks(self) -> list[str]:
         remarks = self._baseline.remarks() if self._baseline and not self.header.selection["cases"] else []
         remarks += dict.fromkeys(notice for header in self.headers for notice in header.notices)
-        changed = [path for path, digest in self.sources.digests.items() if digest == CHANGED]
-        remarks += [f"{path} was not the same for all cases." for path in changed[:_SHOWN_FILES]]
         if len(labels := list(dict.fromkeys(header.label or "none" for header in self.headers))) > 1:
             remarks.append(f"The runs have different labels: {', '.join(labels)}.")
         environments = [set(header.environment.items()) for header in self.headers]
         if differing := sorted({name for name, _ in set.union(*environments) - set.intersection(*environments)}):
             remarks.append(f"The runs differ in a variable that changes builds: {', '.join(differing)}.")
-        if self._damaged:
-            remarks.append(f"{self._damaged} torn or damaged line(s) were passed over.")
         if repeats := len(self._ids) - len(self._order):
             remarks.append(f"{repeats} record(s) repeat a case. Where they disagree, the failure counts.")
         return remarks
@@ -141,7 +166,7 @@ class Results:
                 try:
                     self._add(entry, run, offset)
                 except DAMAGE:
-                    self._damaged += 1
+                    self.damaged_lines += 1
 
     def _add_header(self, header: Header, file: IO[bytes]) -> None:
         if self._baseline:  # a rerun has to be judged by the same
@@ -149,23 +174,29 @@ class Results:
             header.rerun.append(f"--baseline={self._baseline.path}")
         self.headers.append(header)
         self._files.append(file)
-        self.sources.add(header.sources)
+        self._add_sources(header, header.sources)
+
+    def _add_sources(self, header: Header, sources: dict[str, str]) -> None:
+        self.sources.add(sources)
+        self._sources_of_suites[header.selection["suites"]].add(sources)
 
     def _add(self, record: Any, run: int, offset: int) -> None:
-        if not check_for(Result)(record):
-            raise ValueError("a damaged record")
         header = self.headers[run]
-        result, suites = migrated(Result.from_record(record), header.format_version), header.selection["suites"]
+        result, suites = migrated(result_from(record), header.format_version), header.selection["suites"]
         if self._suites_of_test.setdefault(result.test, suites) != suites:
             raise UsageError(
                 f"The files hold {result.test} from different suite files. "
                 "Report on them one at a time, or as nights, with --history."
             )
         if result.sources:
-            self.sources.add(result.sources)
+            self._add_sources(header, result.sources)
+        stored, was_excused = result.status, bool(result.before_baseline)
         self._idle_options.note(result, header.settings["sanitize"])
         if self._baseline:  # first, or a known failure could stand in for news about the same case
             self._baseline.apply(result, header.devices, header.settings["sanitize"])
+        is_outdated = was_excused and not (self._baseline and result.status is stored)
+        if self._for_resume and (stored is Outcome.SKIPPED or is_outdated):
+            return
         weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
         self._index += array("q", (run, result.id, offset, weight))
 

@@ -1,7 +1,11 @@
+import signal
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from click.testing import CliRunner
 
+from kerncheck.framework.cli import main
 from kerncheck.framework.enums import Outcome
 from kerncheck.framework.records import Failure, Header, Result
 from kerncheck.framework.settings import Settings
@@ -10,31 +14,64 @@ OUTCOMES = {".": Outcome.SUCCESS, "F": Outcome.FAILED, "C": Outcome.CRASHED, "r"
 
 
 @pytest.fixture
+def command(project):
+    """In this process, which is quick. An exception that would be a traceback is raised."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture
+def report(command):
+    return lambda *arguments: command("report", *arguments)
+
+
+@pytest.fixture
 def store(project):
     """Append a run to a file. `cases` has a letter of OUTCOMES for each case of the suite, or a space for no result."""
 
     def append(
-        name, cases, *, device="Alpha", asked=True, seed=1, shard=None, day=0, hour=2, label="", suites="s", **settings
+        name,
+        cases,
+        *,
+        device="Alpha",
+        asked=True,
+        seed=1,
+        shard=None,
+        day=0,
+        hour=2,
+        label="",
+        suites="s",
+        test="T",
+        header=(),
+        **settings,
     ):
         index, count = map(int, (shard or "1/1").split("/"))
         ids = range(index - 1, len(cases), count)
-        selection = {"paths": ["suite.py"], "mode": "precommit", "cases": [], "shard": shard, "suites": suites}
-        header = Header(
+        selection = {
+            "paths": ["suite.py" if test == "T" else f"{test}.py"],
+            "mode": "precommit",
+            "cases": [],
+            "shard": shard,
+            "suites": suites,
+        }
+        text = device.lower() if asked is True else asked
+        run = Header(
             seed=seed,
             selection={**selection, "count": len(ids)},
             devices={"opencl": f"{device} (CPU; {day})"},
             settings=Settings(**settings).recorded(),
-            rerun=["suite.py", f"--seed={seed}", *([f"--device={device.lower()}"] if asked else [])],
+            rerun=["suite.py", f"--seed={seed}", *([f"--device={text}"] if asked else [])],
             command_line="kerncheck run suite.py",
             version="0.1.0",
             started=(datetime(2026, 3, 1, hour, tzinfo=UTC) + timedelta(days=day)).isoformat(),
             label=label,
         )
         with (project.folder / name).open("ab") as file:
-            file.write(header.to_line())
+            file.write(replace(run, **dict(header)).to_line())
             for n in ids:
                 if status := OUTCOMES.get(cases[n]):
                     failures = [Failure("mismatch", "It differs.")] if cases[n] in "FCr" else []
-                    file.write(Result(n, f"T@N={n}", status, row={"N": str(n)}, failures=failures).to_line())
+                    file.write(Result(n, f"{test}@N={n}", status, row={"N": str(n)}, failures=failures).to_line())
 
     return append

@@ -31,6 +31,12 @@ def test_the_story_of_a_case(project, store, nights, marks, words):
     assert story.is_flaky == ("flaky" in words)
 
 
+def test_one_device_has_one_history_however_it_is_asked_for(project, store):
+    for day, asked in enumerate(["alph", "lpha", "alpha"]):
+        store(f"night{day}", "F", day=day, asked=asked)
+    assert [story.marks for story in history(project).stories] == ["XXX"]
+
+
 def test_a_pass_with_nothing_changed_looks_flaky(project, store):
     for day, outcome in enumerate("F."):
         store(f"night{day}", outcome, day=day, label="same")

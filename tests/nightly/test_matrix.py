@@ -21,7 +21,7 @@ def _(n):
 
 @test_case("Seed", dataset=make("N", range(4)))
 def _(n, rng):
-    if "STOP" in os.environ and n == 2 and "PoCL" in backend.device.name:
+    if os.path.exists("stop") and n == 2 and "PoCL" in backend.device.name:
         os.kill(os.getppid(), 9)
     expect(n < 3 or rng.random() > 0.3)
 """
@@ -108,7 +108,9 @@ def test_a_finished_file_that_loses_lines_is_incomplete_and_blames_no_other_devi
 
 @pytest.mark.slow
 def test_a_killed_matrix_is_incomplete_until_it_is_resumed(project):
-    assert project.cli(*MATRIX, "--jobs=1", env={"STOP": "1"}).returncode == -9
+    stop = project.write("", "stop")
+    assert project.cli(*MATRIX, "--jobs=1").returncode == -9
+    stop.unlink()
     assert f"8 selected case(s) have no result on PoCL with seed {UNLUCKY}" in project.cli("report").stdout
     assert project.cli(*MATRIX[:-1], "--resume").returncode == 2
     assert project.cli(*MATRIX, "--resume").returncode == 1

@@ -1,5 +1,6 @@
 """`kerncheck report` on the results of several runs."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -137,6 +138,88 @@ def test_runs_with_other_build_variables_get_a_remark(project):
     for name in "cc", "gcc":
         project.cli("run", "suite.py", f"--results={name}", "--jobs=0", env={"CC": name})
     assert "differ in a variable that changes builds: CC." in project.cli("report", "cc", "gcc").stdout
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "is_whole"),
+    [
+        ("sources", "k.c", False),
+        ("environment", "CC", False),
+        ("sources", "the package numpy", True),
+        ("sources", "the variable HOME", True),
+    ],
+)
+@pytest.mark.parametrize("second", ["1", "2"])
+def test_shards_rest_on_the_same_sources_and_builds(project, store, field, name, is_whole, second):
+    for shard, digest in ("1/2", "1"), ("2/2", second):
+        store("all", "..", shard=shard, header={field: {name: digest}})
+    assert (gaps(project) == []) == (is_whole or second == "1")
+
+
+def test_other_suites_may_have_another_file_of_the_same_name(project, store):
+    for test in "A", "B":
+        store("all", ".", test=test, suites=test, header={"sources": {"k.c": test}})
+    assert gaps(project) == []
+
+
+BETA, UNASKED = {"device": "Beta"}, {"asked": False}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "missing"),
+    [
+        ([{}, BETA], [{}], "suite.py on Beta"),
+        ([{}, BETA], [{}, {"device": "Gamma"}], "suite.py on Beta"),
+        ([{}, {"sanitize": True}], [{}], "with --sanitize"),
+        ([{}, {"test": "U", "suites": "u"}], [{}], "U.py on Alpha"),
+        ([UNASKED, UNASKED | BETA], [UNASKED], "suite.py on"),
+        ([{}, BETA], [BETA | {"suites": "edited"}, {"suites": "edited"}], None),
+        ([{}], [{}, BETA], None),
+        ([{}, BETA], [{"asked": "alph"}, BETA], None),
+        ([UNASKED | {"shard": "1/2"}, UNASKED | BETA | {"shard": "2/2"}], [UNASKED | {"device": "Gamma"}], None),
+    ],
+)
+@pytest.mark.parametrize("arguments", [["old", "--history"], ["--compare=old"]])
+def test_a_job_that_has_left_no_file_is_missed(project, store, report, before, now, missing, arguments):
+    for day, (name, runs) in enumerate([("old", before), ("new", now)]):  # each day has its own driver
+        for run in runs:
+            store(name, "..", day=day, header={"sources": {"k.c": name}}, **run)
+    run = report("new", *arguments, "--junit-file=junit.xml")
+    assert (run.exit_code, (missing or "Executed") in run.output) == (int(bool(missing)), True)
+    assert ("Incomplete" in Path("junit.xml").read_text()) == bool(missing)
+
+
+def test_one_device_may_be_compared_with_another(store, report):
+    store("old", "..")
+    store("new", "..", device="Beta", sanitize=True)
+    assert report("new", "--compare=old").exit_code == 0
+
+
+QUIET, NOISY = [100, 101, 102, 103, 104], [100, 100, 140, 140, 150]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ([QUIET, QUIET], [QUIET, QUIET], None),
+        ([QUIET], [QUIET, NOISY[:2]], None),
+        ([QUIET, NOISY], [QUIET, [n / 7 for n in NOISY]], None),
+        ([NOISY], [[7 * n for n in NOISY]], "are beyond"),
+        ([NOISY, QUIET], [NOISY, [1.12 * n for n in QUIET]], "are beyond --max-slowdown, 10%. The worst: T@N=1"),
+        ([QUIET, NOISY], [QUIET, NOISY], "too noisy"),
+        ([QUIET, QUIET], [QUIET, QUIET[:4]], "too few samples"),
+        ([QUIET, QUIET], [QUIET], "have no new one, such as T@N=1"),
+    ],
+)
+def test_max_slowdown_passes_only_what_it_could_judge(store, report, old, new, words):
+    for name, timings in ("old", old), ("new", new):
+        store(name, "." * len(timings))
+        header, *records = map(json.loads, Path(name).read_text().splitlines())
+        for record, raw in zip(records, timings, strict=True):
+            record["measurements"] = {"Time": {"unit": "ms", "raw": raw}}
+        Path(name).write_text("".join(f"{json.dumps(line)}\n" for line in (header, *records)))
+    run = report("new", "--compare=old", "--max-slowdown=10")
+    assert (run.exit_code, (words or "Compared") in run.output) == (int(bool(words)), True)
 
 
 def test_an_entry_takes_one_device(project):

@@ -1,5 +1,6 @@
 """Nothing that was declared or reported disappears, or goes stale, in silence."""
 
+import fcntl
 import itertools
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def test_resume_refuses_after_an_edit_to_source_that_the_suite_reads_itself(proj
     assert [project.cli("run", "suite.py", *more).returncode for more in ([], ["--resume"])] == [0, 0]
     project.write("int k(void) { return -N; }", "k.c")
     run = project.cli("run", "suite.py", "--resume")
-    assert (run.returncode, "--resume: suite.py:k:" in run.stdout) == (2, True)
+    assert (run.returncode, "--resume: k.c has changed" in run.stdout) == (2, True)
 
 
 @pytest.mark.slow
@@ -260,7 +261,7 @@ def test_resume_refuses_other_build_options(project):
 def test_a_case_that_is_only_configured_settles_no_failure(project):
     project.write('test_case("T", fixture=Fixture())(lambda: expect(False))')
     options = [["suite.py"], ["--last-failed", "--configure-only"], ["--last-failed"]]
-    assert [project.cli("run", *arguments).returncode for arguments in options] == [1, 0, 1]
+    assert [project.cli("run", *arguments).returncode for arguments in options] == [1, 1, 1]
 
 
 def test_last_failed_keeps_the_baseline(project):
@@ -277,6 +278,36 @@ def test_last_failed_goes_on_without_a_case_that_is_gone(project):
     project.write(BAD)
     assert "1 earlier failure(s) did not run again" in project.cli("run", "--last-failed").stdout
     assert project.statuses() == {"Bad": "FAILED"}
+    project.write(BAD.replace("False", "True"))
+    assert project.cli("run", "--last-failed").returncode == 1
+
+
+@pytest.mark.slow
+def test_shards_share_out_the_last_failures(project):
+    project.write('test_case("T", dataset=make("N", range(2)))(lambda n: expect(os.path.exists("mended")))')
+    project.shell("kerncheck run suite.py --results=1; cp 1 2; touch mended")
+    assert [project.cli("run", "--last-failed", f"--results={n}", f"--shard={n}/2").returncode for n in "12"] == [0, 0]
+    assert [project.cli("report", *files).returncode for files in ("12", "1")] == [0, 1]
+
+
+@pytest.mark.slow
+def test_the_failures_of_a_second_run_count_until_they_are_mended_or_a_new_run_starts(project):
+    project.write(GOOD)
+    project.write('test_case("Bad")(lambda: expect(os.path.exists("mended")))', "bad.py")
+    project.cli("run", "suite.py")
+    with Path(".kerncheck/last.jsonl").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        project.cli("run", "bad.py")
+    (second,) = map(str, Path(".kerncheck").glob("run-*.jsonl"))
+    for command, code in (["report"], 1), (["run", "--last-failed"], 5):
+        run = project.cli(*command)
+        assert (run.returncode, second in run.stdout) == (code, True)
+    failing = Path(second).read_text()
+    project.shell(f"touch mended; kerncheck run --last-failed --results={second}")
+    assert project.cli("report").returncode == 0
+    Path(second).write_text(failing)
+    assert project.shell("kerncheck run suite.py && kerncheck report").returncode == 0
+    assert Path(second).read_text() == failing
 
 
 @pytest.mark.slow
@@ -301,7 +332,7 @@ def test_a_pass_with_laxer_flags_settles_no_failure(project, first, second, is_s
     Path("passes").touch()
     for _ in range(1 if is_settled else 2):  # the second reads what the first has kept
         done = project.shell(f"{run} --last-failed {second}")
-        assert (done.returncode, "still has them" in done.stdout) == (0, not is_settled)
+        assert (done.returncode, "still has them" in done.stdout) == (int(not is_settled), not is_settled)
     Path("passes").unlink()
     assert project.shell(f"{run} --last-failed").returncode == (5 if is_settled else 1)
     if not is_settled:
