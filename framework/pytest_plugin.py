@@ -21,4 +21,6 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("kerncheck"):
         from .pytest_items import Collector
 
+        if not all(text.strip() for text in config.getoption("kerncheck_device") or ()):
+            raise pytest.UsageError("--kerncheck-device is empty. Is a variable unset? Name a device, or leave it out.")
         config.pluginmanager.register(Collector(config))

@@ -13,7 +13,7 @@ import time
 from collections.abc import Sequence
 from typing import IO
 
-from .. import provenance, relay
+from .. import provenance, relay, watching
 from ..backend import Backend, connect_backends, device_names, device_turns
 from ..conditions import Trial
 from ..declare.collect import collect
@@ -31,6 +31,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
     say = functools.partial(_say, replies)
     settings, only_imports = pickle.load(orders)
     relay.open_inbox()
+    watching.watch()
     _dump_stacks_to(stacks)
     try:
         try:
