@@ -269,7 +269,8 @@ def test_last_failed_keeps_the_conditions_of_the_failure_over_a_project_s_defaul
     project.write('test_case("T")(lambda: expect(not time.sleep(1)))')
     project.cli("run", "suite.py", "--seed=7", "--timeout=0.1")
     assert (project.cli("run", "--last-failed").returncode, project.stored()[0]["seed"]) == (1, 7)
-    assert project.cli("run", "--last-failed", "--timeout=60").returncode == 0
+    laxer = project.cli("run", "--last-failed", "--timeout=60")
+    assert (laxer.returncode, "(1 passed" in laxer.stdout, "still has them" in laxer.stdout) == (1, True, True)
 
 
 def test_an_error_in_mid_run_leaves_no_earlier_report_standing(project):
