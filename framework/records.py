@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
-from .enums import NOT_RUN, LogLevel, Outcome
+from .enums import NOT_RUN, FailureKind, LogLevel, Outcome
 
 FORMAT_VERSION = 3
 ANY_BACKEND = "*"  # among the `backends` of a result from before they were recorded
@@ -106,6 +106,11 @@ class Result:
     @property
     def devices(self) -> dict[str, str]:
         return self.header.devices if self.header else {}
+
+    @property
+    def is_machine_fault(self) -> bool:
+        """It has failed, but says nothing about its kernel."""
+        return any(failure.kind == FailureKind.MACHINE for failure in self.failures)
 
     def ran_on(self, devices: Mapping[str, str]) -> dict[str, str]:
         """Of the devices of its run, by their backends, those that it has used."""

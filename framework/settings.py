@@ -11,6 +11,8 @@ from .mutation import Mutation
 DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
 DEFAULT_TIMEOUT = 300.0
 
+Bars = tuple[tuple[str, str], ...]  # backends, each with the reason why a case is kept away from its device
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -40,7 +42,7 @@ class Settings:
     mutation: Mutation | None = None
     quick_builds: bool = False  # without optimisation, which takes most of a build's time
     only_backends: frozenset[str] | None = None  # the others are opened only if a case asks
-    barred_backends: tuple[tuple[str, str], ...] = ()  # a case that asks for one is skipped, for the reason beside it
+    barred_backends: Bars = ()  # a case that asks for one is skipped
     wrapper: tuple[str, ...] = ()  # the tool that starts each worker
 
     @property

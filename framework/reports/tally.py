@@ -2,11 +2,13 @@
 
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 from ..conditions import asked_for
+from ..declare.ranges import parse_shard
 from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
-from ..records import Origin, Result
+from ..records import Header, Origin, Result
 from ..stored.results import Results
 from .condition_counts import ConditionCounts
 from .gates import WeakChecks, unmet_gates
@@ -43,12 +45,13 @@ class Tally:
         self.skips: Counter[str] = Counter()
         self._skips_by_run: Counter[Origin] = Counter()
         self.failing_tests: set[str] = set()
+        self._machine_faults = 0
         self.seconds = 0.0
         self.by_device: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)  # if there are several
         for header in results.headers:
             if header.origin.device:
                 self.by_device[header.origin.device] = Counter()
-        unsettled = {(id(header), name) for header in results.headers for name in header.unsettled}
+        unsettled = {(_round_of(header), name) for header in results.headers for name in header.unsettled}
         self.weak = WeakChecks()
         asked = (asked_for(header.settings["stress"], header.settings["under"]) for header in results.headers)
         conditions = ConditionCounts(itertools.chain.from_iterable(asked))
@@ -59,8 +62,8 @@ class Tally:
             if self.by_device:
                 self.by_device[result.origin.device][result.status] += 1
             self.seconds += result.seconds
-            if unsettled and result.has_verdict:
-                unsettled.discard((id(result.header), result.name))
+            if unsettled and result.header and result.has_verdict:
+                unsettled.discard((_round_of(result.header), result.name))
             if result.weak:
                 self.weak.add(result.title if result.row else result.name, result.weak)
             if result.status is Outcome.SKIPPED:
@@ -68,16 +71,19 @@ class Tally:
                 self._skips_by_run[result.origin] += 1
             elif result.status in FAILING:
                 self.failing_tests.add(result.test)
+                self._machine_faults += result.is_machine_fault
             elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
-        self.gaps, self.conditions, self._remarks = results.gaps, conditions.lines(), results.remarks()
+        self.gaps, self.conditions, self._remarks = list(results.gaps), conditions.lines(), results.remarks()
         if any(header.settings["configure_only"] for header in results.headers):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:
-            self._remarks.append(
-                f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
-            )
+            text = f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
+            if _is_one_of_several_shards(results.headers):  # the report on all of them will tell
+                self._remarks.append(text)
+            else:
+                self.gaps.append(f"Incomplete: {text}")
         if strict is None:
             strict = any(header.strict for header in results.headers)
         if max_skipped is None:
@@ -97,6 +103,8 @@ class Tally:
 
     @property
     def exit_code(self) -> ExitCode:
+        if self._machine_faults:
+            return ExitCode.BAD_INPUT
         if self.failing_tests or self.gaps or self.unmet_gates or self.slowdowns:
             return ExitCode.FAILED
         return ExitCode.PASSED if self.counts.keys() - NOT_RUN else ExitCode.NOTHING_RAN
@@ -118,6 +126,8 @@ class Tally:
     def remarks(self) -> list[str]:
         """The part of the summary that counts nothing."""
         lines = [*self._remarks, *self.gaps, *self.unmet_gates, *self.slowdowns]
+        if self._machine_faults:
+            lines.append(f"This machine has failed {self._machine_faults:,} case(s). Mend it, and go on with --resume.")
         if self.exit_code == ExitCode.NOTHING_RAN:
             cause = (
                 "every case was skipped or disabled"
@@ -126,6 +136,16 @@ class Tally:
             )
             lines.append(f"Nothing ran: {cause}.")
         return lines
+
+
+def _round_of(header: Header) -> object:
+    """Equal for shards, but not for a run of no case that only keeps failures."""
+    return tuple(header.rerun), header.selection["count"] > 0
+
+
+def _is_one_of_several_shards(headers: Sequence[Header]) -> bool:
+    (_, count), *others = {parse_shard(header.selection["shard"]) for header in headers}
+    return count > 1 and not others
 
 
 def _in_words(counts: Counter[Outcome]) -> str:

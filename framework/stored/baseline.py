@@ -9,6 +9,7 @@ from ..errors import UsageError
 from ..excuses import try_broad_excuse
 from ..files import explained
 from ..records import Result
+from ..settings import Bars
 from .baseline_entries import Entry, EntryKind, parse_entry
 from .wildcards import Wildcards
 
@@ -44,7 +45,7 @@ class Baseline:
         is_barred_everywhere = len(self.barred_backends(name, devices)) == len(devices)
         return self._skip_on(name, {}) if is_barred_everywhere else None
 
-    def barred_backends(self, name: str, devices: Devices) -> tuple[tuple[str, str], ...]:
+    def barred_backends(self, name: str, devices: Devices) -> Bars:
         """Those on whose device the case is not to run, each with the reason. Only running it tells which it uses."""
         reasons = {backend: self._skip_on(name, {backend: device}) for backend, device in devices.items()}
         return tuple((backend, reason) for backend, reason in reasons.items() if reason)

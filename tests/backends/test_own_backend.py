@@ -107,7 +107,7 @@ def test_a_bug_in_it_is_named_and_hides_no_other_backend(cli):
     module = Path("site/plain_c_backend.py")
     module.write_text(module.read_text().replace("probe_source", "probe_text"))
     printed = cli("devices").stdout
-    assert "The plain_c backend has a bug" in printed
+    assert re.search(r"(?s)plain_c:0 +fails.*Traceback.*probe_source", printed)
     assert "works, default" in printed
     assert cli("run", "suite.py").returncode == 2
 

@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from kerncheck.framework.backend import Backend, Device
@@ -81,3 +85,18 @@ def test_an_optional_backend_without_its_library_is_skipped_with_advice(project,
     done = project.cli("run", project.write(source))
     assert f"pip install '.[{backend}]'" in done.stdout
     assert project.statuses() == {"Case": "SKIPPED"}
+
+
+def test_a_broken_device_is_exit_2_only_for_the_cases_that_need_it(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        test_case("Host")(lambda: expect(True))
+        test_case("Device")(lambda: expect(Kernel.from_source("int k(void) { return 1; }", "k")()))
+    """)
+    compiler = project.write("#!/bin/sh\necho no licence >&2; exit 1", "bin/cc")
+    compiler.chmod(0o755)
+    env = {"PATH": f"{compiler.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert project.cli("run", "suite.py", "--filter=Host", env=env).returncode == 0
+    done = project.cli("run", "suite.py", env=env)
+    assert (done.returncode, "no licence" in done.stdout) == (2, True)
+    assert project.statuses() == {"Host": "SUCCESS", "Device": "CRASHED"}
