@@ -1,18 +1,15 @@
 """What it takes to write an operator or a backend. Each device API, such as `opencl`, is a subpackage."""
 
 from .device.arrays import inout, output, padded, scratch
-from .device.buffer import View
+from .device.backend import KernelBackend
 from .device.kernel import Kernel
-from .device.kernel_backend import KernelBackend
 from .device.launch import Launch, Program
-from .device.memory import Memory
+from .device.memory import Memory, View
 from .device.signatures import Parameter
-from .device.source import Source
-from .device.staging import staged
+from .device.source import Source, staged
 from .device.tensor import Tensor
 from .device.transfer import Argument, Transfer, guarded
-from .operators.operator import Operator
-from .operators.rules import first_broken, input_rules, output_rules, padding_rules
+from .operators.operator import Operator, first_broken, input_rules, output_rules, padding_rules
 
 __all__ = [
     "Argument",

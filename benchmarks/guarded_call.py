@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from kerncheck.backends.pytorch import Function, backend
-from kerncheck.framework.backend import connect
+from kerncheck.framework.case.backend import connect
 
 SIZE, CALLS = 1024, 2000
 

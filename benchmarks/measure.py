@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from kerncheck.backends.device.launch import run_measured
-from kerncheck.framework.instruments import Meter
+from kerncheck.framework.model.instruments import Meter
 
 SCRIPTS = Path(sys.executable).parent
 

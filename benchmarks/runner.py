@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from kerncheck.framework import combine, make
 from kerncheck.framework.declare.pairwise import pairwise_rows
-from kerncheck.framework.enums import Outcome
-from kerncheck.framework.records import Result
+from kerncheck.framework.model.enums import Outcome
+from kerncheck.framework.model.records import Result
 from kerncheck.framework.reports.groups import group_failures
 
 SUITE = """

@@ -14,7 +14,7 @@ import pytest
 from kerncheck.backends.opencl import CLPoolingLayer
 from kerncheck.datasets import pooling_types, pooling_windows, small_pooling_shapes
 from kerncheck.fixtures import PoolingLayerFixture
-from kerncheck.suites.shared.pooling_layer_cases import float_types, matches_reference
+from kerncheck.suites.shared.pooling_layer import float_types, matches_reference
 
 @pytest.mark.parametrize("row", list(float_types * small_pooling_shapes * pooling_types * pooling_windows), ids=str)
 def test_pooling(row):

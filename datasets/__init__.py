@@ -1,12 +1,12 @@
 """Named tables."""
 
-from .col2im_tables import col2im_matrices
-from .general_tables import data_layouts, large_shapes, small_shapes, tensor_paddings, vector_sizes, work_group_sizes
-from .pooling_layer_tables import large_pooling_shapes, pooling_types, pooling_windows, small_pooling_shapes
-from .prior_box_layer_tables import large_prior_boxes, small_prior_boxes
-from .roi_pooling_layer_tables import small_rois
-from .scale_tables import border_modes, interpolation_policies, sampling_policies
-from .shape_tables import element_shapes, large_element_shapes, large_row_shapes, row_shapes
+from .col2im import col2im_matrices
+from .general import data_layouts, large_shapes, small_shapes, tensor_paddings, vector_sizes, work_group_sizes
+from .pooling_layer import large_pooling_shapes, pooling_types, pooling_windows, small_pooling_shapes
+from .prior_box_layer import large_prior_boxes, small_prior_boxes
+from .roi_pooling_layer import small_rois
+from .scale import border_modes, interpolation_policies, sampling_policies
+from .shapes import element_shapes, large_element_shapes, large_row_shapes, row_shapes
 
 __all__ = [
     "border_modes",

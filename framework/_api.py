@@ -1,6 +1,6 @@
 """Where each name of `kerncheck.framework` is defined."""
 
-from .backend import Backend, Device
+from .case.backend import Backend, Device
 from .checks.expectations import (
     expect,
     expect_equal,
@@ -16,8 +16,7 @@ from .checks.tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, U
 from .checks.tracking import tracked
 from .checks.validation import validate
 from .declare.dataset import Dataset
-from .declare.fixture import Fixture
-from .declare.suite import test_case, test_suite
+from .declare.suite import Fixture, test_case, test_suite
 from .declare.tables import combine, concat, make, table, zip
-from .enums import DatasetMode, LogLevel
-from .errors import BuildError, UsageError
+from .model.enums import DatasetMode, LogLevel
+from .model.errors import BuildError, UsageError

@@ -4,22 +4,22 @@ Those of the contracts take plain or tracked arrays. Their `stored_as` is the ty
 round some steps.
 """
 
-from .activation_reference import activation
-from .attention_reference import attention
-from .binary_reference import binary
-from .col2im_reference import col2im
-from .conv2d_reference import conv2d
-from .gemm_reference import gemm
-from .linear_quantization_reference import dequantize_linear, quantize_linear
-from .norm_reference import layer_norm, rms_norm
-from .pooling_layer_reference import pooling_layer
-from .prior_box_layer_reference import prior_box_layer
+from .activation import activation
+from .attention import attention
+from .binary import binary
+from .col2im import col2im
+from .conv2d import conv2d
+from .gemm import gemm
+from .linear_quantization import dequantize_linear, quantize_linear
+from .norm import layer_norm, rms_norm
+from .pooling_layer import pooling_layer
+from .prior_box_layer import prior_box_layer
 from .quantizing import dequantize, quantize
-from .reduction_reference import reduction
-from .roi_pooling_layer_reference import roi_pooling_layer
-from .scale_reference import scale, scale_valid_region
-from .softmax_reference import log_softmax, softmax
-from .transpose_reference import transpose
+from .reduction import reduction
+from .roi_pooling_layer import roi_pooling_layer
+from .scale import scale, scale_valid_region
+from .softmax import log_softmax, softmax
+from .transpose import transpose
 
 __all__ = [
     "activation",

@@ -13,10 +13,10 @@ import kerncheck.backends
 from kerncheck.backends import opencl
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
-from kerncheck.framework.errors import Skipped
-from kerncheck.framework.mutation import Fault, Mutation, key_of
-from kerncheck.framework.run.execute import execute
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.execute.case import execute
+from kerncheck.framework.model.errors import Skipped
+from kerncheck.framework.model.mutation import Fault, Mutation, key_of
+from kerncheck.framework.model.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

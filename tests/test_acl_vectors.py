@@ -32,7 +32,7 @@ from kerncheck.core import (
     TensorShape,
     ValidRegion,
 )
-from kerncheck.reference.pooling_layer_reference import Axis
+from kerncheck.reference.pooling_layer import Axis
 
 FOLDER = Path(os.environ.get("KERNCHECK_ACL_VECTORS") or Path(__file__).parent / "vectors").resolve()
 POOLING_OPERATORS = [opencl.CLPoolingLayer, gles.GCPoolingLayer]

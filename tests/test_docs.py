@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.framework.cli import main
-from kerncheck.framework.enums import FailureKind
+from kerncheck.framework.cli.main import main
+from kerncheck.framework.model.enums import FailureKind
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]

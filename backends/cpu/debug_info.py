@@ -1,17 +1,162 @@
 """The functions that a library defines, as its compiler has described them."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
 
-from kerncheck.framework.errors import BuildError
+from kerncheck.framework.model.errors import BuildError
 
-from .c_types import CType, name_of, tag_of
-from .c_values import ENTRY, Signature
+from ..device.signatures import BUFFER, TABLE, VALUE, Parameter
+from .functions import ENTRY, Signature, StructParameter
+
+# C's and C++'s types, from the compiler's debug information, as parameters.
+
+_KINDS: Mapping[int, str] = {2: "b", 3: "c", 4: "f", 5: "i", 6: "i", 7: "u", 8: "u", 16: "u"}  # by DWARF's encodings
+_QUALIFIERS = ("const_type", "volatile_type", "restrict_type", "atomic_type")
+_POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
+_STRUCTS = ("structure_type", "class_type")
+_BYTES = ("char", "unsigned char")  # a pointer to these takes any array
+_STANDARD = ("size_t", "ptrdiff_t", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+
+
+@dataclass(frozen=True)
+class CType:
+    """With its typedefs and qualifiers resolved. `entry` is None for void."""
+
+    entry: DIE | None
+    typedef: str = ""  # the outermost
+    is_const: bool = False
+    is_aligned: bool = False  # by an attribute
+
+    @classmethod
+    def of(cls, owner: DIE) -> "CType":
+        """That of a parameter, a member or a function's result, or what a pointer or an array is of."""
+        typedef, is_const, is_aligned = "", False, False
+        while "DW_AT_type" in owner.attributes:
+            owner = owner.get_DIE_from_attribute("DW_AT_type")
+            is_aligned |= "DW_AT_alignment" in owner.attributes
+            is_const |= tag_of(owner) == "const_type"
+            if tag_of(owner) == "typedef":
+                typedef = typedef or name_of(owner)
+            elif tag_of(owner) not in _QUALIFIERS:
+                return cls(owner, typedef, is_const, is_aligned)
+        return cls(None, typedef, is_const)
+
+    @property
+    def tag(self) -> str:
+        return tag_of(self.entry) if self.entry else "void"
+
+    @property
+    def inner(self) -> "CType":
+        assert self.entry
+        return CType.of(self.entry)
+
+    def spelled(self, resolved: bool = False) -> str:
+        if self.typedef and not resolved:
+            return self.typedef
+        if self.tag in (*_POINTERS, "array_type"):
+            mark = {"pointer_type": "*", "array_type": "[]"}.get(self.tag, "&")
+            return f"{'const ' if resolved and self.inner.is_const else ''}{self.inner.spelled(resolved)}{mark}"
+        return (name_of(self.entry) or self.tag.removesuffix("_type")) if self.entry else "void"
+
+    def number(self) -> np.dtype[Any] | None:
+        if not self.entry or self.tag not in ("base_type", "enumeration_type") or "bf16" in name_of(self.entry):
+            return None
+        attributes = self.entry.attributes
+        if self.tag == "enumeration_type" and "DW_AT_type" in attributes:
+            return self.inner.number()
+        kind = _KINDS.get(attributes["DW_AT_encoding"].value) if "DW_AT_encoding" in attributes else "i"
+        try:
+            return np.dtype(f"{kind}{attributes['DW_AT_byte_size'].value}")
+        except TypeError:  # such as __int128
+            return None
+
+    def by_value(self) -> np.dtype[Any] | None:
+        """A number, or a plain struct of numbers. None if ctypes cannot pass it."""
+        if self.tag not in _STRUCTS:
+            number = self.number()
+            return None if number == np.float16 else number
+        assert self.entry
+        members = [child for child in self.entry.iter_children() if "DW_AT_data_member_location" in child.attributes]
+        fields = [(name_of(member), CType.of(member).as_field()) for member in members]
+        if not fields or any(field is None for _, field in fields) or any(map(_is_special, self.entry.iter_children())):
+            return None
+        layout = np.dtype(fields, align=True)
+        offsets = [member.attributes["DW_AT_data_member_location"].value for member in members]
+        found = [layout.fields[name][1] for name in layout.names or ()], layout.itemsize  # type: ignore[index]
+        return layout if found == (offsets, self.entry.attributes["DW_AT_byte_size"].value) else None
+
+    def as_field(self) -> np.dtype[Any] | None:
+        if self.tag != "array_type":
+            return self.by_value()
+        assert self.entry
+        element, shape = self.inner.as_field(), tuple(_extents(self.entry))
+        return None if element is None or self.is_vector or not all(shape) else np.dtype((element, shape))
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.tag in _POINTERS
+
+    @property
+    def is_vector(self) -> bool:
+        return self.entry is not None and "DW_AT_GNU_vector" in self.entry.attributes
+
+    def as_parameter(self, name: str) -> Parameter:
+        """Raises BuildError if it cannot be passed."""
+        if not self.is_pointer:
+            if (layout := self.by_value()) is None:
+                raise BuildError(
+                    f"`{self.spelled()} {name}` cannot be passed by value, as only plain structs and numbers other "
+                    "than halves can. Call the function from one that takes a pointer to it."
+                )
+            if layout.names or layout.kind == "c":
+                return StructParameter(name, self.spelled(), VALUE, layout=layout)
+            return Parameter(name, self.spelled(), VALUE, layout.name, is_typedef=self.typedef not in ("", *_STANDARD))
+        target, kind = (self.inner.inner, TABLE) if self.inner.tag == "pointer_type" else (self.inner, BUFFER)
+        is_const, is_typedef, over_aligned = target.is_const, bool(self.typedef), target.is_aligned
+        while target.tag == "array_type":
+            is_typedef, over_aligned = is_typedef or bool(target.typedef), over_aligned or target.is_vector
+            target = target.inner
+            is_const |= target.is_const
+        element = None if target.spelled() in _BYTES else target.number()
+        return Parameter(
+            name,
+            self.spelled(),
+            kind,
+            None if element is None else element.name,
+            read_only=is_const,
+            over_aligned=over_aligned or target.tag in (*_STRUCTS, "union_type"),
+            takes_null=self.tag == "pointer_type",
+            takes_address=True,
+            is_typedef=is_typedef or target.typedef not in ("", *_STANDARD) or target.tag == "enumeration_type",
+        )
+
+
+def tag_of(entry: DIE) -> str:
+    return str(entry.tag).removeprefix("DW_TAG_")
+
+
+def name_of(entry: DIE, attribute: str = "DW_AT_name") -> str:
+    return str(entry.attributes[attribute].value.decode()) if attribute in entry.attributes else ""
+
+
+def _is_special(child: DIE) -> bool:
+    """A struct with a bit field, a base or a destructor is laid out or passed in another way."""
+    return "DW_AT_bit_size" in child.attributes or tag_of(child) == "inheritance" or name_of(child).startswith("~")
+
+
+def _extents(array: DIE) -> Iterator[int]:
+    for axis in array.iter_children():
+        count, last = axis.attributes.get("DW_AT_count"), axis.attributes.get("DW_AT_upper_bound")
+        yield count.value if count else last.value + 1 if last else 0
+
+
+# The functions that a library defines, as its compiler has described them.
 
 _SCOPES = ("namespace", "structure_type", "class_type")
 

@@ -2,29 +2,31 @@
 
 import difflib
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kerncheck.framework.errors import BuildError
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.case.provenance import digest_of_file, note_read
+from kerncheck.framework.host.places import shortened
+from kerncheck.framework.model.errors import BuildError, UsageError
 
 from ..device.cache import CacheEntry
-from ..device.source import Source
-from .c_values import ENTRY, Signature
-from .compiler import Compiler
-from .functions import Function
-from .library import Library, library_of
-from .units import Entry, count_units
+from ..device.source import Fragment, Source
+from .compiler import Compiler, EntryPoint, Library, count_units, library_of
+from .functions import ENTRY, CFunction, Signature, loaded
 
 if TYPE_CHECKING:
     from .debug_info import DebugInfo
 
-Loader = Callable[[Path, Signature], Function]
+
+Loader = Callable[[Path, Signature], CFunction]
 
 _SIGNATURES_VERSION = 2
 
 
-def find_function(compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader) -> Function:
+def find_function(compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader) -> CFunction:
     """A mutant has the signature of its original, and that spares most of the work."""
     known = CacheEntry("cpu", _SIGNATURES_VERSION, compiler, source.originals, source.defines, name, options)
     if source.is_mutated and (stored := known.read()):
@@ -38,7 +40,7 @@ def find_function(compiler: Compiler, source: Source, name: str, options: Sequen
 
 def _search(
     compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader
-) -> tuple[Entry | None, Function]:
+) -> tuple[EntryPoint | None, CFunction]:
     """By its symbol if that works, since the functions of a source then share a library. Or else through an entry."""
     whole, problem = library_of(compiler, source, options), None
     if signature := _remembered(whole, name, _own_signature):
@@ -46,7 +48,7 @@ def _search(
             return None, _loaded(whole, signature, load)
         except BuildError as error:  # it may be static, or other functions of its file may lack what they call
             problem = error
-    for entry in (Entry(name, unit) for unit in reversed(range(count_units(source)))):
+    for entry in (EntryPoint(name, unit) for unit in reversed(range(count_units(source)))):
         try:
             library = library_of(compiler, source, options, entry)
         except BuildError as error:
@@ -57,7 +59,7 @@ def _search(
     raise problem or BuildError(_no_such_function(whole, name))
 
 
-def _loaded(library: Library, signature: Signature, load: Loader) -> Function:
+def _loaded(library: Library, signature: Signature, load: Loader) -> CFunction:
     for path in library.paths():
         try:
             return load(path, signature)
@@ -100,3 +102,48 @@ def _debug_info(library: Library) -> "DebugInfo":
     from .debug_info import DebugInfo  # slow to import
 
     return DebugInfo(library.content)
+
+
+# A function of a library that is built already. The compiler reads its prototype.
+
+_HEADERS = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
+_LANGUAGES = ((), ("-std=gnu++17",))
+
+
+class Prebuilt:
+    """Stands in for a `Builder`."""
+
+    def __init__(
+        self, compiler: Callable[[], Compiler], folder: Path, path: Path, prototype: str, include_dirs: Sequence[Path]
+    ) -> None:
+        self._compiler, self._folder, self._path, self._include_dirs = compiler, folder, path, include_dirs
+        self._stub = Fragment("<prototype>", 1, f"{_HEADERS}#line 1\n{prototype.rstrip().rstrip(';')} {{ }}")
+
+    def program(self, values: Mapping[str, object], context: LaunchContext) -> CFunction:
+        if values:
+            raise UsageError("A library that is built already takes no defines.")
+        return self._function
+
+    @cached_property
+    def _function(self) -> CFunction:
+        """The prototype is taken as C, and if the library has no such symbol, as C++."""
+        file = (self._folder / self._path).resolve()
+        library = str(self._path if len(self._path.parts) == 1 and not file.exists() else file)
+        note_read(str(file), digest_of_file(file))  # so that --resume notices a new one
+        problems = []
+        for language in _LANGUAGES:
+            try:
+                source, options = Source(self._stub, (), self._include_dirs), ["-w", "-fno-builtin", *language]
+                signature = _only_signature(library_of(self._compiler(), source, options).content)
+                return loaded(library, signature, is_own=False)
+            except BuildError as error:
+                problems.append(error)
+        raise BuildError(f"The function cannot be taken from {shortened(library)}: {problems[0]}")
+
+
+def _only_signature(stub: bytes) -> Signature:
+    from .debug_info import DebugInfo  # slow to import
+
+    if len(definitions := DebugInfo(stub).definitions()) != 1:
+        raise BuildError("The prototype should declare one function, as in `float dot(const float *x, int n)`.")
+    return definitions[0].signature()

@@ -9,15 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kerncheck.core import DataType, TensorShape
-from kerncheck.framework import attempt
+from kerncheck.framework.case import attempt
+from kerncheck.framework.case.launch_context import Trail
 from kerncheck.framework.checks.elements import Array, element_type, is_finite
 from kerncheck.framework.checks.emptiness import check_freshness
-from kerncheck.framework.checks.history import History, history_of, share_between_cases
 from kerncheck.framework.checks.operands import to_numpy
-from kerncheck.framework.checks.poison import fill_with_poison
-from kerncheck.framework.checks.unwritten import await_writing, start_with_poison
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.launch_context import Trail
+from kerncheck.framework.checks.outputs import (
+    OutputHistory,
+    await_writing,
+    fill_with_poison,
+    history_of,
+    share_between_cases,
+    start_with_poison,
+)
+from kerncheck.framework.model.errors import UsageError
 
 from .layout import Layout
 
@@ -35,7 +40,7 @@ class Output(PlainResults):
     """A NumPy array that kernels may write. So may views of it."""
 
     # These two are only on the array that owns the memory.
-    launch_history: History | None = None
+    launch_history: OutputHistory | None = None
     with_margins: Array | None = None  # a large one lies between room for guard bands, for a device to adopt
 
     def copy(self, *arguments: Any, **keywords: Any) -> Self:
@@ -104,7 +109,7 @@ def inout(values: ArrayLike) -> Output:
     if isinstance(values, Padded) and values.values is not None:
         raise UsageError("inout(padded(...)) would lose the padding. Write padded(inout(...), pad).")
     original = to_numpy(values)
-    array = _new_output(original.shape, original.dtype, History())
+    array = _new_output(original.shape, original.dtype, OutputHistory())
     array[...] = original
     note_input(original, attempt.launch_context().trail)
     return array
@@ -153,14 +158,14 @@ def _is_count(number: object) -> bool:
 def _poisoned(shape: int | Sequence[int] | TensorShape, dtype: DTypeLike | DataType, is_scratch: bool) -> Output:
     extents = shape.to_array_shape() if isinstance(shape, TensorShape) else np.broadcast_shapes(shape)
     seed = attempt.active().next_noise_seed()
-    array = _new_output(extents, element_type(dtype), History(seed, is_scratch))
+    array = _new_output(extents, element_type(dtype), OutputHistory(seed, is_scratch))
     fill_with_poison(array, seed)
     start_with_poison(array)
     await_writing(array)
     return array
 
 
-def _new_output(shape: tuple[int, ...], dtype: np.dtype[Any], history: History) -> Output:
+def _new_output(shape: tuple[int, ...], dtype: np.dtype[Any], history: OutputHistory) -> Output:
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE_BYTES or dtype.hasobject:
         array = Output(shape, dtype)

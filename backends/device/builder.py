@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from kerncheck.framework.errors import BuildError, MachineError, Skipped, UsageError
-from kerncheck.framework.files import require_temporary_room
-from kerncheck.framework.launch_context import LaunchContext
-from kerncheck.framework.mutation import TO_HALF, Mutation, Trace, key_of, key_of_text, load_trace, save_trace
-from kerncheck.framework.places import shortened
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.host.files import require_temporary_room
+from kerncheck.framework.host.places import shortened
+from kerncheck.framework.model.errors import BuildError, MachineError, Skipped, UsageError
+from kerncheck.framework.model.mutation import TO_HALF, Mutation, Trace, key_of, key_of_text, load_trace, save_trace
 
-from .defines import spelled
-from .kernel_backend import KernelBackend
+from .backend import KernelBackend
 from .launch import Program
-from .source import Defines, Editor, Fragment, Site, Source
-from .staging import answer_in
+from .source import Defines, Editor, Fragment, Site, Source, answer_in, spelled
 
 _DEFINE_OPTION = re.compile(r"(?<!\S)-D\s*(\w+(?:\([^)]*\))?)=?(.*?)(?=\s+-|$)")
 
@@ -106,7 +104,7 @@ class Builder:
 
     def _trace(self, source: Source, folder: Path) -> str:
         """The name of this build's trace. The kernels of one source share the work."""
-        from .regions import used_texts  # only `mutate` is to pay for that import
+        from .mutating import used_texts  # only `mutate` is to pay for that import
 
         shared = key_of(self._backend.name, source.originals, source.defines, self._options)
         own = key_of(shared, self._name)

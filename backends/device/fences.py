@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerncheck.framework.errors import MachineError
+from kerncheck.framework.model.errors import MachineError
 
 from .cache import CacheEntry
 

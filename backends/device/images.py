@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.model.errors import UsageError
 
 from .arrays import Output, Padded, PlainResults
-from .buffer import View
+from .memory import View
 from .signatures import Parameter
 from .transfer import Argument, Pending, Transfer
 

@@ -12,15 +12,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kerncheck.framework import attempt
-from kerncheck.framework.conditions import Condition
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.provenance import note_source_text
+from kerncheck.framework.case import attempt
+from kerncheck.framework.case.provenance import note_source_text
+from kerncheck.framework.model.conditions import Condition
+from kerncheck.framework.model.errors import UsageError
 
+from .backend import KernelBackend
 from .builder import Builder, Builds
-from .kernel_backend import KernelBackend
 from .launch import Launch, Program, run_measured
-from .naming_arguments import in_order
+from .signatures import in_order
 from .source import Fragment
 from .transfer import Transfer
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kerncheck.framework.enums import FailureKind
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.instruments import DEVICE_TIMER
-from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.instruments import DEVICE_TIMER
 
 from .signatures import Parameter
 

@@ -10,12 +10,11 @@ import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
-from .memory import GUARD_BYTES
-
 Box = tuple[slice, ...]  # with a start and a stop on every axis
 Index = tuple[Any, ...]
 
 _PIECE_BYTES = 1 << 18
+GUARD_BYTES = 4096  # the narrowest guard band. Each is a multiple of this, which keeps buffers aligned
 _CHEAP_GUARD_BYTES = 1 << 16  # beside a launch, filling and comparing so many costs next to nothing
 _CHEAP_GUARD_SHARE = 32  # nor does this small a part of the array
 _WIDEST_GUARD_BYTES = 1 << 21

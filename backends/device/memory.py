@@ -1,13 +1,31 @@
-"""Plain bytes on a device, and where they come from."""
+"""Memory on a device, from plain bytes up to an array between guard bands.
 
+An `Allocator` gives `Memory`. A `Buffer` takes some, and surrounds the bytes that a kernel may use with guard bands, or
+under a condition puts them somewhere harsher. A `View` is one array in a buffer.
+"""
+
+import functools
+import math
+import mmap
+import weakref
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.checks.elements import Array, bits, is_float
+from kerncheck.framework.checks.outputs import noise
+from kerncheck.framework.model.conditions import Condition, Stress
+from kerncheck.framework.model.errors import UsageError
 
-GUARD_BYTES = 4096  # the narrowest guard band. Each is a multiple of this, which keeps buffers aligned
+from . import fences
+from .fences import Fence
+from .layout import GUARD_BYTES, Box, Layout, Piece, StridedLayout
+
+# Plain bytes on a device, and where they come from.
+
 _HOST_ALIGNMENT = 256  # enough for any vector type
 _LARGEST_POOLED = 1 << 20  # above this, filling the memory takes longer than getting it
 _POOL_BYTES = 1 << 23
@@ -134,3 +152,356 @@ def pool_of(allocator: Allocator) -> MemoryPool:
 def renew_pool(allocator: Allocator) -> None:
     """For one that has opened another device."""
     _pools[id(allocator)] = allocator, MemoryPool()
+
+
+# What guard bands and gaps hold.
+
+_ELEMENTS = 1 << 14
+_FLOATS = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)}
+_DIRT = {0x77: "positive", 0xF7: "negative"}  # as the top byte of any float type, these make it large and finite
+
+
+def dirt_under(stress: Stress) -> int | None:
+    """The top byte for memory that a kernel has no right to read, if this run is under `dirty`."""
+    for byte, sign in _DIRT.items():
+        if stress.meets(Condition.DIRTY, f"unset memory holds large {sign} values", byte):
+            return byte
+    return None
+
+
+class Filler:
+    """An endless run of bytes. It differs between seeds, or a copy from guard to guard would not show."""
+
+    def __init__(self, dtype: np.dtype[Any], seed: int, dirt: int | None = None) -> None:
+        """`dirt` is only for floats."""
+        if dirt and dtype.itemsize <= 8:
+            below_top_byte = 8 * (dtype.itemsize - 1)
+            digits = bits(noise(_ELEMENTS, seed).view(dtype)) & ((1 << below_top_byte) - 1)
+            self._period = (digits | (dirt << below_top_byte)).view(np.uint8)
+        elif dtype in _FLOATS:
+            start = seed % _ELEMENTS
+            self._period = _signalling_nans(dtype)[start : start + _ELEMENTS].view(np.uint8)
+        else:
+            self._period = noise(_ELEMENTS, seed)
+
+    def bytes_at(self, start: int, size: int) -> Array:
+        """Not to be changed."""
+        start %= len(self._period)
+        if start + size <= len(self._period):
+            return self._period[start : start + size]
+        return np.tile(self._period, (start + size) // len(self._period) + 1)[start : start + size]
+
+
+@functools.cache
+def _signalling_nans(dtype: np.dtype[Any]) -> Array:
+    """A stray read of one spoils the result, and any arithmetic on one in place changes its bits."""
+    payloads = bits(noise(2 * _ELEMENTS * dtype.itemsize, 0).view(dtype))
+    below_quiet_bit = (1 << (np.finfo(dtype).nmant - 1)) - 1
+    nans: Array = (payloads & below_quiet_bit) | bits(np.array([np.inf], dtype)) | 1
+    return nans
+
+
+# Where a buffer lies under the conditions `fenced` and `unaligned`.
+
+_PLACING = Condition.FENCED, Condition.UNALIGNED
+_VECTOR_ALIGNMENT = 64
+
+
+class Place(NamedTuple):
+    placement: Placement
+    memory: Memory | None = None  # or any will do
+    fence: Fence | None = None  # in the host's memory
+    fatal_side: str = ""  # where a touch is a DeviceFault
+
+
+class Need(NamedTuple):
+    """What a buffer is for. An `over_aligned` pointer's type may demand more than its elements do."""
+
+    name: str
+    size: int
+    dtype: np.dtype[Any]
+    over_aligned: bool
+    guard_bytes: int
+
+    @classmethod
+    def of(cls, name: str, layout: Layout, over_aligned: bool = False) -> "Need":
+        return cls(name, layout.nbytes, layout.dtype, over_aligned, layout.guard_bytes)
+
+
+def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Place | None:
+    """None if the usual place will do."""
+    if not any(stress.wants(condition) or stress.condition is condition for condition in _PLACING):
+        return None
+    if allocator.has_fences:
+        alignment = allocator.promised_alignment
+    elif sample := allocator.adopt(aligned_bytes(1)):
+        alignment = sample.alignment
+    else:
+        for condition in _PLACING:
+            stress.cannot_meet(condition, "the device does not work in the host's memory, or is under a sanitizer")
+        return None
+    if alignment > 1:
+        stress.cannot_meet(Condition.UNALIGNED, "the API aligns every buffer")
+    elif need.over_aligned or Condition.UNALIGNED in stress.excused:
+        alignment = _VECTOR_ALIGNMENT
+    elif stress.meets(Condition.UNALIGNED, "pointers aligned only to their element"):
+        # The shifts differ, or a kernel that aligns one pointer would find the others aligned too.
+        return Place(Placement(GUARD_BYTES + need.dtype.alignment * (1 + 2 * (seed % 4)), GUARD_BYTES))
+
+    if alignment > 1 and not need.size:  # the API may have no empty buffer
+        return None
+    total = need.size + GUARD_BYTES + -(need.size + GUARD_BYTES) % mmap.PAGESIZE
+    slack = -need.size % alignment
+    sides = _Sides(total, Placement(total - need.size - slack, slack), Placement(0, total - need.size))
+    if allocator.has_fences:
+        return _fenced_on_device(allocator, sides, need.name, stress)
+    return _fenced_on_host(allocator, sides, stress)
+
+
+class _Sides(NamedTuple):
+    """The two places of a buffer in fenced memory."""
+
+    total: int
+    at_end: Placement
+    at_start: Placement
+
+
+def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Place | None:
+    if not fences.are_available():
+        stress.cannot_meet(Condition.FENCED, "it needs Linux, and in some sandboxes a C compiler")
+        return None
+    for verb, placement in ("ends", sides.at_end), ("starts", sides.at_start):
+        if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):
+            fence = Fence(sides.total)
+            return Place(placement, allocator.adopt(fence.inside), fence)
+    return None
+
+
+def _fenced_on_device(allocator: Allocator, sides: _Sides, name: str, stress: Stress) -> Place | None:
+    """A device does not say which address it was, so each argument has its own trials."""
+    if stress.meets(Condition.FENCED, f"`{name}` ends at a page that cannot be read", (name, "end")):
+        return Place(sides.at_end, allocator.allocate_fenced(sides.total, at_end=True), fatal_side="past the end")
+    if stress.meets(Condition.FENCED, f"`{name}` starts at a page that cannot be read", (name, "start")):
+        memory = allocator.allocate_fenced(sides.total, at_end=False)
+        return Place(sides.at_start, memory, fatal_side="before the start")
+    return None
+
+
+# Device memory between two guard bands, and views of it.
+
+
+class Touched(NamedTuple):
+    """Elements that differ from what they should be, by their flat indices."""
+
+    elements: int
+    first: int
+    last: int
+
+    def joined(self, earlier: "Touched | None") -> "Touched":
+        return Touched(earlier.elements + self.elements, earlier.first, self.last) if earlier else self
+
+
+class Buffer:
+    """Memory for a need, with its guard bands. It is taken from the allocator's pool, unless `memory` is given."""
+
+    def __init__(self, allocator: Allocator, need: Need, context: LaunchContext, memory: Memory | None = None) -> None:
+        self.need, self.size = need, need.size
+        seed, stress = context.next_seed(), context.stress
+        width = need.guard_bytes if allocator.has_guard_bands else 0
+        place = harsh_place(allocator, need, stress, seed) if stress else None
+        self.placement, memory, self.fence, self.fatal_side = place or Place(Placement(width, width), memory)
+        has_floats_to_dirty = stress and width and is_float(need.dtype)
+        self.filler = Filler(need.dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
+        total, pool = self.placement.before + need.size + self.placement.after, pool_of(allocator)
+        self.memory = memory or pool.take(total) or allocator.allocate(total)
+        if not memory:
+            # Not __del__, or the collector could finalise the memory along with the buffer.
+            weakref.finalize(self, pool.give_back, self.memory)
+        # Each band: where it starts in the memory, and what it holds.
+        self._before = 0, self.filler.bytes_at(0, self.placement.before)
+        self._after = total - self.placement.after, self.filler.bytes_at(self.placement.before, self.placement.after)
+        for start, band in self._before, self._after:
+            if band.size:
+                self.memory.write(start, band)
+        context.meter.note_buffer(self, need.size)
+
+    def view(self, layout: Layout, skipped_bytes: int = 0) -> "View":
+        kind = StridedView if isinstance(layout, StridedLayout) else View
+        return kind(self, layout, self.placement.before + skipped_bytes)
+
+    def written_before(self) -> Array | None:
+        """Which bytes of the first guard band have changed, as places in the memory. The band is then mended."""
+        return self._mend(*self._before)
+
+    def written_after(self) -> Array | None:
+        """The same for the second."""
+        return self._mend(*self._after)
+
+    def _mend(self, start: int, band: Array) -> Array | None:
+        if not band.size or (found := self.memory.read(start, band.size)).tobytes() == band.tobytes():
+            return None
+        changed = start + np.flatnonzero(found != band)
+        self.memory.write(start, band)
+        return changed
+
+
+class View:
+    """An array in a buffer: what a kernel's pointer is set to.
+
+    It begins `start` bytes into `memory`, and has `size` bytes with its padding.
+    """
+
+    def __init__(self, buffer: Buffer, layout: Layout, start: int) -> None:
+        self.buffer, self.layout = buffer, layout
+        self.memory, self.start, self.size = buffer.memory, start, layout.nbytes
+
+    @property
+    def address(self) -> int:
+        """The pointer, as an integer. Raises UsageError unless the memory is the host's."""
+        return int(self._host_memory().host.ctypes.data) + self.start
+
+    @property
+    def pointer(self) -> int:
+        """The address on the device, for an API that has such."""
+        return self.memory.pointer + self.start
+
+    def as_array(self) -> Array:
+        """The values as a NumPy array that lies in this very memory. Raises UsageError unless that is the host's."""
+        self._host_memory()
+        return self.read()
+
+    def read(self) -> Array:
+        """The values. In the host's memory this is no copy."""
+        return self.layout.values_in(self._bytes().view(self.layout.dtype))
+
+    def write(self, values: Array) -> None:
+        """Set the values, and fill the gaps."""
+        source = self._bits_of(values)
+        if self.layout.is_one_dense_piece:
+            self.restore(source.ravel().view(np.uint8))
+            return
+        for piece in self.layout.pieces():
+            in_piece, in_values = piece.overlap(self.layout.box)
+            if self.layout.has_gaps:
+                block = self._filler_for(piece)
+                block[in_piece] = source[in_values]
+            else:
+                block = source[in_values]
+            self._write_piece(piece, block)
+
+    def read_into(self, values: Array) -> None:
+        """Copy the values to this array of their shape and type."""
+        destination = self._bits_of(values)
+        if self.layout.is_one_dense_piece:
+            destination[...] = self._bytes().view(destination.dtype).reshape(destination.shape)
+            return
+        for piece in self.layout.pieces():
+            in_piece, in_values = piece.overlap(self.layout.box)
+            destination[in_values] = self._read_piece(piece)[in_piece]
+
+    def differences(self, values: Array) -> Touched | None:
+        """Where it does not hold the very bits of `values`."""
+        expected, touched = self._bits_of(values), None
+        if self.layout.is_one_dense_piece and self._bytes().tobytes() == expected.tobytes():
+            return None
+        for piece in self.layout.pieces():
+            in_piece, in_values = piece.overlap(self.layout.box)
+            differs = self._read_piece(piece)[in_piece] != expected[in_values]
+            if differs.any():
+                flags = np.zeros(piece.shape, bool)
+                flags[in_piece] = differs
+                touched = _touched(piece, flags).joined(touched)
+        return touched
+
+    def written_gaps(self, allowed: Box) -> Touched | None:
+        """Which gaps outside `allowed`, a box around the values, have changed. They are then mended."""
+        if not self.layout.has_gaps:
+            return None
+        touched = None
+        for piece in self.layout.pieces():
+            inside, _ = piece.overlap(allowed)
+            found, expected = self._read_piece(piece), self._filler_for(piece)
+            expected[inside] = found[inside]
+            if (differs := found != expected).any():
+                touched = _touched(piece, differs).joined(touched)
+                self._write_piece(piece, expected)
+        return touched
+
+    def snapshot(self) -> Array:
+        """A copy of all its bytes, with the gaps."""
+        return np.array(self.memory.read(self.start, self.size))
+
+    def restore(self, snapshot: Array) -> None:
+        """Set all its bytes."""
+        self.memory.write(self.start, snapshot)
+
+    def element(self, index: int) -> Any:
+        """The one at this flat index."""
+        size = self.layout.dtype.itemsize
+        return np.array(self.memory.read(self.start + index * size, size)).view(self.layout.dtype)[0]
+
+    def _bytes(self) -> Array:
+        return self.memory.read(self.start, self.size) if self.size else np.empty(0, np.uint8)
+
+    def _bits_of(self, values: Array) -> Array:
+        return self.layout.in_stored_order(bits(np.asarray(values)))
+
+    def _filler_for(self, piece: Piece) -> Array:
+        return self._shaped(self.buffer.filler.bytes_at(*self._bytes_of(piece)).copy(), piece)
+
+    def _read_piece(self, piece: Piece) -> Array:
+        return self._shaped(self.memory.read(*self._bytes_of(piece)), piece)
+
+    def _write_piece(self, piece: Piece, block: Array) -> None:
+        start, _ = self._bytes_of(piece)
+        self.memory.write(start, np.ascontiguousarray(block).reshape(-1).view(np.uint8))
+
+    def _bytes_of(self, piece: Piece) -> tuple[int, int]:
+        """Its start in the memory, and its size."""
+        itemsize = self.layout.dtype.itemsize
+        return self.start + piece.start * itemsize, math.prod(piece.shape) * itemsize
+
+    def _shaped(self, data: Array, piece: Piece) -> Array:
+        return bits(data.view(self.layout.dtype)).reshape(piece.shape)
+
+    def _host_memory(self) -> HostMemory:
+        if not isinstance(self.memory, HostMemory):
+            raise UsageError("This memory is on a device, where the host cannot point. Use view.memory and view.start.")
+        return self.memory
+
+
+class StridedView(View):
+    """Its values form no box, so it is handled whole, and not in pieces."""
+
+    def write(self, values: Array) -> None:
+        elements = self._filler()
+        self.layout.values_in(elements)[...] = bits(np.asarray(values))
+        self.restore(elements.view(np.uint8))
+
+    def read_into(self, values: Array) -> None:
+        bits(np.asarray(values))[...] = bits(self.read())
+
+    def differences(self, values: Array) -> Touched | None:
+        flags = np.zeros(self.layout.elements, bool)
+        self.layout.values_in(flags)[...] = bits(self.read()) != bits(np.asarray(values))
+        return _touched(self._whole, flags) if flags.any() else None
+
+    def written_gaps(self, allowed: Box) -> Touched | None:
+        found, expected = self._read_piece(self._whole), self._filler()
+        self.layout.values_in(expected)[...] = self.layout.values_in(found)
+        if not (differs := found != expected).any():
+            return None
+        self.restore(expected.view(np.uint8))
+        return _touched(self._whole, differs)
+
+    @property
+    def _whole(self) -> Piece:
+        return Piece(0, (0,), (self.layout.elements,))
+
+    def _filler(self) -> Array:
+        return self._filler_for(self._whole)
+
+
+def _touched(piece: Piece, flags: Array) -> Touched:
+    indices = np.flatnonzero(flags)
+    return Touched(len(indices), piece.start + int(indices[0]), piece.start + int(indices[-1]))

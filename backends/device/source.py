@@ -5,15 +5,73 @@ Conditions are left to the compiler: headers in a false branch are read too, and
 
 import codecs
 import io
+import math
+import os
 import re
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
 
-from kerncheck.framework.errors import BuildError
-from kerncheck.framework.places import shortened
+import numpy as np
 
-from .build_inputs import BuildInputs
+from kerncheck.framework.case.provenance import ABSENT, digest_of, digest_of_file, note_read
+from kerncheck.framework.checks.elements import is_float
+from kerncheck.framework.host.places import shortened
+from kerncheck.framework.model.errors import BuildError, UsageError
+
+# All that a build has read or looked for, and whether it is still the same.
+
+_SETTLED_NANOSECONDS = 2_000_000_000  # a younger file could change again without getting a new time
+
+Stamp = tuple[int, int, int, int] | None
+
+
+def stamp_of(file: str) -> Stamp:
+    try:
+        status = os.stat(file)  # noqa: PTH116 - before every launch, and a Path costs more than the call
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+class BuildInputs:
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+        self._stamps: dict[str, Stamp] = {}  # of the files that need not be read to know that they are the same
+
+    def read(self, file: str) -> bytes:
+        try:
+            content = Path(file).read_bytes()
+        except OSError:
+            self._note(file, ABSENT)
+            raise
+        self._note(file, digest_of(content))
+        return content
+
+    def add(self, file: str) -> None:
+        """One that the compiler has read, or that would be read if it were there."""
+        if file not in self.digests:
+            self._note(file, digest_of_file(file))
+
+    def are_unchanged(self) -> bool:
+        for file, digest in self.digests.items():
+            stamp = stamp_of(file)
+            if file in self._stamps and stamp == self._stamps[file]:
+                continue
+            if digest_of_file(file) != digest:
+                return False
+            if stamp is None or stamp[0] < time.time_ns() - _SETTLED_NANOSECONDS:
+                self._stamps[file] = stamp
+        return True
+
+    def _note(self, file: str, digest: str) -> None:
+        self.digests[file] = digest
+        note_read(file, digest)
+
 
 COMMENT = r"/\*(?:[^*]|\*(?!/))*+\*/|//(?:\\\n|[^\n])*+"
 _GAP = r"(?:[ \t]|\\\n|/\*(?:[^*]|\*(?!/))*+\*/)*+"
@@ -164,3 +222,129 @@ def _unwrapped(fragment: Fragment) -> Fragment:
         return fragment
     quotes = rf'\bR"{opening["mark"]}\(|^[ \t]*\){opening["mark"]}";?|\){opening["mark"]}";?(?=\s*\Z)'
     return replace(fragment, text=re.sub(quotes, lambda found: " " * len(found[0]), fragment.text, flags=re.MULTILINE))
+
+
+# Python values as the text of macros.
+
+
+def spelled(values: Mapping[str, object]) -> Defines:
+    """A macro whose value is None is not defined."""
+    return tuple((name, _spelling(name, value)) for name, value in values.items() if value is not None)
+
+
+def _spelling(name: str, value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, float):
+        return _literal(float(value), repr(float(value)), "")
+    if isinstance(value, np.generic) and is_float(value.dtype) and value.itemsize <= 4:
+        single = value.astype(np.float32)
+        return _literal(float(single), str(single), "f")
+    text = str(value).replace("\\\n", " ")
+    if "\n" in text.strip():
+        raise UsageError(f"The macro {name} has several lines. Write it on one, or end each line with a backslash.")
+    return text.strip()
+
+
+def _literal(number: float, digits: str, suffix: str) -> str:
+    if math.isfinite(number):
+        return f"{digits}{suffix}"
+    dividend = 0.0 if math.isnan(number) else math.copysign(1, number)
+    return f"({dividend}{suffix} / 0.0{suffix})"  # GLSL has no name for these, and C only with a header
+
+
+# Hand a Source to a C compiler, so that it reads what we have read, and names the author's files and lines.
+#
+# Each include is pointed at a copy of its header. The compiler itself then deals with conditions, guards and lines.
+
+_QUESTION = """#define KERNCHECK_QUOTE(...) #__VA_ARGS__
+#define KERNCHECK_VALUE(...) KERNCHECK_QUOTE(__VA_ARGS__)
+#pragma message("KERNCHECK_INCLUDE_{number}=" KERNCHECK_VALUE({operand}))
+{place}
+#error KERNCHECK_ cannot follow this include. Name the file, or give the macro in defines.
+"""
+_ANSWERED = """{place}
+#ifdef KERNCHECK_INCLUDED_{number}
+#error KERNCHECK_ can follow an include of a macro only once. Name the file, or give the macro in defines.
+#endif
+#define KERNCHECK_INCLUDED_{number}
+#include {target}
+"""
+_ANSWER = re.compile(r'KERNCHECK_INCLUDE_(\d+)=("[^"\n]+"|<[^>\n]+>)')
+_COPY = re.compile(r"\S*kerncheck-\w+/header(\d+)\.h:(\d+)")
+_UNNAMED_ROOT = re.compile(r"(?:<kernel>|^input\.cl):(\d+)", re.MULTILINE)
+
+
+@contextmanager
+def staged(source: Source, *, tells_what_it_read: bool = False) -> Iterator[tuple[str, Path]]:
+    """The text to compile, and a folder that lasts for the block.
+
+    A compiler that tells what it has read finds unedited headers where they are, and follows macros by itself.
+    """
+    copies = source.is_edited or not tells_what_it_read
+    with tempfile.TemporaryDirectory(prefix="kerncheck-") as folder:
+        stage = _Stage(source, Path(folder), copies, asks=not tells_what_it_read)
+        if copies:
+            for file, fragment in source.headers.items():
+                Path(stage.places[file]).write_text(stage.rendered(fragment), encoding="utf-8")
+        defines = "".join(f"#define {name} {value}\n" for name, value in source.defines)
+        yield defines + stage.rendered(source.root), Path(folder)
+
+
+def staged_headers(folder: Path) -> list[Path]:
+    return sorted(folder.glob("header*.h"))
+
+
+def answer_in(log: str, source: Source) -> tuple[Site, str] | None:
+    """What the compiler has made of the first `#include MACRO` that it has reached. Later ones may depend on it."""
+    found = _ANSWER.search(log)
+    return (_sites(source)[int(found[1])], found[2]) if found else None
+
+
+def with_origins(log: str, source: Source) -> str:
+    """For a compiler that ignores `#line`, as NVIDIA's and Oclgrind's do. Paths are also shortened."""
+    headers, root = list(source.headers), source.root
+    log = _COPY.sub(lambda found: f"{headers[int(found[1])]}:{int(found[2]) - 1}", log)
+    log = _UNNAMED_ROOT.sub(lambda found: f"{root.file}:{int(found[1]) - len(source.defines) - 2 + root.line}", log)
+    for file in root.file, *headers:
+        log = log.replace(file, shortened(file))
+    return log.strip()
+
+
+def _sites(source: Source) -> list[Site]:
+    return [include.site for includes in source.includes.values() for include in includes]
+
+
+class _Stage:
+    def __init__(self, source: Source, folder: Path, copies: bool, asks: bool) -> None:
+        self._source, self._folder, self._asks = source, folder, asks
+        self.places = {
+            file: str(folder / f"header{number}.h") if copies else file for number, file in enumerate(source.headers)
+        }
+
+    def rendered(self, fragment: Fragment) -> str:
+        """Every line keeps its number, since a `#line` in a false branch would be ignored."""
+        text = fragment.text
+        for include in reversed(self._source.includes[fragment]):
+            start, end = include.operand
+            text = text[:start] + self._target(include, fragment) + text[end:]
+        return f"{_line_directive(fragment.file, fragment.line)}\n{text}\n"
+
+    def _target(self, include: Include, fragment: Fragment) -> str:
+        operand = fragment.text[slice(*include.operand)]
+        target = f'"{self.places[include.header]}"' if include.header else include.name or operand
+        if include.is_test or not self._asks or (include.name and include.site not in self._source.answers):
+            return target
+        number = _sites(self._source).index(include.site)
+        place = _line_directive(fragment.file, fragment.line + fragment.text.count("\n", 0, include.operand[0]))
+        stub = self._folder / f"macro{number}.h"
+        template = _ANSWERED if include.name else _QUESTION
+        stub.write_text(template.format(number=number, operand=operand, place=place, target=target), encoding="utf-8")
+        return f'"{stub}"'
+
+
+def _line_directive(file: str, line: int) -> str:
+    escaped = file.replace("\\", "\\\\").replace('"', '\\"')
+    return f'#line {line} "{escaped}"'

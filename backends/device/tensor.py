@@ -7,22 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerncheck.core import DataLayout, DataType, PaddingSize, TensorInfo, TensorShape
-from kerncheck.framework import attempt
+from kerncheck.framework.case import attempt
 from kerncheck.framework.checks.elements import Array, can_hold
-from kerncheck.framework.checks.history import History, history_of
-from kerncheck.framework.checks.operands import DeviceTensor
-from kerncheck.framework.checks.poison import fill_with_poison
-from kerncheck.framework.checks.unwritten import await_writing, start_with_poison
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.checks.outputs import (
+    DeviceTensor,
+    OutputHistory,
+    await_writing,
+    fill_with_poison,
+    history_of,
+    start_with_poison,
+)
+from kerncheck.framework.model.errors import UsageError
 
 from .arrays import Output, note_input
-from .buffer import Buffer, View
 from .layout import Box, Layout
-from .memory import Allocator
-from .placing import Need
+from .memory import Allocator, Buffer, Need, View
 from .signatures import BUFFER, Parameter
-from .transfer import Argument, Transfer
-from .uses import Use
+from .transfer import Argument, Transfer, Use
 
 
 class Tensor(DeviceTensor, Argument):
@@ -37,7 +38,7 @@ class Tensor(DeviceTensor, Argument):
         self.backend = backend
         self.info = info or TensorInfo()
         self.writable_padding = PaddingSize()  # what operators have asked for
-        self.launch_history = History()
+        self.launch_history = OutputHistory()
         self._view: View | None = None
         self._is_writable = False
         self._home: Array | None = None
@@ -142,11 +143,11 @@ class Tensor(DeviceTensor, Argument):
         fill_with_poison(values, seed)
         start_with_poison(values)
         self._allocated().write(values)
-        self.launch_history, self._home, self._snapshot = History(seed), None, None
+        self.launch_history, self._home, self._snapshot = OutputHistory(seed), None, None
 
     def _write(self, values: Array) -> None:
         self._allocated().write(values)
-        self.launch_history, self._snapshot = History(), None
+        self.launch_history, self._snapshot = OutputHistory(), None
         note_input(values, attempt.launch_context().trail)
 
     def _as_values(self, values: ArrayLike) -> Array:

@@ -1,34 +1,246 @@
-"""Bring the arguments of one call to the device, and afterwards check them and bring the outputs back."""
+"""The arguments of one call: bring them to the device, and afterwards check them and bring the outputs back.
 
+Each array becomes a `Use`, which knows what the launch may do to it. `Transfer` holds the uses of one call.
+"""
+
+import itertools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kerncheck.framework import attempt
+from kerncheck.framework.case import attempt
+from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.call_site import callers_place
-from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.checks.history import history_of, owner_of
-from kerncheck.framework.checks.unwritten import await_writing
-from kerncheck.framework.conditions import Condition
-from kerncheck.framework.enums import FailureKind
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.launch_context import LaunchContext
-from kerncheck.framework.records import Failure
+from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of, width_of
+from kerncheck.framework.checks.outputs import OutputHistory, await_writing, history_of, is_marked, owner_of, poison
+from kerncheck.framework.model.conditions import Condition, Stress
+from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.records import Failure
 
 from .arrays import Output, note_input, values_and_layout
-from .buffer import Buffer, View
 from .fences import watched
 from .launch import DeviceFault, IllegalAddress, MisalignedAddress
-from .memory import Allocator
-from .sharing import HostArray, in_place, uploaded
+from .layout import Box, Layout
+from .memory import Allocator, Buffer, Filler, Memory, Need, View, dirt_under
 from .signatures import BUFFER, TABLE, VALUE, Parameter
-from .unset_outputs import UnsetOutput
-from .uses import Use
+
+# What a launch may do to one array on the device, and the checks that it has done no more.
+
+_IF_IT_MAY = 'If it may, give its test not_under={"fenced": "the reason"}.'
+
+
+@dataclass(eq=False)
+class Use:
+    name: str
+    view: View
+    is_writable: bool
+    history: OutputHistory | None
+    home: Array | None  # the host's array that its values came from, and go back to if it is writable
+    is_resident: bool = False  # it stays on the device between launches, so `home` may have changed since
+    allowed_gaps: Box | None = None
+    _before: Array | None = None
+
+    def remember_values(self) -> None:
+        """Before the launch, if they will be asked for after it."""
+        if self.is_writable and not (self.history and self.history.was_validated):
+            return
+        is_home_current = self.home is not None and not (self.is_resident and self.view.differences(self.home))
+        self._before = self.home if is_home_current else np.array(self.view.read())
+
+    def has_changed(self) -> bool:
+        """True if that is unknown."""
+        return self._before is None or self.view.differences(self._before) is not None
+
+    def changed_input(self) -> Iterator[Failure]:
+        if self.is_writable or self._before is None or not (touched := self.view.differences(self._before)):
+            return
+        first = self.view.layout.coordinates(touched.first)
+        advice = "allocate the tensor with inout(values)" if self.is_resident else "pass inout(array)"
+        yield Failure(
+            FailureKind.INPUT_CHANGED,
+            f"changed its input `{self.name}`: {touched.elements:,} element(s), the first at {first}, "
+            f"from {self._before[tuple(first)]!s} to {self.view.element(touched.first)!s}. If that is meant, {advice}.",
+        )
+
+    def changed_result(self, earlier: Array) -> Iterator[Failure]:
+        """`earlier` is what the same launch has left before."""
+        if touched := self.view.differences(earlier):
+            first = self.view.layout.coordinates(touched.first)
+            yield Failure(
+                FailureKind.UNREPEATABLE,
+                f"gave other bits in `{self.name}` the second time: {touched.elements:,} element(s), the first at "
+                f"{first}, {earlier[tuple(first)]!s} and then {self.view.element(touched.first)!s}.",
+            )
+
+    def written_gaps(self) -> Iterator[Failure]:
+        layout = self.view.layout
+        if not (touched := self.view.written_gaps(self.allowed_gaps or layout.box)):
+            return
+        place = layout.place_of_gap(touched.first)
+        text = f"wrote into the padding of `{self.name}`: {touched.elements:,} element(s), the first {place}"
+        text += f" (flat index {touched.first})."
+        if self.is_resident:
+            text += " Only padding that `configure` has asked for may be written."
+        yield Failure(FailureKind.OUT_OF_BOUNDS, text)
+
+    def touched_fence(self, side: str, place: int) -> Failure:
+        """`place` is that of the byte, in its memory."""
+        layout = self.view.layout
+        element = (place - self.view.start) // layout.dtype.itemsize
+        index = f"{element}" if (fence := self.view.buffer.fence) and fence.is_exact else f"{element} or further out"
+        return Failure(
+            FailureKind.STRAY_ACCESS,
+            f"read {side} of `{self.name}`, or wrote there: at flat index {index}, in a buffer of {layout.elements}. "
+            + _IF_IT_MAY,
+        )
+
+    def touched_fatal_side(self) -> str:
+        return (
+            f"read {self.view.buffer.fatal_side} of `{self.name}`, or wrote there, in a buffer of "
+            f"{self.view.layout.elements}. --sanitize gives the line. {_IF_IT_MAY}"
+        )
+
+    def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:
+        """`places` are those of the changed bytes in its memory."""
+        if places is None:
+            return
+        layout = self.view.layout
+        elements = np.unique((places - self.view.start) // layout.dtype.itemsize)
+        yield Failure(
+            FailureKind.OUT_OF_BOUNDS,
+            f"wrote {side} of `{self.name}`: {len(elements)} element(s), at flat index {elements[0]} to "
+            f"{elements[-1]}, in a buffer of {layout.elements}.",
+        )
+
+
+# Put a launch's arrays into buffers. Views of one output that overlap get the same memory.
+
+
+@dataclass(eq=False)
+class HostArray:
+    name: str
+    values: Array
+    layout: Layout
+    is_writable: bool
+    over_aligned: bool = False
+
+    @property
+    def address(self) -> int:
+        return int(self.values.__array_interface__["data"][0])
+
+    def is_same_as(self, other: "HostArray") -> bool:
+        """The same elements, seen in the same way."""
+        if self.layout != other.layout:
+            return False
+        if self.values is other.values:
+            return True
+        return self.overlaps(other) and (self.address, self.values.strides) == (other.address, other.values.strides)
+
+    def overlaps(self, other: "HostArray") -> bool:
+        owner = owner_of(self.values)
+        is_one_output = isinstance(owner, Output) and owner is owner_of(other.values)
+        return is_one_output and np.shares_memory(self.values, other.values)
+
+
+def uploaded(arrays: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> list[View]:
+    """A view for each of these arrays, which holds its values."""
+    views: dict[HostArray, View] = {}
+    for group in _groups(arrays):
+        if all(group[0].is_same_as(other) for other in group[1:]):
+            views |= dict.fromkeys(group, _in_own_buffer(group, allocator, context))
+        elif any(array.is_writable for array in group):
+            views |= _in_shared_buffer(group, allocator, context)
+        else:  # no kernel can tell copies from these
+            views |= {array: _in_own_buffer([array], allocator, context) for array in group}
+    return [views[array] for array in arrays]
+
+
+def in_place(arrays: Sequence[HostArray], kernel: str, stress: Stress) -> Sequence[HostArray]:
+    """Under that condition, one new output takes an input's values, and is also passed in its place."""
+    for target, source in itertools.permutations(arrays, 2):
+        history = history_of(target.values)
+        is_new_output = target.is_writable and history and history.poison_seed is not None and not history.was_launched
+        if not is_new_output or source.is_writable or source.layout != target.layout or source.overlaps(target):
+            continue
+        words = f"`{target.name}` is the same memory as `{source.name}`"
+        if target.values.size and stress.meets(Condition.IN_PLACE, words, (kernel, target.name, source.name)):
+            target.values[...] = source.values
+            return [replace(array, values=target.values) if array.is_same_as(source) else array for array in arrays]
+    return arrays
+
+
+def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
+    """Arrays that overlap, directly or through others. The rest stay apart, so that each has guards of its own."""
+    by_owner: dict[int, list[list[HostArray]]] = {}  # so that a long table of pointers is not compared pair by pair
+    for array in arrays:
+        owner = owner_of(array.values)
+        groups = by_owner.setdefault(id(owner if isinstance(owner, Output) else array.values), [])
+        met = [group for group in groups if any(array.is_same_as(other) or array.overlaps(other) for other in group)]
+        groups[:] = [group for group in groups if group not in met]
+        groups.append([*(other for group in met for other in group), array])
+    return [group for groups in by_owner.values() for group in groups]
+
+
+def _in_own_buffer(twins: Sequence[HostArray], allocator: Allocator, context: LaunchContext) -> View:
+    array, layout = twins[0], twins[0].layout
+    may_adopt = any(twin.is_writable for twin in twins) and not context.stress.trial
+    memory = _adopted(array, allocator) if may_adopt else None
+    need = Need.of(array.name, layout, any(twin.over_aligned for twin in twins))
+    if memory:
+        need = need._replace(guard_bytes=(memory.size - need.size) // 2)
+    view = Buffer(allocator, need, context, memory).view(layout)
+    if not memory:
+        view.write(array.values)
+    return view
+
+
+def _adopted(array: HostArray, allocator: Allocator) -> Memory | None:
+    """The array's own memory, if it is the whole of a large output whose old values will not be asked for."""
+    owner, history = owner_of(array.values), history_of(array.values)
+    if not (isinstance(owner, Output) and owner.with_margins is not None and history) or history.was_validated:
+        return None
+    is_whole = array.values.flags.c_contiguous and array.values.nbytes == owner.nbytes and not array.layout.has_gaps
+    has_room = owner.with_margins.size >= owner.nbytes + 2 * array.layout.guard_bytes
+    return allocator.adopt(owner.with_margins) if is_whole and has_room and allocator.has_guard_bands else None
+
+
+def _in_shared_buffer(
+    group: Sequence[HostArray], allocator: Allocator, context: LaunchContext
+) -> dict[HostArray, View]:
+    first = min(group, key=lambda array: array.address)
+    for array in group:
+        if array.layout.has_gaps or not array.values.flags.c_contiguous:
+            raise _cannot_share(group, f"`{array.name}` is padded or not contiguous")
+    size = max(array.address + array.values.nbytes for array in group) - first.address
+    over_aligned = any(array.over_aligned for array in group)
+    guard_bytes = max(array.layout.guard_bytes for array in group)
+    buffer = Buffer(allocator, Need(first.name, size, first.layout.dtype, over_aligned, guard_bytes), context)
+    views = {}
+    for array in group:
+        distance, alignment = array.address - first.address, buffer.memory.alignment
+        if distance % alignment:
+            obstacle = f"they start {distance:,} bytes apart, and this device needs a multiple of {alignment}"
+            raise _cannot_share([first, array], obstacle)
+        views[array] = buffer.view(array.layout, distance)
+        views[array].write(array.values)
+    return views
+
+
+def _cannot_share(arrays: Sequence[HostArray], obstacle: str) -> UsageError:
+    names = " and ".join(f"`{array.name}`" for array in arrays)
+    return UsageError(
+        f"{names} overlap, so they have to be the same memory, but {obstacle}. "
+        "Pass the whole array for each, and an offset as a number."
+    )
+
+
+# Bring the arguments of one call to the device, and afterwards check them and bring the outputs back.
 
 _HOST = Allocator()
 _IF_ALIGNED = 'A slice such as x[1:] is like that. If it need not take one, write not_under={"unaligned": "why"}.'
@@ -274,3 +486,67 @@ def _faults(uses: Sequence[Use]) -> Iterator[Failure]:
         for use in sharers:
             yield from use.written_gaps()
             yield from use.changed_input()
+
+
+# Other values in place of an output's poison, to find a kernel that reads what it has not set.
+
+
+class UnsetOutput:
+    """An output of floats, for the time of one launch. Poison is a quiet NaN there."""
+
+    def __init__(self, use: Use, context: LaunchContext) -> None:
+        assert use.history and use.history.poison_seed is not None
+        self._view, self._history, self._seed = use.view, use.history, use.history.poison_seed
+        self._context = context
+
+    @classmethod
+    def among(cls, uses: list[Use], context: LaunchContext) -> list["UnsetOutput"]:
+        if not (context.stress or context.trail.traces_poison):
+            return []
+        narrowest = 16 if context.trail.traces_poison else 8  # a byte has no room for a signalling NaN
+        return [cls(use, context) for use in uses if _starts_as_nan(use, narrowest)]
+
+    def before_launch(self) -> None:
+        stress, dtype = self._context.stress, self._view.layout.dtype
+        if self._context.trail.traces_poison:
+            # Arithmetic makes a signalling NaN quiet, and so turns this back into poison.
+            elements = self._elements()
+            self._unset = is_marked(elements)
+            bits(elements)[self._unset] ^= self._quiet_bit
+            self._write(elements)
+        elif (dirt := dirt_under(stress)) and self._seed not in stress.partly_unwritten:
+            elements = self._elements()
+            large = Filler(dtype, self._seed, dirt).bytes_at(0, self._view.size).view(dtype)
+            self._write(np.where(_holds_poison(elements), large, elements))
+
+    def after_launch(self) -> None:
+        stress = self._context.stress
+        if self._context.trail.traces_poison:
+            elements = self._elements()
+            self._history.computed_from_poison += int(np.count_nonzero(self._unset & is_marked(elements)))
+            is_untouched = is_marked((bits(elements) ^ self._quiet_bit).view(elements.dtype))
+            bits(elements)[is_untouched] ^= self._quiet_bit
+            self._write(elements)
+        elif stress.wants(Condition.DIRTY) and _holds_poison(self._view.read()).any():
+            stress.partly_unwritten.add(self._seed)  # the case may look for that poison, so it has to stay
+
+    @property
+    def _quiet_bit(self) -> int:
+        return 1 << (int(limits_of(self._view.layout.dtype).nmant) - 1)
+
+    def _elements(self) -> Array:
+        return self._view.snapshot().view(self._view.layout.dtype)
+
+    def _write(self, elements: Array) -> None:
+        self._view.restore(elements.view(np.uint8))
+
+
+def _holds_poison(elements: Array) -> Array:
+    found: Array = bits(elements) == bits(poison((1,), elements.dtype, 0))
+    return found
+
+
+def _starts_as_nan(use: Use, narrowest: int) -> bool:
+    dtype = use.view.layout.dtype
+    is_output = use.is_writable and use.history is not None and use.history.poison_seed is not None
+    return is_output and is_float(dtype) and narrowest <= width_of(dtype) <= 64 and use.view.size > 0

@@ -2,7 +2,7 @@
 
 from ..device.arrays import inout, output, padded, scratch
 from ..device.images import image, sampler
-from .gc_pooling_layer import GCPoolingLayer
-from .gles_backend import Kernel, backend
+from ..operators.pooling_layer.gles import GCPoolingLayer
+from .backend import Kernel, backend
 
 __all__ = ["GCPoolingLayer", "Kernel", "backend", "image", "inout", "output", "padded", "sampler", "scratch"]

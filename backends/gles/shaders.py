@@ -8,18 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from OpenGL import GLES3 as gl
 
-from kerncheck.framework import skip
-from kerncheck.framework.errors import BuildError, UsageError
-from kerncheck.framework.places import located
+from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.host.places import located
+from kerncheck.framework.model.errors import BuildError, UsageError
 
-from ..device.buffer import View
 from ..device.launch import Launch, Program
+from ..device.memory import View
 from ..device.source import Fragment, Source
-from .binding_points import BindingPoints
-from .declarations import Interface, interface_of
-from .egl import Context, StorageBuffer
-from .guarding import BAND, plain_reaches, with_bands, with_last_loop
-from .pasting import pasted_lines
+from .bindings import BindingPoints
+from .egl import EglContext, StorageBuffer
+from .guards import BAND, plain_reaches, with_bands, with_last_loop
+from .source import Interface, interface_of, pasted_lines
 
 _DEFAULT_VERSION = Fragment("<version>", 1, "#version 310 es")  # some projects add that line when they load a file
 _VERSION = re.compile(r"\s*#\s*version\b")
@@ -35,7 +34,7 @@ class _Built(NamedTuple):
 class ShaderProgram(Program):
     flushes_subnormals = True  # GLSL ES allows that anywhere
 
-    def __init__(self, context: Context, source: Source) -> None:
+    def __init__(self, context: EglContext, source: Source) -> None:
         self._context = context
         pasted = pasted_lines(source)
         version = next((line for line in pasted if _VERSION.match(line.text)), _DEFAULT_VERSION)

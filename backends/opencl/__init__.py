@@ -2,13 +2,13 @@
 
 from ..device.arrays import inout, output, padded, scratch
 from ..device.images import image, sampler
-from .cl_col2im import CLCol2Im
-from .cl_pooling_layer import CLPoolingLayer
-from .cl_prior_box_layer import CLPriorBoxLayer
-from .cl_roi_pooling_layer import CLROIPoolingLayer
-from .cl_scale import CLScale
+from ..operators.col2im import CLCol2Im
+from ..operators.pooling_layer.opencl import CLPoolingLayer
+from ..operators.prior_box_layer import CLPriorBoxLayer
+from ..operators.roi_pooling_layer import CLROIPoolingLayer
+from ..operators.scale.opencl import CLScale
+from .backend import Kernel, backend
 from .local_memory import local
-from .opencl_backend import Kernel, backend
 
 __all__ = [
     "CLCol2Im",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 
-from kerncheck.framework.places import shortened
+from kerncheck.framework.host.places import shortened
 
 from ..device.source import Defines, Source
 

@@ -1,1 +1,1 @@
-"""The operator kit, and the rules and `configure` of each bundled operator. A backend adds `run`."""
+"""The operator kit, and a folder for each bundled operator: its rules, and its kernels and classes for every API."""

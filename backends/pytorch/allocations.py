@@ -14,8 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.checks.unwritten import await_writing
-from kerncheck.framework.places import is_ours, located
+from kerncheck.framework.checks.outputs import await_writing
+from kerncheck.framework.host.places import is_ours, located
 
 from ..device.arrays import Output, scratch
 from ..device.fences import watched

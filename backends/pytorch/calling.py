@@ -3,29 +3,30 @@
 import re
 import textwrap
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from torch.profiler import ProfilerActivity, profile
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map_only, tree_unflatten
 
-from kerncheck.framework import UsageError, skip
+from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.elements import bits
-from kerncheck.framework.conditions import Condition
-from kerncheck.framework.enums import FailureKind
-from kerncheck.framework.errors import MachineError
-from kerncheck.framework.instruments import DEVICE_TIMER
-from kerncheck.framework.launch_context import LaunchContext
-from kerncheck.framework.tracebacks import format_error
+from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.host.places import format_error
+from kerncheck.framework.model.conditions import Condition
+from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.errors import MachineError, UsageError
+from kerncheck.framework.model.instruments import DEVICE_TIMER
 
 from ..device.launch import DeviceFault
 from ..device.transfer import Transfer
 from .allocations import Allocations
-from .kernel_times import timing_kernels
-from .pytorch_backend import PyTorchBackend
-from .tensor_arguments import TensorArgument, becomes_tensor
+from .backend import PyTorchBackend
+from .tensors import TensorArgument, becomes_tensor
 
 _MAY_BE_REFUSED = Condition.STRIDED, Condition.UNALIGNED, Condition.FENCED  # a fenced input is unaligned too
 _ON_CPU = "It ran on the CPU. If it cannot, write Function(..., needs_cuda=True), and it is skipped there."
@@ -69,7 +70,7 @@ class Call:
         with ExitStack() as stack:
             kernel_seconds = stack.enter_context(timing_kernels()) if times_kernels else {}
             if self._backend.has_triton:
-                from .triton_launches import watching_triton
+                from .triton import watching_triton
 
                 stack.enter_context(watching_triton(self._backend.name, self._context, interprets=not gpu))
             started = time.perf_counter()
@@ -135,3 +136,20 @@ def _name_at(path: Sequence[Any], names: Sequence[str]) -> str:
     if hasattr(argument, "key"):
         return f"{argument.key}{keystr(inside)}"
     return f"{names[argument.idx] if argument.idx < len(names) else f'argument {argument.idx + 1}'}{keystr(inside)}"
+
+
+# Time each kernel that a callable launches. Events around the call would also count its Python, and our guards.
+
+_TRANSFERS = "Memcpy", "Memset"
+
+
+@contextmanager
+def timing_kernels() -> Iterator[dict[str, float]]:
+    """Once the block has ended, this has the seconds of the kernels on all streams, by their bare names."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
+        yield seconds
+    for event in profiler.events():
+        if event.device_type == torch.autograd.DeviceType.CUDA and not event.name.startswith(_TRANSFERS):
+            name = event.name.replace("(anonymous namespace)::", "").partition("<")[0].partition("(")[0]
+            seconds[name.split()[-1]] += event.device_time * 1e-6

@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kerncheck.framework import UsageError, attempt, skip
+from kerncheck.framework.case import attempt
+from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.model.errors import UsageError
 
-from .pytorch_backend import backend
+from .backend import backend
 
 
 class Function:

@@ -2,16 +2,22 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from kerncheck.framework.checks.elements import Array, element_type, is_number
-from kerncheck.framework.checks.operands import to_numpy
+from kerncheck.framework.checks.operands import is_array, to_numpy
+from kerncheck.framework.model.conditions import Condition, Stress
 
-from ..device.buffer import View
+from ..device.arrays import Output, Padded, values_and_layout
+from ..device.layout import Layout, StridedLayout
+from ..device.memory import View
+from ..device.signatures import BUFFER, Parameter
 
 
 class _Bytes:
@@ -53,3 +59,72 @@ def numpy_type(dtype: Any) -> np.dtype[Any]:
 def values_of(tensor: Any) -> Array:
     dtype = numpy_type(tensor.dtype)
     return to_numpy(tensor.view(torch_type(dtype)) if dtype.kind == "u" else tensor)
+
+
+# The arrays and tensors among a call's arguments, and how each lies in memory.
+
+
+@dataclass
+class TensorArgument:
+    parameter: Parameter
+    array: Array  # with its layout, as `padded` gives it
+    dtype: Any
+    requires_grad: bool
+
+    @classmethod
+    def of(cls, name: str, given: Any, stress: Stress) -> Self:
+        """Raises TypeError."""
+        if is_tensor := isinstance(given, torch.Tensor):
+            if given.layout is not torch.strided or given.is_quantized or given.is_meta:
+                raise TypeError("is sparse, quantized or without data. Pass its parts, and join them in the callable")
+            values, dtype = values_of(given), given.dtype
+            layout = _layout(values, given.stride())
+        else:
+            values, layout = values_and_layout(given if isinstance(given, np.ndarray) else to_numpy(given))
+            dtype = torch_type(values.dtype)
+            if not layout.has_gaps and not any(step < 0 or step % values.itemsize for step in values.strides):
+                layout = _layout(values, [step // values.itemsize for step in values.strides])
+        is_output = isinstance(values, Output)
+        if stress and not is_output:
+            layout = _harsher(name, values, stress) or layout
+        parameter = Parameter(name, "tensor", BUFFER, over_aligned=is_output)
+        return cls(parameter, Padded(values, layout), dtype, is_tensor and given.requires_grad)
+
+    def tensor(self, view: View, device: Any) -> Any:
+        tensor = tensor_in(view, self.dtype, self.array.shape, view.layout.element_strides, device)
+        return tensor.requires_grad_() if self.requires_grad else tensor
+
+
+def becomes_tensor(value: object) -> bool:
+    """A Python number could not keep a scalar's type, unless that is the default one."""
+    return not isinstance(value, np.int64 | np.float64) and (is_array(value) or isinstance(value, np.generic))
+
+
+def _layout(values: Array, strides: Sequence[int]) -> Layout:
+    dense = Layout.dense(values)
+    axes = zip(values.shape, strides, dense.element_strides, strict=True)
+    is_dense = not values.size or all(extent == 1 or stride == usual for extent, stride, usual in axes)
+    return dense if is_dense else StridedLayout.of(values, strides)
+
+
+def _harsher(name: str, values: Array, stress: Stress) -> Layout | None:
+    """One input at a time, or the refusal of one would hide that another is misread."""
+    for words, strides in _other_strides(values.shape):
+        if stress.meets(Condition.STRIDED, f"`{name}` {words}", (name, words)):
+            return StridedLayout.of(values, strides)
+    return None
+
+
+def _other_strides(shape: tuple[int, ...]) -> Iterator[tuple[str, list[int]]]:
+    if math.prod(shape) < 2:
+        return
+    yield "is every other element of a larger tensor", [2 * stride for stride in _dense_strides(shape)]
+    if sum(extent > 1 for extent in shape) > 1:
+        # Odd gaps would test alignment as well. These also keep the outer axes from being read as one.
+        roomy = [*(extent + 1 for extent in shape[:-1]), shape[-1] + 16]
+        yield "is a slice of a larger tensor, with gaps behind its rows", _dense_strides(roomy)
+        yield "is a transposed view", _dense_strides(shape[::-1])[::-1]
+
+
+def _dense_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

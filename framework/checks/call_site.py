@@ -13,8 +13,8 @@ from enum import Enum
 from types import FrameType, TracebackType
 from typing import Self
 
-from .. import attempt
-from ..places import is_contract, is_ours, located
+from ..case import attempt
+from ..host.places import is_contract, is_ours, located
 
 _VALUE_WIDTH = 200
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .elements import Array, Floats, distance, in_any_part, is_float, is_number, limits_of, parts_of
-from .poison import can_equal_when_marked, has_marked_nan, is_marked
+from .outputs import can_equal_when_marked, has_marked_nan, is_marked
 from .tolerance import PerElement, Tolerance, alternatives, of_elements
 
 _CHUNK = 1 << 15

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import attempt
-from ..enums import FailureKind
+from ..case import attempt
+from ..model.enums import FailureKind
 from .call_site import CallSite, callers_place
 from .elements import Array, is_finite, is_float
-from .history import history_of
 from .operands import is_array, is_masked, to_numpy
-from .poison import is_marked
+from .outputs import history_of, is_marked, note_suspects, with_doubts_settled
 from .tracking import DerivedBound, Tracked
-from .unwritten import note_suspects, with_doubts_settled
 
 
 def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:

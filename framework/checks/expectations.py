@@ -9,13 +9,13 @@ from collections.abc import AsyncGenerator, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
-from .. import attempt, relay
-from ..enums import FailureKind, LogLevel
-from ..errors import CaseEnded, MachineError, Skipped, UsageError
-from ..records import Failure
-from ..tracebacks import format_error
+from ..case import attempt, relay
+from ..host.places import format_error
+from ..model.enums import FailureKind, LogLevel
+from ..model.errors import CaseEnded, MachineError, Skipped, UsageError
+from ..model.records import Failure
 from .call_site import CallSite, shown
-from .operands import DeviceTensor
+from .outputs import DeviceTensor
 
 
 def expect(condition: object, level: LogLevel = LogLevel.ERRORS) -> bool:

@@ -4,25 +4,13 @@ No other library's tensors need an import here: whoever has made one has done th
 """
 
 import sys
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..model.errors import UsageError
 from .elements import Array, is_float, is_integer, limits_of
-from .history import History, history_of, owner_of
-from .poison import is_marked, poison
-
-
-class DeviceTensor(ABC):
-    """What `validate` needs of a backend's tensor."""
-
-    launch_history: History
-
-    @abstractmethod
-    def peek(self) -> Array:
-        """The values in logical NCHW order, without padding. The next launch may change them."""
+from .outputs import DeviceTensor, history_of, is_marked, owner_of, poison
 
 
 def is_array(value: object) -> bool:

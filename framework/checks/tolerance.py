@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ..model.errors import UsageError
 from .elements import Array, Floats, distance, is_float, is_integer, steps_between, widened
 from .operands import is_array, to_numpy
 

@@ -1,6 +1,7 @@
 """`validate`: compare what an operator computed with its reference."""
 
 import numbers
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,24 +9,22 @@ import numpy as np
 
 from kerncheck.core import PaddingSize, ValidRegion
 
-from .. import attempt
-from ..enums import FailureKind
-from ..errors import UsageError
-from ..floating_point import standard_floating_point
-from ..records import Failure
+from ..case import attempt
+from ..host.process import standard_floating_point
+from ..model.conditions import RESCALING, Condition
+from ..model.enums import FailureKind
+from ..model.errors import UsageError
+from ..model.records import Failure, ToleranceUse
 from .call_site import CallSite, callers_place, shown
-from .comparison import compare
-from .elements import Array, is_float
+from .comparison import Comparison, at_flat_indices, compare
+from .elements import Array, is_float, is_number, limits_of, widened
 from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_same_memory
 from .explanation import explained_mismatch
-from .history import history_of
 from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
-from .tolerance import Tolerance, fitted, of_elements
-from .tracking import Tracked, reference_and_bound
-from .unwritten import note_seen, note_suspects, with_doubts_settled
-from .usage import record_usage
-from .widening import widened_under
+from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
+from .tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, alternatives, fitted, of_elements
+from .tracking import Tracked, is_derived, reference_and_bound
 
 
 @dataclass(frozen=True)
@@ -195,3 +194,83 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
             "Pass a condition, such as mask=values > 0."
         )
     return array.astype(bool, copy=False)
+
+
+# A tolerance that was written by hand was chosen for plain data, so conditions that change the magnitudes widen it.
+
+_SHARE = 0.01
+
+
+def widened_under(
+    condition: Condition | None, tolerance: Tolerance | None, reference: Array, mask: Array | None
+) -> tuple[Tolerance | None, Array | None]:
+    """The tolerance and the mask to compare with."""
+    if condition not in (*RESCALING, Condition.SPECIAL) or not tolerance or not is_number(reference.dtype):
+        return tolerance, mask
+    if is_derived(tolerance):
+        return tolerance, mask
+    if condition is Condition.SPECIAL:  # only the results of its extremes are large
+        return tolerance | RelativeTolerance(_SHARE), mask
+    magnitudes = np.abs(widened(reference))
+    compared = np.asarray(np.isfinite(magnitudes) & (True if mask is None else mask))
+    # Subnormals have few digits, so there a share of the largest could be less than one step.
+    floor = float(limits_of(reference.dtype).smallest_normal) if is_float(reference.dtype) else 0.0
+    allowed = _SHARE * float(magnitudes.max(initial=floor, where=compared))
+    return tolerance | AbsoluteTolerance(float(f"{allowed:.4g}")), compared  # rounded, since messages show it
+
+
+# Note how much of its tolerance each comparison has used, for `kerncheck report --tolerances`.
+
+_GLANCE = 16
+
+
+def record_usage(
+    comparison: Comparison,
+    target: Array,
+    reference: Array,
+    tolerance: Tolerance | None,
+    fraction: float,
+    mask: Array | None,
+) -> None:
+    """A case keeps one record for each `validate` in its source, with the worst that this has met."""
+    uses, where = attempt.active().tolerances, callers_place()
+    usage, earlier = min(comparison.usage, sys.float_info.max), uses.get(where)
+    zeros_pass = (earlier and earlier.zeros_pass) or _would_zeros_pass(
+        comparison.compared, reference, tolerance, fraction, mask
+    )
+    if not earlier or usage > earlier.usage:
+        name = f"{tolerance or 'exact'}" + (f" but for {100 * fraction:g}%" if fraction else "")
+        error = _worst_error(comparison, target, reference, tolerance)
+        uses[where] = ToleranceUse(
+            name, usage, error, exact=tolerance is None, derived=is_derived(tolerance), where=where
+        )
+    uses[where].zeros_pass = zeros_pass
+
+
+def _worst_error(comparison: Comparison, target: Array, reference: Array, tolerance: Tolerance | None) -> str:
+    """In the unit of each tolerance that `|` has joined."""
+    if not comparison.usage:
+        return "0"
+    if not tolerance:
+        return f"{comparison.usage:.3g} absolute"
+    if len(alternatives(tolerance)) == 1 or comparison.usage == np.inf or not is_number(reference.dtype):
+        return tolerance.error_at(comparison.usage)
+    worst = slice(comparison.worst, comparison.worst + 1)
+    pair = target.flat[worst], reference.flat[worst]
+    parts = alternatives(at_flat_indices(tolerance, worst))
+    with np.errstate(all="ignore"):
+        return ", ".join(part.error_at(float(part.usage(*pair)[0])) for part in parts)
+
+
+def _would_zeros_pass(
+    compared: int, reference: Array, tolerance: Tolerance | None, fraction: float, mask: Array | None
+) -> bool:
+    if mask is None and not fraction and is_number(reference.dtype):
+        # One wrong element decides it, and that is nearly always among the first.
+        first, glanced = reference.flat[:_GLANCE], at_flat_indices(tolerance, slice(_GLANCE))
+        with np.errstate(all="ignore"):
+            if np.count_nonzero(glanced.usage(np.zeros_like(first), first) > 1 if glanced else first):
+                return False
+    zeros = np.broadcast_to(np.zeros((), reference.dtype), reference.shape)
+    wrong = compare(zeros, reference, tolerance, mask).wrong
+    return wrong is None or bool(np.count_nonzero(wrong) <= fraction * compared)

@@ -4,8 +4,8 @@ import random
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UsageError
-from ..settings import DEFAULT_RESULTS, Settings
+from ..model.errors import UsageError
+from ..model.settings import DEFAULT_RESULTS, Settings
 from .command import from_options
 
 if TYPE_CHECKING:
@@ -22,9 +22,9 @@ def choose_cases(options: Options) -> list[tuple[Settings, "Selection"]]:
 
 def completed(options: Options) -> list[Options]:
     """With a seed, which `--resume` takes from the results file. Only `--last-failed` may give several."""
-    from ..instruments import units_of
-    from ..stored.lines import seed_in
-    from ..stored.writer import latest_results
+    from ..model.instruments import units_of
+    from ..results.lines import seed_in
+    from ..results.writer import latest_results
     from .last_failed import options_of_failures
 
     if sys.flags.optimize:

@@ -7,11 +7,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from ..errors import NothingToRun, UsageError
-from ..records import Header
-from ..settings import DEFAULT_RESULTS
-from ..stored.results import Results
-from ..stored.second_runs import unsettled_second_runs
+from ..model.errors import NothingToRun, UsageError
+from ..model.records import Header
+from ..model.settings import DEFAULT_RESULTS
+from ..results.reader import Results
+from ..results.writer import unsettled_second_runs
 
 _MAY_HIDE_A_FAILURE = (
     "seed",

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from ..conditions import Condition
-from ..enums import DatasetMode, LogLevel
-from ..settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT
+from ..model.conditions import Condition
+from ..model.enums import DatasetMode, LogLevel
+from ..model.settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

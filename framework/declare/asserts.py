@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NoReturn, TypeVar, cast
 
-from .. import attempt
+from ..case import attempt
 from ..checks.emptiness import weigh_foreign_comparison
-from ..errors import UsageError
-from ..places import is_ours, is_users
+from ..host.places import is_ours, is_users
+from ..model.errors import UsageError
 
 COUNTER = "__kerncheck_asserts__"  # the global that rewritten code reports to
 

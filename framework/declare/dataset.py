@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from ..errors import UsageError
-from .binding import bind, check_columns
-from .naming import label
+from ..model.errors import UsageError
+from .columns import bind, check_columns, label
 
 Values = tuple[Any, ...]
 Labels = tuple[str, ...]

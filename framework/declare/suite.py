@@ -9,15 +9,48 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
-from .. import attempt
-from ..conditions import Condition, conditions_named
-from ..enums import ALLOWABLE, DatasetMode, FailureKind
-from ..errors import UsageError
-from ..places import is_contract, is_users, located
+from ..case import attempt
+from ..host.places import is_contract, is_users, located
+from ..model.conditions import Condition, conditions_named
+from ..model.enums import ALLOWABLE, DatasetMode, FailureKind
+from ..model.errors import UsageError
 from .asserts import count_asserts_of
-from .binding import RESERVED, bind, parameter_name
+from .columns import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
-from .fixture import Fixture
+
+# Work that many cases share.
+
+
+class Fixture:
+    """Subclass it, and define the steps that you need. They are called in the order below, then the body.
+
+    The instance given to `test_case` is a template: each case works on a shallow copy.
+    """
+
+    target: Any = None
+    reference: Any = None
+
+    def _set_up_nothing(self) -> None:
+        """`setup(self, <columns>, rng)` makes the inputs. Its parameters bind to the columns by name."""
+
+    setup: Callable[..., None] = _set_up_nothing
+
+    def configure(self) -> None:
+        """Prepare the operator and its memory."""
+
+    def run(self) -> Any:
+        """Run the operator, and nothing else. The result becomes `target`."""
+        return self.target
+
+    def compute_reference(self) -> Any:
+        """The result becomes `reference`."""
+        return self.reference
+
+    def teardown(self) -> None:
+        """Called after the body, and also if an earlier step has raised."""
+
+
+# `test_suite` and `test_case`. They only record declarations, in the module that is being imported.
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 

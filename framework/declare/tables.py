@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..model.errors import UsageError
 from .dataset import Chain, Counted, Dataset, Listed, Product, Zipped
 
 

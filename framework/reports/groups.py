@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..enums import FAILING, Outcome
-from ..excuses import kinds_of
-from ..records import ALONE, Result
-from .column_conditions import Flags, conditions
-from .separation import Separator
+from ..model.enums import FAILING, Outcome
+from ..model.excuses import kinds_of
+from ..model.records import ALONE, Result
+from .separation import Flags, Separator, conditions
 
 _PASSED, _PASSED_UNEXPECTEDLY = -1, -2
 _OURS = "@"  # starts the columns that come from the run, as none of a table can

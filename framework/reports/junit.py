@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 
-from ..attempt import clipped
-from ..enums import Outcome
-from ..records import ALONE, Header, Result
-from ..stored.results import Results
+from ..case.attempt import clipped
+from ..model.enums import Outcome
+from ..model.records import ALONE, Header, Result
+from ..results.reader import Results
 from .console import error_messages
 from .screen import printable
 from .tally import Tally

@@ -2,17 +2,108 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from ..conditions import asked_for
-from ..declare.ranges import parse_shard
-from ..enums import FAILING, NOT_RUN, ExitCode, Outcome
-from ..records import Header, Origin, Result
-from ..stored.results import Results
-from .condition_counts import ConditionCounts
-from .gates import WeakChecks, unmet_gates
+from ..declare.selection import parse_shard
+from ..model.conditions import Condition, asked_for
+from ..model.enums import FAILING, NOT_RUN, ExitCode, Outcome
+from ..model.records import Header, Origin, Remark, Result
+from ..results.reader import Results
 from .groups import Group, group_failures
+
+# Weak checks and skips fail no case. `--strict` and `--max-skipped` let them fail the run.
+
+_SHOWN_WEAKNESSES = 30
+
+
+class WeakChecks:
+    def __init__(self) -> None:
+        self.cases = 0
+        self._counts: Counter[tuple[str, str]] = Counter()  # by test and kind
+        self._examples: dict[tuple[str, str], str] = {}
+
+    def add(self, name: str, remarks: Iterable[Remark]) -> None:
+        self.cases += 1
+        test, _, row = name.partition("@")
+        for remark in remarks:
+            self._counts[test, remark.kind] += 1
+            self._examples.setdefault((test, remark.kind), f", such as {row}: {remark}" if row else f": {remark}")
+
+    def lines(self) -> list[str]:
+        lines = [f"WEAK {key[0]}: {count:,} case(s){self._examples[key]}" for key, count in self._counts.items()]
+        if (more := len(lines) - _SHOWN_WEAKNESSES) > 0:
+            lines[_SHOWN_WEAKNESSES:] = [f"... and {more:,} more weak checks, in the results file."]
+        return lines
+
+
+def unmet_gates(weak: WeakChecks, strict: bool, skipped: int, max_skipped: int | None) -> list[str]:
+    unmet = []
+    if strict and weak.cases:
+        unmet.append(f"--strict: {weak.cases:,} case(s) have a weak check.")
+    if max_skipped is not None and skipped > max_skipped:
+        unmet.append(f"--max-skipped: {skipped:,} case(s) were skipped, and {max_skipped:,} may be.")
+    return unmet
+
+
+# For the summary: how many cases ran under each condition, and where one could not apply.
+
+_SHOWN_OBSTACLES = 12
+
+# What a case has to do, for a condition to change anything. The rest are on data.
+_NEEDS = {
+    Condition.UNALIGNED: "calls a C kernel or a PyTorch Function",
+    Condition.FENCED: "gives a kernel a buffer",
+    Condition.DIRTY: "gives a kernel floats or local memory",
+    Condition.STRIDED: "calls a PyTorch Function",
+    Condition.IN_PLACE: "gives a kernel an output and an input of one shape and type",
+    Condition.AGAIN: "launches a Kernel or a Function",
+}
+_NEED_OF_DATA = "draws suitable data from uniform"
+
+
+class ConditionCounts:
+    def __init__(self, asked_for: Iterable[str]) -> None:
+        self._cases = Counter(dict.fromkeys(asked_for, 0))
+        self._obstacles: Counter[tuple[str, str]] = Counter()
+
+    def add(self, result: Result) -> None:
+        self._cases.update(result.conditions)
+        self._obstacles.update(result.obstacles.items())
+
+    def lines(self) -> list[str]:
+        counts = [f"{condition} {self._cases[condition]:,}" for condition in Condition if self._cases[condition]]
+        lines = [f"Cases under each condition: {', '.join(counts)}."] if counts else []
+        unused = self._why_unused()
+        names_by_reason: defaultdict[str, list[str]] = defaultdict(list)
+        for name, reason in unused.items():
+            names_by_reason[reason].append(f"`{name}`")
+        if parts := [f"{', '.join(names)} ({reason})" for reason, names in names_by_reason.items()]:
+            lines.append(f"No case ran under {'; '.join(parts)}.")
+        alike: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for (name, reason), count in self._obstacles.most_common():
+            if name not in unused:
+                alike[count, reason].append(f"`{name}`")
+        for (count, reason), names in itertools.islice(alike.items(), _SHOWN_OBSTACLES):
+            lines.append(f"{', '.join(names)} could not apply to {count:,} case(s): {reason.rstrip('.')}.")
+        if (more := len(alike) - _SHOWN_OBSTACLES) > 0:
+            lines.append(f"... and {more:,} more such reasons, in the results file.")
+        return lines
+
+    def _why_unused(self) -> dict[str, str]:
+        """Those that were asked for in vain. One that has met several obstacles gets a line for each instead."""
+        unused: dict[str, str] = {}
+        for condition in Condition:
+            if condition in self._cases and not self._cases[condition]:
+                reasons = [reason.rstrip(".") for name, reason in self._obstacles if name == condition]
+                if not reasons:
+                    unused[condition] = f"it needs a passing case that {_NEEDS.get(condition, _NEED_OF_DATA)}"
+                elif len(reasons) == 1:
+                    unused[condition] = reasons[0]
+        return unused
+
+
+# Counts of outcomes, the summary and the exit code.
 
 _SHOWN_FLAKY = 10
 

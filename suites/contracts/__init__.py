@@ -2,17 +2,17 @@
 
 from kerncheck.fixtures.data_kinds import Data, Mask
 
-from .activation_contract import activation
-from .attention_contract import attention
-from .binary_contract import binary
+from .activation import activation
+from .attention import attention
+from .binary import binary
 from .contract import Contract
-from .conv2d_contract import conv2d
-from .gemm_contract import gemm
-from .norm_contract import layer_norm, rms_norm
-from .quantization_contract import dequantize, quantize
-from .reduction_contract import reduction
-from .softmax_contract import log_softmax, softmax
-from .transpose_contract import transpose
+from .conv2d import conv2d
+from .gemm import gemm
+from .norm import layer_norm, rms_norm
+from .quantization import dequantize, quantize
+from .reduction import reduction
+from .softmax import log_softmax, softmax
+from .transpose import transpose
 
 __all__ = [
     "Contract",

@@ -8,15 +8,16 @@ from typing import Any, Protocol, TypeVar, Unpack
 from numpy.typing import DTypeLike
 
 from kerncheck.fixtures.data_kinds import Data
-from kerncheck.framework import Dataset, DatasetMode, UsageError, attempt, make, test_case, test_suite
+from kerncheck.framework import Dataset, DatasetMode, UsageError, make, test_case, test_suite
+from kerncheck.framework.case import attempt
 from kerncheck.framework.checks.call_site import callers_place
-from kerncheck.framework.conditions import OF_DATA
-from kerncheck.framework.declare.binding import bind, parameter_name
+from kerncheck.framework.declare.columns import bind, parameter_name
 from kerncheck.framework.declare.suite import awaited_body, checked_allowances
-from kerncheck.framework.enums import FailureKind, Weakness
+from kerncheck.framework.model.conditions import OF_DATA
+from kerncheck.framework.model.enums import FailureKind, Weakness
 
-from .contract_fixture import Call, ContractFixture
-from .contract_options import Options, check_options, data_types_of
+from .fixture import BoundFunction, ContractFixture
+from .options import Options, check_options, data_types_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,7 +64,7 @@ class Contract:
 
         def declare(function: Function) -> Function:
             has_body()
-            call = Call(function, self._parameters_of(function, name))
+            call = BoundFunction(function, self._parameters_of(function, name))
             with suite:
                 if not self._declare("RunSmall", DatasetMode.ALL, types * self.small, call, options):
                     raise UsageError(f"where= leaves {name} no row of {', '.join((types * self.small).columns)}.")
@@ -83,7 +84,7 @@ class Contract:
             raise UsageError(f"The function of {name} lacks the parameter `{missing[0]}`. Parameters bind by name.")
         return taken.keys()
 
-    def _declare(self, name: str, mode: DatasetMode, rows: Dataset, call: Call, options: Options) -> bool:
+    def _declare(self, name: str, mode: DatasetMode, rows: Dataset, call: BoundFunction, options: Options) -> bool:
         """False if no row is left."""
         columns = list(map(parameter_name, rows.columns))
         fixed = {key: value for key, value in self.may_take.items() if key in columns and key not in call.parameters}
@@ -95,8 +96,10 @@ class Contract:
         fixture = ContractFixture(
             call,
             dict(self.may_take),
-            Call.bound(self.inputs, "the contract's inputs", [*columns, "rng", "taken"]),
-            Call.bound(self.reference, "the contract's reference", list({*columns, *self.takes, *self.may_take})),
+            BoundFunction.bound(self.inputs, "the contract's inputs", [*columns, "rng", "taken"]),
+            BoundFunction.bound(
+                self.reference, "the contract's reference", list({*columns, *self.takes, *self.may_take})
+            ),
             options,
         )
         under, excused = options.get("under", ()), options.get("not_under", {})

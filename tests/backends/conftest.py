@@ -1,7 +1,7 @@
 import pytest
 
 from kerncheck.backends import opencl
-from kerncheck.framework.backend import connect
+from kerncheck.framework.case.backend import connect
 
 
 @pytest.fixture(params=["Intel(R) OpenCL", "PoCL"])

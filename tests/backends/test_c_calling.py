@@ -7,7 +7,7 @@ import pytest
 
 from kerncheck.backends.cpu import Kernel, backend, inout, output
 from kerncheck.framework import UsageError
-from kerncheck.framework.launch_context import LaunchContext
+from kerncheck.framework.case.launch_context import LaunchContext
 
 X = np.arange(8, dtype=np.float32)
 CPP = """

@@ -8,7 +8,7 @@ import pytest
 from kerncheck.backends import gles, opencl
 from kerncheck.backends.opencl import local, output
 from kerncheck.framework import UsageError
-from kerncheck.framework.errors import Skipped
+from kerncheck.framework.model.errors import Skipped
 
 X = np.arange(8, dtype=np.float32)
 TENSORS = """

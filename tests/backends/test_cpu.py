@@ -4,16 +4,18 @@ import subprocess
 import numpy as np
 import pytest
 
-from kerncheck.backends.cpu import Kernel, backend, ne_scale, output
+from kerncheck.backends.cpu import Kernel, backend, output
 from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
 from kerncheck.backends.cpu.functions import LoadedFunction
-from kerncheck.backends.device.memory import GUARD_BYTES, HostMemory, MemoryPool, aligned_bytes
-from kerncheck.backends.device.staging import staged
+from kerncheck.backends.device.layout import GUARD_BYTES
+from kerncheck.backends.device.memory import HostMemory, MemoryPool, aligned_bytes
+from kerncheck.backends.device.source import staged
+from kerncheck.backends.operators.scale import cpu
 from kerncheck.framework import validate
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
-from kerncheck.framework.run.execute import execute
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.execute.case import execute
+from kerncheck.framework.model.settings import Settings
 
 X = np.arange(8, dtype=np.float32)
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
@@ -135,7 +137,7 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
     monkeypatch.setattr(backend, "allocate", allocate)
     monkeypatch.setattr(backend, "pool", MemoryPool())
     monkeypatch.setattr(backend, "build", build)
-    for kernel in ne_scale._KERNELS.values():
+    for kernel in cpu._KERNELS.values():
         monkeypatch.setattr(kernel._builder, "_builds", {})
     catalog = collect([])
     ids = Selection(filter="NEON/Scale/Edges/(Types|HardValues|Area)").ids(catalog)

@@ -5,7 +5,7 @@ from kerncheck.backends.device.memory import MemoryPool
 from kerncheck.backends.gles import GCPoolingLayer, Kernel, backend, inout, output
 from kerncheck.core import PoolingLayerInfo, PoolingType, Size2D, TensorInfo, TensorShape
 from kerncheck.framework import validate
-from kerncheck.framework.errors import Skipped, UsageError
+from kerncheck.framework.model.errors import Skipped, UsageError
 
 X = np.arange(8, dtype=np.float32)
 

@@ -4,7 +4,7 @@ import pytest
 from kerncheck.backends import gles, opencl
 from kerncheck.backends.opencl import image, inout, output, sampler
 from kerncheck.framework import UsageError, validate
-from kerncheck.framework.errors import Skipped
+from kerncheck.framework.model.errors import Skipped
 
 X = np.arange(3 * 5 * 4, dtype=np.float32).reshape(3, 5, 4)
 SHADER = """

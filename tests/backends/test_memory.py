@@ -18,7 +18,7 @@ from kerncheck.backends.device.memory import Allocator, MemoryPool
 from kerncheck.core import DataType, TensorShape
 from kerncheck.fixtures import uniform
 from kerncheck.framework import UsageError, validate
-from kerncheck.framework.checks.poison import fill_with_poison
+from kerncheck.framework.checks.outputs import fill_with_poison
 
 HEADS = {
     "cpu": "void k(int *x, int *y)",

@@ -7,7 +7,7 @@ import pytest
 from kerncheck.backends.opencl import CLPoolingLayer, Kernel, backend, inout, local, output
 from kerncheck.core import DataLayout, DataType, PaddingSize, PoolingLayerInfo, PoolingType, TensorInfo, TensorShape
 from kerncheck.framework import validate
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.model.errors import UsageError
 
 X = np.arange(8, dtype=np.float32)
 

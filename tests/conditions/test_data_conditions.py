@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.fixtures import uniform
-from kerncheck.framework import attempt
-from kerncheck.framework.conditions import OF_DATA, Condition, Stress
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.case import attempt
+from kerncheck.framework.model.conditions import OF_DATA, Condition, Stress
+from kerncheck.framework.model.settings import Settings
 
 FLOATS = [np.float16, np.float32, np.float64, ml_dtypes.bfloat16]
 

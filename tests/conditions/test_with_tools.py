@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from kerncheck.framework.records import Result
-from kerncheck.framework.reports.condition_counts import ConditionCounts
+from kerncheck.framework.model.records import Result
+from kerncheck.framework.reports.tally import ConditionCounts
 
 SUITE = """
 from kerncheck.fixtures import uniform

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.case import node
 
 from kerncheck import reference
-from kerncheck.reference.activation_reference import activation_formulas
+from kerncheck.reference.activation import activation_formulas
 
 NOT_COVERED = None
 

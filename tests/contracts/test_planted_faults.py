@@ -7,10 +7,10 @@ import pytest
 import kerncheck.suites.starters
 from kerncheck.framework.declare.collect import collect
 from kerncheck.framework.declare.selection import Selection
-from kerncheck.framework.errors import Skipped
-from kerncheck.framework.mutation import Fault, Mutation, key_of
-from kerncheck.framework.run.execute import execute
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.execute.case import execute
+from kerncheck.framework.model.errors import Skipped
+from kerncheck.framework.model.mutation import Fault, Mutation, key_of
+from kerncheck.framework.model.settings import Settings
 
 KERNELS = Path(kerncheck.suites.starters.__file__).resolve().parent
 IN_F16 = (

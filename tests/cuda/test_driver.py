@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kerncheck.backends.cuda.cuda_backend import CudaBackend
+from kerncheck.backends.cuda.backend import CudaBackend
 from kerncheck.backends.nvidia import driver
-from kerncheck.framework.backend import try_device
+from kerncheck.framework.case.backend import try_device
 
 
 def backend_whose_driver_answers(name, monkeypatch):

@@ -11,16 +11,16 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from kerncheck.backends.cuda import backend
-from kerncheck.backends.cuda import nvrtc_build as nvrtc
-from kerncheck.backends.cuda.cuda_backend import CudaBackend
-from kerncheck.backends.cuda.standard_headers import HEADERS
+from kerncheck.backends.cuda import nvrtc as nvrtc
+from kerncheck.backends.cuda.backend import CudaBackend
+from kerncheck.backends.cuda.headers import HEADERS
 from kerncheck.backends.device.builder import Builder
 from kerncheck.backends.device.source import Source
 from kerncheck.framework import BuildError
-from kerncheck.framework.launch_context import LaunchContext
-from kerncheck.framework.mutate.mutants import mutants_of
-from kerncheck.framework.mutation import Mutation, load_trace
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.commands.mutate.mutants import mutants_of
+from kerncheck.framework.model.mutation import Mutation, load_trace
+from kerncheck.framework.model.settings import Settings
 
 EXAMPLES = Path(__file__).parents[2] / "examples/cuda"
 

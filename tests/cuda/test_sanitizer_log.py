@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.backends.nvidia import compute_sanitizer
-from kerncheck.backends.nvidia.sanitizer_log import check_consent, failures_in
-from kerncheck.framework.errors import MachineError, UsageError
+from kerncheck.backends.nvidia import sanitizer
+from kerncheck.backends.nvidia.sanitizer import check_consent, failures_in
+from kerncheck.framework.model.errors import MachineError, UsageError
 
 FILE = Path(__file__).with_name("faulty.cu")
 STRAY_READ = f"""========= Invalid __global__ read of size 4 bytes
@@ -57,4 +57,4 @@ def test_an_absent_tool_is_an_error(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda name: None)
     with pytest.raises(UsageError, match="--sanitize needs compute-sanitizer"):
-        compute_sanitizer.commands()
+        sanitizer.commands()

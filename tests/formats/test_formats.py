@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.framework.stored.baseline import Baseline
-from kerncheck.framework.stored.results import Results
+from kerncheck.framework.results.baseline import Baseline
+from kerncheck.framework.results.reader import Results
 
 SAMPLES = Path(__file__).parent
 

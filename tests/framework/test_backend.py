@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.framework.backend import Backend, Device
-from kerncheck.framework.errors import MachineError, Skipped
+from kerncheck.framework.case.backend import Backend, Device
+from kerncheck.framework.model.errors import MachineError, Skipped
 
 
 class Pretend(Backend):

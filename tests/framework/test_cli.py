@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from kerncheck.framework.cli import main
+from kerncheck.framework.cli.main import main
 from kerncheck.suites import contracts
 
 PASSES = 'test_case("Good", DatasetMode.ALL, make("N", [1, 2]))(lambda n: expect(n))\n'

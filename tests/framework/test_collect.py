@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from kerncheck.framework.declare.collect import collect
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.model.errors import UsageError
 
 
 def names(*paths):

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from kerncheck.core import DataLayout, DataType, Size2D, TensorShape
 from kerncheck.framework import combine, concat, make, table, zip
-from kerncheck.framework.declare.binding import parameter_name
-from kerncheck.framework.declare.naming import label
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.declare.columns import label, parameter_name
+from kerncheck.framework.model.errors import UsageError
 
 values = st.lists(st.sampled_from([0, 1, 2, "1", "1#2", "a:C0=b", 0.5]), min_size=1, max_size=3)
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.framework import validate
-from kerncheck.framework.enums import Outcome
-from kerncheck.framework.records import Result
+from kerncheck.framework.execute import case
+from kerncheck.framework.model.enums import Outcome
+from kerncheck.framework.model.records import Result
 from kerncheck.framework.reports.groups import group_failures
-from kerncheck.framework.run import dump
 
 ROWS = list(itertools.product(["NCHW", "NHWC"], ["A", "B", "C"], [1, 4, 7, 8, 12, 16, 17, 64], ["9,9", "27,13,2", "4"]))
 
@@ -290,7 +290,7 @@ def test_dump_dir_holds_inputs_target_and_reference_under_safe_names(project):
 
 
 def test_dumps_stop_at_their_budget(project, monkeypatch):
-    monkeypatch.setattr(dump, "MAX_BYTES", 2500)
+    monkeypatch.setattr(case, "MAX_BYTES", 2500)
     results = project.execute(DUMPED, dump_dir=Path("out"))
     assert (len(list(Path("out").iterdir())), "No data was saved" in results[3].failures[-1].text) == (1, True)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.framework.enums import Outcome
-from kerncheck.framework.measure.slowdowns import compare_runs
-from kerncheck.framework.records import Measurement, Result
+from kerncheck.framework.model.enums import Outcome
+from kerncheck.framework.model.records import Measurement, Result
+from kerncheck.framework.reports.comparison import compare_runs
 
 WALL = "Wall clock/Wall clock time"
 STEPS = """

@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.mutate.directives import outline_of
-from kerncheck.framework.mutate.equivalents import apply_marks
-from kerncheck.framework.mutate.mutants import mutants_of
-from kerncheck.framework.mutation import Trace, UsedText
+from kerncheck.framework.commands.mutate.mutants import apply_marks, mutants_of
+from kerncheck.framework.host.preprocessing import outline_of
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.mutation import Trace, UsedText
 
 
 def mutants(text, kernel="f", defines=()):

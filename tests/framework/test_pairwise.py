@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kerncheck.framework import combine, make, zip
 from kerncheck.framework.declare.pairwise import pairwise_rows
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.model.errors import UsageError
 
 
 def pairs(rows):

@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.framework.declare.collect import collect
-from kerncheck.framework.declare.ranges import parse_ids
-from kerncheck.framework.declare.selection import Selection
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.declare.selection import Selection, parse_ids
+from kerncheck.framework.model.errors import UsageError
 
 
 def below_ten(text):

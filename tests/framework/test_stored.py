@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 
 from kerncheck.framework.declare.selection import Selection
-from kerncheck.framework.enums import Outcome
-from kerncheck.framework.errors import UsageError
-from kerncheck.framework.records import Result
-from kerncheck.framework.stored.baseline import Baseline
-from kerncheck.framework.stored.baseline_writer import extend_baseline
+from kerncheck.framework.model.enums import Outcome
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.records import Result
+from kerncheck.framework.results.baseline import Baseline, extend_baseline
 
 SUITE = """
 with test_suite("S"):

@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 from kerncheck.backends.device.arrays import output
 from kerncheck.core import PaddingSize, TensorShape, ValidRegion
 from kerncheck.framework import AbsoluteTolerance, RelativeTolerance, UlpTolerance, validate
-from kerncheck.framework.errors import UsageError
+from kerncheck.framework.model.errors import UsageError
 
 f32, inf, nan = np.float32, math.inf, math.nan
 LOOSE = AbsoluteTolerance(1e300) | RelativeTolerance(1e300) | UlpTolerance(1e300)

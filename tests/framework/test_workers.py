@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerncheck.framework.run import spawning
-from kerncheck.framework.run.schedule import Schedule
+from kerncheck.framework.workers import spawning
+from kerncheck.framework.workers.pool import Schedule
 
 FAULTS = """
 import ctypes, signal

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
-from kerncheck.framework.cli import main
-from kerncheck.framework.enums import Outcome
-from kerncheck.framework.records import Failure, Header, Result
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.cli.main import main
+from kerncheck.framework.model.enums import Outcome
+from kerncheck.framework.model.records import Failure, Header, Result
+from kerncheck.framework.model.settings import Settings
 
 OUTCOMES = {".": Outcome.SUCCESS, "F": Outcome.FAILED, "C": Outcome.CRASHED, "r": Outcome.FLAKY, "s": Outcome.SKIPPED}
 

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from kerncheck.framework.reports.history_report import History
-from kerncheck.framework.stored.nights import read_nights
+from kerncheck.framework.reports.history import History
+from kerncheck.framework.results.nights import read_nights
 
 
 def history(project):

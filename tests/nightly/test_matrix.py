@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-from kerncheck.framework.matrix import seeds_from
-from kerncheck.framework.stored.results import Results
+from kerncheck.framework.commands.matrix import seeds_from
+from kerncheck.framework.results.reader import Results
 
 SUITE = """
 from kerncheck.backends.opencl import backend

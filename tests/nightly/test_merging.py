@@ -8,10 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kerncheck.framework import UsageError
-from kerncheck.framework.enums import FAILING
-from kerncheck.framework.stored.baseline import Baseline
-from kerncheck.framework.stored.baseline_writer import extend_baseline
-from kerncheck.framework.stored.results import Results
+from kerncheck.framework.model.enums import FAILING
+from kerncheck.framework.results.baseline import Baseline, extend_baseline
+from kerncheck.framework.results.reader import Results
 
 
 def gaps(project):

@@ -36,7 +36,7 @@ def _(count):
 
 WITH_A_GPU = """
 from kerncheck.backends.pytorch import Function, backend
-from kerncheck.framework.backend import Device
+from kerncheck.framework.case.backend import Device
 
 backend.list_devices = lambda: [Device("NVIDIA", is_gpu=True, handle=0), Device("CPU")]
 test_case("Case")(lambda: expect(Function(lambda: True)()))

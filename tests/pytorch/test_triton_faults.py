@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from kerncheck.backends.pytorch.triton_faults import faults_in
+from kerncheck.backends.pytorch.mutating import faults_in
 
 
 def mutants(body, kind):

@@ -9,13 +9,12 @@ import pytest
 
 from kerncheck.backends import cpu, opencl
 from kerncheck.core import PriorBoxLayerInfo
-from kerncheck.framework.backend import backend_named
+from kerncheck.framework.case.backend import backend_named
+from kerncheck.framework.commands.mutate.mutants import apply_excuses, excuses_in, mutants_of
 from kerncheck.framework.declare.collect import collect
-from kerncheck.framework.mutate.equivalents import apply_excuses, excuses_in
-from kerncheck.framework.mutate.mutants import mutants_of
-from kerncheck.framework.mutation import Trace, UsedText
-from kerncheck.framework.run.execute import execute
-from kerncheck.framework.settings import Settings
+from kerncheck.framework.execute.case import execute
+from kerncheck.framework.model.mutation import Trace, UsedText
+from kerncheck.framework.model.settings import Settings
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from kerncheck.framework.cli import main
+from kerncheck.framework.cli.main import main
 from kerncheck.framework.declare.collect import collect
 
 HERE = Path(__file__).parent

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from kerncheck.framework import make
 from kerncheck.framework.declare.collect import collect
-from kerncheck.framework.stored.baseline import Baseline
+from kerncheck.framework.results.baseline import Baseline
 
 GOOD = 'test_case("Good")(lambda: expect(True))\n'
 
@@ -95,7 +95,7 @@ def test_a_table_that_is_built_in_a_long_loop():
 
 
 def test_thousands_of_patterns_are_not_all_tried_for_each_case(tmp_path, monkeypatch):
-    from kerncheck.framework.stored import wildcards
+    from kerncheck.framework.results import baseline as wildcards
 
     (tmp_path / "b").write_text("".join(f"fail Suite/*@Size={number}:*  # {number}\n" for number in range(4000)))
     baseline, tried, matches = Baseline(tmp_path / "b"), [], wildcards._matches
@@ -106,7 +106,7 @@ def test_thousands_of_patterns_are_not_all_tried_for_each_case(tmp_path, monkeyp
 
 @given(st.lists(st.text("ab*", max_size=16).map(lambda text: f"{text}*" if "*" not in text else text)), st.text("ab"))
 def test_wildcards_agree_with_fnmatch(patterns, name):
-    from kerncheck.framework.stored.wildcards import Wildcards
+    from kerncheck.framework.results.baseline import Wildcards
 
     wanted = [index for index, pattern in enumerate(patterns) if fnmatch.fnmatchcase(name, pattern)]
     assert Wildcards(patterns).matching(name) == wanted

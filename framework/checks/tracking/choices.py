@@ -9,8 +9,7 @@ import numpy as np
 
 from ..elements import Array
 from .elementwise import negative
-from .enclosures import Ball, Enclosure, Move, Span, are_exact, balls_among, moved
-from .together import Together
+from .enclosures import Ball, Enclosure, Move, Span, Together, are_exact, balls_among, moved
 
 
 def _truth(value: Array, surely: Array, perhaps: Array) -> Span:

@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..elements import Array, Floats
+from ..elements import Array, Floats, is_float, limits_of
 from . import ball_rules, span_rules
 from .ball_rules import BallRule, radius_of
-from .enclosures import Ball, Enclosure, Span, are_exact, balls_among, enclosed, everywhere
-from .precision import NEAREST, Precision
+from .enclosures import (
+    NEAREST,
+    Ball,
+    Enclosure,
+    Move,
+    Precision,
+    Span,
+    are_exact,
+    balls_among,
+    enclosed,
+    everywhere,
+    moved,
+    precision_of,
+)
 from .span_rules import Function, SpanRule, corners, exponential, of_magnitudes, within
 
 
@@ -155,3 +168,61 @@ def absolute(x: Enclosure) -> Enclosure:
 def stepped(function: Function, x: Enclosure) -> Span:
     """`floor`, `rint`, `sign` and the like. Near a step, both sides of it are possible."""
     return replace(corners(function, x.span()), is_whole=True)
+
+
+# Conversions to other types.
+
+
+@dataclass(frozen=True)
+class Cast:
+    """The origin of a cast. `validate` looks behind one to the target's own type, or that would count twice."""
+
+    dtype: np.dtype[Any]
+    before: Enclosure
+
+    def moved(self, move: Move) -> "Cast":
+        return Cast(self.dtype, moved(move, self.before))
+
+
+def cast(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """To a float, the rounding is allowed and not demanded, so the values stay. To an integer, it is C's."""
+    if not is_float(dtype):
+        return _truncated(x, dtype)
+    if dtype.itemsize >= 8:
+        return x
+    if dtype.itemsize == 1:
+        return replace(_narrowed_to_a_byte(x.span(), dtype), origin=Cast(dtype, x))
+    rule = Rule(NEAREST, corners, ball_rules.gentle, keeps_whole=True)
+    return replace(rule.apply(np.positive, precision_of(dtype), x), origin=Cast(dtype, x))
+
+
+def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
+    """Subnormals are kept. Beyond the largest value, hardware saturates or gives what NumPy gives."""
+    limits = limits_of(dtype)
+    largest, eps = float(limits.max), float(limits.eps)
+    slack = NEAREST * np.maximum(eps * x.magnitude(), float(limits.smallest_subnormal) * (x.magnitude() > 0))
+    result = x.widened(slack)
+    for end in x.low, x.high:
+        for narrow in np.clip(end, -largest, largest), np.asarray(end).astype(dtype).astype(np.float64):
+            result = result.including(narrow, narrow).or_nan(np.isnan(narrow))
+    return result
+
+
+def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """From one integer type to another."""
+    result = _truncated(x, dtype)
+    if result is x:
+        return x
+    value = x.value.astype(np.int64).astype(dtype).astype(np.float64)
+    return Ball(value, None, is_whole=True) if are_exact(x) else replace(result, value=value)
+
+
+def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+    """What the integer cannot hold is undefined in C, so anything may come of it."""
+    limits, span = limits_of(dtype), stepped(np.trunc, x)
+    fits: Array = (span.low >= limits.min) & (span.high <= limits.max) & ~span.may_be_nan
+    if fits.all():
+        return x if x.is_whole else span
+    value = np.clip(np.nan_to_num(span.value), limits.min, limits.max)
+    low, high = np.where(fits, span.low, limits.min), np.where(fits, span.high, limits.max)
+    return Span(value, low, high, np.zeros(value.shape, bool), is_whole=True)

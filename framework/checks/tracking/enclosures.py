@@ -3,19 +3,53 @@
 A `Ball` is quick, and serves while nothing can overflow or be NaN. A `Span` can say anything. Neither ever changes.
 """
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ..elements import Array, Floats, is_float
-from .precision import NEAREST, Precision, precision_of
+from ..elements import Array, Floats, is_float, limits_of
+
+# The arithmetic that a kernel is taken to use.
+
+NAMES = ("float64", "float32", "float16", "bfloat16")
+NEAREST = 0.5  # the error of a correctly rounded result, in ulps
+
+_OWN_ERROR = 2 * 2.0**-52  # the reference and its bound are rounded too, which shows beside a float64 kernel
+
+
+@dataclass(frozen=True)
+class Precision:
+    dtype: np.dtype[Any]
+    ulp: float  # at its largest, as a share of the value
+    smallest_normal: float
+    largest: float
+    largest_whole: float  # up to here, every whole number is exact
+    only_integers: bool = False  # no float has come into the formula, so a kernel that stores integers is exact
+
+    def growth(self, additions: int | Floats) -> Any:
+        """The error of a sum, in any order, as a share of the sum of its terms' magnitudes."""
+        return np.expm1(additions * math.log1p(NEAREST * self.ulp))
+
+
+@functools.cache
+def precision_of(dtype: np.dtype[Any]) -> Precision:
+    limits = limits_of(dtype)
+    ulp = float(limits.eps)
+    return Precision(dtype, ulp + _OWN_ERROR, float(limits.smallest_normal), float(limits.max), 2 / ulp)
+
+
+def coarsest(*precisions: Precision) -> Precision:
+    return max(precisions, key=lambda precision: (precision.ulp, not precision.only_integers))
+
 
 Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
 
 
-class Origin(Protocol):
+class Remnant(Protocol):
     """What the step that has made an enclosure leaves for the next one."""
 
     def moved(self, move: Move) -> Self: ...
@@ -25,7 +59,7 @@ class Origin(Protocol):
 class _Values:
     value: Floats  # the formula in float64
     is_whole: bool = field(default=False, kw_only=True)  # so is what a kernel has; sums and products are then exact
-    origin: Origin | None = field(default=None, kw_only=True)
+    origin: Remnant | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,3 +205,29 @@ def everywhere(holds: Callable[[Floats], Array], values: Floats) -> bool:
 
 def _is_whole(values: Floats) -> Array:
     return np.asarray(values == np.rint(values))
+
+
+# The elements that a reduction, or a function of two operands, takes together.
+
+
+@dataclass(frozen=True)
+class Together:
+    members: Sequence[Enclosure]
+    fold: Callable[[np.ufunc, Sequence[Array]], Array]  # takes an array for each member
+    repeats: int | Array = 1  # how many elements of each member go into one result
+
+
+def pairs(a: Enclosure, b: Enclosure) -> Together:
+    return Together([a, b], lambda ufunc, arrays: np.asarray(ufunc(*arrays)))
+
+
+def along(x: Enclosure, axes: tuple[int, ...]) -> Together:
+    """The axes stay, with a length of 1."""
+    count = math.prod(x.value.shape[axis] for axis in axes)
+    return Together([x], lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count)
+
+
+def running(x: Enclosure, axis: int) -> Together:
+    """Each element with those before it."""
+    counts = np.arange(1, x.value.shape[axis] + 1).reshape(-1, *[1] * (x.value.ndim - axis - 1))
+    return Together([x], lambda ufunc, arrays: np.asarray(ufunc.accumulate(arrays[0], axis)), counts)

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...errors import UsageError
+from ...model.errors import UsageError
 from ..elements import is_float
 from . import choices, elementwise, sums
-from .enclosures import Enclosure, moved
-from .precision import Precision, coarsest, precision_of
-from .together import Together, along, pairs, running
-from .tracked_array import BOOLEAN, FLOAT, FUNCTIONS, INTEGER, UFUNCS, Tracked, dtype_of, in_common_precision, kind_of
+from .array import BOOLEAN, FLOAT, FUNCTIONS, INTEGER, UFUNCS, Tracked, dtype_of, in_common_precision, kind_of
+from .enclosures import Enclosure, Precision, Together, along, coarsest, moved, pairs, precision_of, running
 
 Step = Callable[..., Enclosure]  # takes the precision, and an enclosure for each operand
 

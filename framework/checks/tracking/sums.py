@@ -12,12 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..elements import Array, Floats
-from .casts import Cast
-from .elementwise import RULES, negative
-from .enclosures import Ball, Enclosure, Move, Span, are_exact, balls_among
-from .precision import Precision
+from .elementwise import RULES, Cast, negative
+from .enclosures import Ball, Enclosure, Move, Precision, Span, Together, are_exact, balls_among, pairs
 from .span_rules import Function
-from .together import Together, pairs
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""The OpenCL backend. pyopencl is imported only when a device is needed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kerncheck.framework.case.backend import Device
+from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.model.errors import UsageError
+
+from ..device import kernel
+from ..device.backend import KernelBackend, starter_files
+from ..device.launch import Program
+from ..device.memory import Memory
+from ..device.source import Source
+from .environment import OPTION_VARIABLES, header_folders, prepare_environment
+from .sanitizer import Sanitizer
+
+if TYPE_CHECKING:
+    from .context import Context
+
+
+_STARTER = """kernel void $function(global const float *x, global float *y, float factor, int size)
+{
+    int i = get_global_id(0);
+    if (i < size)
+        y[i] = factor * x[i] + 1;
+}
+"""
+
+
+class OpenCLBackend(KernelBackend):
+    """OpenCL C kernels, on any platform that is installed."""
+
+    name = "opencl"
+    advice = "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)."
+    probe_source = "kernel void probe(global int *number) { *number += 1; }"
+    to_half = "as_float((as_uint((float)(x)) + 0x1000) & 0xFFFFE000)"  # not every device has the type
+    quick_options = ("-cl-opt-disable",)
+    build_variables = OPTION_VARIABLES
+
+    context: "Context"
+    _sanitizer: Sanitizer | None = None
+
+    def require_extension(self, name: str) -> None:
+        """Skip the running case unless the device has this extension, such as `cl_khr_fp16`."""
+        if not name.startswith(("cl_", "cles_")):
+            raise UsageError(f"require_extension takes the whole name, such as 'cl_khr_fp16'; got {name!r}.")
+        self.require_device()
+        if name not in self.context.device.extensions.split():
+            skip(f"The OpenCL device lacks {name}.")
+
+    def header_folders(self, options: Sequence[str]) -> list[Path]:
+        return header_folders(options)
+
+    def sanitize(self) -> bool:
+        self._sanitizer = self._sanitizer or Sanitizer()
+        self.has_guard_bands = False
+        return True
+
+    def starter(self, name: str) -> dict[str, str]:
+        return starter_files(self.name, name, ".cl", _STARTER)
+
+    def list_devices(self) -> list[Device]:
+        if not self._sanitizer:
+            prepare_environment()
+        from .context import list_devices
+
+        return [device for device in list_devices() if not self._sanitizer or "Oclgrind" in device.name]
+
+    def open(self, device: Device) -> None:
+        from .context import Context
+
+        if isinstance(device.handle, Exception):
+            raise device.handle
+        self.context = Context(device.handle, self._sanitizer)
+
+    def allocate(self, size: int) -> Memory:
+        return self.context.allocate(size)
+
+    def adopt(self, host: Array) -> Memory | None:
+        return self.context.adopt(host)
+
+    def build(self, source: Source, name: str, options: Sequence[str]) -> Program:
+        from .compiling import build
+
+        if not self._sanitizer:
+            return build(self.context, source, name, options)
+        with self._sanitizer.explaining_lacks():
+            return build(self.context, source, name, [*options, *self._sanitizer.build_options])
+
+
+backend = OpenCLBackend()
+
+
+class Kernel(kernel.Kernel):
+    """An OpenCL C kernel."""
+
+    backend = backend

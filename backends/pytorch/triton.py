@@ -1,0 +1,186 @@
+"""Run Triton's kernels on the CPU, in its interpreter.
+
+Where the interpreter differs from a GPU, a kernel must not take the blame. So each difference is either mended here,
+or ends the case as SKIPPED at the moment that the kernel meets it.
+"""
+
+import functools
+import inspect
+import traceback
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.compiler.errors import CompilationError
+from triton.runtime import interpreter
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import InterpreterError
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime.jit import JITFunction
+
+from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.host.places import located
+from kerncheck.framework.model.conditions import Condition
+from kerncheck.framework.model.errors import BuildError, MachineError
+
+from . import mutating
+
+# Stand between a wrapper and its Triton kernels: to interpret them on the CPU, to mutate them, and for their errors.
+#
+# TRITON_INTERPRET has to be set before Triton is imported, when no device is chosen yet. So the methods of its
+# kernels are replaced instead, for the time of one call.
+
+_COMPILE_AND_RUN = JITFunction.run
+
+
+@contextmanager
+def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> Iterator[None]:
+    def run(kernel: Any, /, *arguments: Any, **named: Any) -> Any:
+        mutating.before_launch(kernel, [*arguments, *named.values()], backend, context)
+        if interprets:
+            return interpret(kernel, arguments, named)
+        context.stress.cannot_meet(Condition.TINY, "some of Triton's functions flush subnormals")
+        return _COMPILE_AND_RUN(kernel, *arguments, **named)
+
+    methods: dict[tuple[Any, str], Any] = {(JITFunction, "run"): run}
+    if interprets:
+        methods |= {(InterpretedFunction, "run"): run, **replacements()}
+    try:
+        with _replaced(methods):
+            yield
+    except CompilationError as error:  # only here, since the autotuner passes over some
+        raise BuildError(f"A Triton kernel does not build.\n{first_cause(error)}\n{error}") from None
+    except BuildError as error:
+        raise BuildError(*error.args) from None  # without Triton's frames
+
+
+@contextmanager
+def _replaced(methods: dict[tuple[Any, str], Any]) -> Iterator[None]:
+    originals = {(owner, name): vars(owner).get(name) for owner, name in methods}
+    for (owner, name), method in methods.items():
+        setattr(owner, name, method)
+    try:
+        yield
+    finally:
+        for (owner, name), original in originals.items():
+            if original:
+                setattr(owner, name, original)
+            else:
+                delattr(owner, name)
+
+
+_VERSION = tuple(map(int, triton.__version__.split(".")[:2]))
+_OLDEST = 3, 6
+_INTERPRET, _MAKE_VALUE = InterpretedFunction.run, TensorHandle.__init__
+_PATCH_TENSOR = interpreter._patch_lang_tensor  # noqa: SLF001
+# The interpreter takes the bits of these for integers.
+_NARROW_FLOATS = {"bf16": "bfloat16"} | {name: "float8" for name in tl.dtype.FP_TYPES if name.startswith("fp8")}
+
+
+def replacements() -> dict[tuple[Any, str], Any]:
+    """For the parts of Triton that need a GPU, or go wrong without one: by their owners and names."""
+    found = {
+        (JITFunction, "__call__"): _call_helper,
+        (JITFunction, "__get__"): _as_method,
+        (Autotuner, "_bench"): _equally_fast,
+        (Autotuner, "check_disk_cache"): _tune_anew,
+        (TensorHandle, "__init__"): _make_value,
+    }
+    if _VERSION == (3, 6):
+        found[interpreter, "_patch_lang_tensor"] = _patch_tensor
+    return found
+
+
+def interpret(kernel: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """One launch. Raises BuildError for what a GPU's compiler would refuse too."""
+    name, given = kernel.fn.__name__, [*arguments, *named.values()]
+    if _VERSION < _OLDEST:
+        raise MachineError(f"Without a GPU, kerncheck needs Triton 3.6 or later, and this is {triton.__version__}.")
+    if isinstance(kernel, JITFunction) and kernel.is_gluon():
+        _skip(f"cannot run Gluon, in which {name} is written")
+    typed = functools.partial(_typed, inspect.signature(kernel.fn).parameters)
+    arguments = [*map(typed, kernel.arg_names, arguments), *arguments[len(kernel.arg_names) :]]
+    named = {key: typed(key, value) for key, value in named.items()} | {"grid": _giving_tuple(named["grid"])}
+    try:
+        with np.errstate(all="ignore"):  # it computes the lanes that are masked too
+            return _INTERPRET(_twin(kernel.fn), *arguments, **named)
+    except InterpreterError as error:
+        cause = first_cause(error)
+    if mutating.uses_libdevice(kernel, given):
+        _skip(f"lacks libdevice, which {name} uses")
+    lacks_operation = isinstance(cause, AttributeError) and cause.obj is interpreter.interpreter_builder
+    if lacks_operation or isinstance(cause, NotImplementedError):
+        _skip(f"lacks something that {name} uses: {cause}")
+    files = {each.fn.__code__.co_filename for each in mutating.reach_of(kernel, given)}
+    frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if frame.filename in files]
+    lines = [f"{located(frame.filename, frame.lineno)}: {frame.line}" for frame in frames]
+    raise BuildError(
+        "\n".join([f"Triton's interpreter cannot run {name}.", *lines, f"{type(cause).__name__}: {cause}"])
+    )
+
+
+def first_cause(error: BaseException) -> BaseException:
+    return first_cause(error.__cause__) if error.__cause__ else error
+
+
+def _skip(lack: str) -> NoReturn:
+    skip(f"Triton's interpreter {lack}. Run this case on a GPU.")
+
+
+def _make_value(handle: Any, /, *arguments: Any, **named: Any) -> None:
+    """Every value is made here, whether a kernel loads, converts or computes it."""
+    _MAKE_VALUE(handle, *arguments, **named)
+    if narrow := _NARROW_FLOATS.get(handle.dtype.scalar.name):
+        _skip(f"cannot compute in {narrow}")
+
+
+def _typed(parameters: Mapping[str, inspect.Parameter], name: str, value: Any) -> Any:
+    """A GPU gets a float as a float32, unless it is annotated. The interpreter would keep all its digits."""
+    if not (isinstance(value, float) and name in parameters):
+        return value
+    if "constexpr" in (annotation := str(parameters[name].annotation)):
+        return value
+    stored, dtype = (np.float64, tl.float64) if annotation.endswith("64") else (np.float32, tl.float32)
+    with np.errstate(over="ignore"):
+        return tl.tensor(TensorHandle(np.array([value], stored), dtype), dtype)
+
+
+def _giving_tuple(grid: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """A GPU takes a list too."""
+    return lambda arguments: tuple(grid(arguments) if callable(grid) else grid)
+
+
+def _patch_tensor(tensor: type, scope: Any) -> None:
+    """For a loop's bounds, Triton 3.6 calls `int` on an array with one axis, which NumPy 2.4 refuses."""
+    _PATCH_TENSOR(tensor, scope)
+    scope.set_attr(tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
+
+
+@functools.cache
+def _twin(function: Any) -> Any:
+    return InterpretedFunction(function)
+
+
+def _call_helper(helper: Any, /, *arguments: Any, **named: Any) -> Any:
+    return _twin(helper.fn)(*arguments, **named)
+
+
+def _as_method(helper: Any, tensor: Any, owner: type) -> Any:
+    """For `x.sum()` and its kin."""
+    return helper if tensor is None else types.MethodType(helper, tensor)
+
+
+def _equally_fast(*arguments: Any, **named: Any) -> list[float]:
+    """The autotuner then takes its first configuration."""
+    return [0.0]
+
+
+def _tune_anew(tuner: Any, key: Any, configurations: Any, tune: Callable[[], None]) -> bool:
+    """The cache of `cache_results` is that of one GPU. The answer is whether it had the result."""
+    tune()
+    return False

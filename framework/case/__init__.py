@@ -1,0 +1,1 @@
+"""The running case, and what it hands to a backend."""

@@ -1,0 +1,39 @@
+"""What a kernel's launch is handed by the case that makes it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from ..model.conditions import Stress
+from ..model.instruments import Meter
+from ..model.records import Failure
+from ..model.settings import Settings
+
+
+@dataclass
+class Trail:
+    """What launches leave behind, for the checks and the record of their case."""
+
+    inputs_are_finite: bool | None = None  # None until a kernel has had an input
+    was_sanitized: bool = False
+    traces_poison: bool = False  # the case is run again, to tell why an output still holds its poison
+    builds: set[str] = field(default_factory=set)  # for `mutate`
+    keeps_arrays: bool = False  # under --dump-dir, until the first failure
+    arrays: dict[str, object] = field(default_factory=dict)
+
+
+def _raise(failure: Failure) -> NoReturn:
+    raise AssertionError(str(failure))
+
+
+@dataclass(frozen=True)
+class LaunchContext:
+    """The defaults are for a launch that belongs to no case."""
+
+    settings: Settings = field(default_factory=Settings)
+    meter: Meter = field(default_factory=lambda: Meter("none"))
+    trail: Trail = field(default_factory=Trail)
+    fail: Callable[[Failure], None] = _raise
+    next_seed: Callable[[], int] = lambda: 0  # for poison and guards
+    stress: Stress = field(default_factory=Stress)
+    case_name: str = ""

@@ -1,0 +1,125 @@
+"""`[tool.kerncheck]` in a project's pyproject.toml."""
+
+import difflib
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..model.errors import UsageError
+from .options import is_blank
+
+
+@dataclass(frozen=True)
+class Project:
+    file: Path
+    table: dict[str, Any]
+
+    @classmethod
+    def find(cls) -> "Project | None":
+        """The nearest pyproject.toml that has the table, from the working folder upwards."""
+        for folder in Path.cwd(), *Path.cwd().parents:
+            if not (file := Path(os.path.relpath(folder / "pyproject.toml"))).is_file():
+                continue
+            try:
+                content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            except (OSError, ValueError, RecursionError) as error:
+                raise UsageError(f"Cannot read {file}: {error}. It should be valid TOML, in UTF-8.") from None
+            if not isinstance(tools := content.get("tool", {}), dict):
+                raise UsageError(f"{file}: tool should be a table. Start it with the line [tool.kerncheck].")
+            table = tools.get("kerncheck")
+            if slip := _misspelt_table(content):
+                raise UsageError(f"{file}: kerncheck would not read [{slip}]. Write [tool.kerncheck].")
+            if isinstance(table, dict):
+                return cls(file, table)
+            if table is not None:
+                raise UsageError(f"{file}: tool.kerncheck should be a table. Start it with the line [tool.kerncheck].")
+        return None
+
+    def path(self, text: str) -> str:
+        """A path in the file starts at the file's folder."""
+        return os.path.normpath(self.file.parent / text)
+
+
+def _misspelt_table(content: dict[str, Any]) -> str | None:
+    """Passing over one would run the bundled suites in place of the project's, and they pass."""
+    tables: dict[tuple[str, ...], Any] = {(name,): table for name, table in content.items() if isinstance(table, dict)}
+    tables |= {(*outer, name): inner for outer, table in tables.items() for name, inner in table.items()}
+    for names, table in tables.items():
+        is_ours = (
+            difflib.SequenceMatcher(None, names[-1].lower().removeprefix("tool").strip(" .:_-"), "kerncheck").ratio()
+            > 0.85
+        )
+        is_tool = len(names) == 1 or difflib.get_close_matches(names[0].lower(), ["tool"], cutoff=0.7)
+        if is_ours and is_tool and isinstance(table, dict) and names != ("tool", "kerncheck"):
+            return ".".join(names)
+    return None
+
+
+# A project's defaults for the options. Each key is an option of `kerncheck run`, without its dashes.
+
+# These describe one run. As defaults they would also spoil every `Rerun:` line.
+_NEVER_DEFAULTS = {"case", "set", "shard", "filter-id", "resume", "last-failed", "list-tests"}
+_NOT_FOR_NAMED_CASES = ("filter", "exclude", "pairwise", "seeds")
+
+
+class BadProject(UsageError):
+    """`defaults` are those of the sound keys, which may say where the reports of earlier runs lie."""
+
+    def __init__(self, cause: UsageError, defaults: dict[str, Any]) -> None:
+        super().__init__(str(cause))
+        self.defaults = defaults
+
+
+def project_defaults(run: click.Command, arguments: list[str]) -> dict[str, Any]:
+    """Raises BadProject."""
+    try:
+        project = Project.find()
+    except UsageError as error:
+        raise BadProject(error, {}) from None
+    if not project:
+        return {}
+    options = {option.opts[0].removeprefix("--"): option for option in run.params}
+    names_cases = any(argument.partition("=")[0] in ("--case", "--last-failed") for argument in arguments)
+    defaults, errors = {}, []
+    for key, value in project.table.items():
+        try:
+            _check_key(project, key, sorted(options.keys() - _NEVER_DEFAULTS))
+            if not (names_cases and key in _NOT_FOR_NAMED_CASES):
+                defaults[str(options[key].name)] = _checked(project, key, options[key], value)
+        except UsageError as error:
+            errors.append(error)
+    if errors:
+        raise BadProject(errors[0], defaults)
+    return defaults
+
+
+def _check_key(project: Project, key: str, known: list[str]) -> None:
+    if key not in known:
+        similar = difflib.get_close_matches(key.lower(), known, n=1)
+        advice = f"Did you mean {similar[0]!r}?" if similar else f"The keys are: {', '.join(known)}."
+        raise UsageError(f"{project.file}: [tool.kerncheck] has no key {key!r}. {advice}")
+
+
+def _checked(project: Project, key: str, option: click.Parameter, value: Any) -> Any:
+    takes_many = option.multiple or option.nargs == -1
+    items = value if isinstance(value, list) and takes_many else [value]
+    try:
+        if key == "paths" and not items:
+            raise click.BadParameter("it is empty. Name a suite file or a folder.")
+        for item in items:
+            if isinstance(item, list | dict):
+                raise click.BadParameter(f"it takes {'a list of plain values' if takes_many else 'one value'}.")
+            if is_blank(option, item):
+                raise click.BadParameter("it is empty. Give it a value, or leave it out.")
+            if "\0" in str(item):
+                raise click.BadParameter("it holds a NUL character.")
+            option.type.convert(str(item), None, None)
+    except click.BadParameter as error:
+        raise UsageError(f"{project.file}: [tool.kerncheck] {key}: {error.message}") from None
+    is_path = key == "paths" or isinstance(option.type, click.Path)
+    texts = [project.path(str(item)) if is_path else str(item) for item in items]
+    return texts if takes_many else texts[0]

@@ -1,0 +1,193 @@
+"""The runs of one command: its selection on each device, under each seed."""
+
+import hashlib
+import itertools
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from ..case.backend import build_environment
+from ..case.provenance import Ledger, with_digests
+from ..declare.catalog import Catalog, check_overrides
+from ..declare.collect import left_out_notice
+from ..declare.selection import Selection
+from ..model.conditions import asked_for
+from ..model.records import Header
+from ..model.settings import Settings
+from ..workers.executor import Executor
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a command asks for. `--last-failed` makes one for each device, seed and settings that have failed."""
+
+    settings: Settings
+    selection: Selection
+    seeds: int = 1
+    is_seed_random: bool = False
+    label: str = ""
+    baseline: Path | None = None
+    unsettled: Sequence[str] = ()
+    elsewhere: Sequence[Header] = ()  # earlier runs with failures, if a flag may have changed their devices or seed
+    notices: Sequence[str] = ()
+
+
+@dataclass
+class Round:
+    executor: Executor
+    catalog: Catalog
+    settings: Settings
+    ids: Sequence[int]
+    header: Header
+
+
+@dataclass(frozen=True)
+class _Lane:
+    """The devices of some runs, connected."""
+
+    executor: Executor
+    texts: tuple[str, ...]
+    devices: dict[str, str]
+
+
+class Matrix:
+    """Every device is opened before the first case, so that a slip in the last is found at once."""
+
+    def __init__(self, new_executor: Callable[[Settings], Executor], executors: ExitStack) -> None:
+        self._new_executor, self._stack = new_executor, executors
+        self._executors: list[Executor] = []
+        self._sources = Ledger()
+        self._catalogs: dict[object, Catalog] = {}
+        self._lanes: dict[Settings, list[_Lane]] = {}
+        self._started = datetime.now(UTC).isoformat(timespec="seconds")
+
+    def runs_for(self, requests: Sequence[Request]) -> list[Round]:
+        runs = [run for request in requests for run in self._runs_of(request)]
+        _tell_twins_apart(runs)
+        if len(runs) > 1:
+            for number, run in enumerate(runs, start=1):
+                run.settings = replace(run.settings, dump_suffix=f"-run{number}")
+        return runs
+
+    def take_sources(self) -> dict[str, str]:
+        """What has been read since the last time."""
+        for executor in self._executors:
+            if news := executor.sources.take_news():
+                self._sources.add(with_digests(news))
+        return self._sources.take_news()
+
+    def _runs_of(self, request: Request) -> Iterator[Round]:
+        settings = replace(request.settings, takes_turns=True)
+        suites, unseeded = (settings.paths, settings.pythonpath), replace(settings, seed=0)
+        executor = None if unseeded in self._lanes else self._executor(settings)
+        if executor and suites not in self._catalogs:
+            self._catalogs[suites] = executor.collect(settings)
+        catalog = self._catalogs[suites]
+        ids = request.selection.share(request.selection.ids(catalog))
+        check_overrides(catalog, ids, settings.overrides)
+        if executor:
+            executor.expect(len(ids))
+            self._lanes[unseeded] = list(self._connected(executor, catalog, settings))
+        seeds = enumerate(seeds_from(settings.seed, request.seeds), start=1)
+        for lane, (number, seed) in itertools.product(self._lanes[unseeded], seeds):
+            own = replace(settings, devices=lane.texts, seed=seed)
+            header = self._header(request, own, catalog, len(ids), lane.devices)
+            header.random_seed = number if request.is_seed_random else 0
+            yield Round(lane.executor, catalog, own, ids, header)
+
+    def _executor(self, settings: Settings) -> Executor:
+        self._executors.append(self._stack.enter_context(self._new_executor(settings)))
+        return self._executors[-1]
+
+    def _connected(self, first: Executor, catalog: Catalog, settings: Settings) -> Iterator[_Lane]:
+        devices = first.connect(catalog)
+        own, *later = map(tuple, first.turns)
+        yield _Lane(first, own, devices)
+        for texts in later:
+            executor = self._executor(replace(settings, devices=texts))
+            yield _Lane(executor, texts, executor.connect(catalog))
+
+    def _header(
+        self, request: Request, settings: Settings, catalog: Catalog, count: int, devices: dict[str, str]
+    ) -> Header:
+        selection = {"paths": settings.paths, **request.selection.recorded()}
+        return Header(
+            seed=settings.seed,
+            selection={**selection, "count": count, "suites": catalog.fingerprint()},
+            devices=devices,
+            settings=settings.recorded(),
+            rerun=[*settings.rerun_arguments(), *([f"--baseline={request.baseline}"] if request.baseline else [])],
+            command_line=shlex.join(["kerncheck", *sys.argv[1:]]),
+            version=version("kerncheck"),
+            started=self._started,
+            notices=[*request.notices, *itertools.starmap(left_out_notice, catalog.left_out.items())],
+            unsettled=list(request.unsettled),
+            environment=build_environment(),
+            label=request.label,
+        )
+
+
+def not_repeated(requests: Sequence[Request], runs: Sequence[Round]) -> list[Header]:
+    """Runs of no case. They keep the failures that a pass with another device, seed or laxer flags cannot settle."""
+    now = runs[0].header
+    return [
+        replace(
+            now,
+            seed=earlier.seed,
+            devices=earlier.devices,
+            rerun=[*earlier.rerun, "--strict"] if earlier.strict else earlier.rerun,
+            unsettled=earlier.unsettled,
+            selection={**now.selection, "count": 0},
+        )
+        for request in requests
+        for earlier in request.elsewhere
+        if not any(_can_settle(run, earlier) for run in runs)
+    ]
+
+
+def _can_settle(run: Round, earlier: Header) -> bool:
+    """Whether the failures of `earlier` would show again. Its `settings` are all the options that it ran with."""
+    now, before = run.settings, earlier.settings
+    return (
+        set(run.header.unsettled) >= set(earlier.unsettled)
+        and (run.header.devices, run.header.seed) == (earlier.devices, earlier.seed)
+        and (now.overrides, now.threads) == (before["overrides"], before["threads"])
+        and (now.sanitize or not before["sanitize"])
+        and (run.header.strict or not before["strict"])
+        and asked_for(now.stress, now.under) >= asked_for(before["stress"], before["under"])
+        and now.iterations >= before["iterations"]
+        and now.timeout <= before["timeout"]
+    )
+
+
+def seeds_from(first: int, count: int) -> list[int]:
+    """Not the next numbers, or two nights that are seeded by a counter would share most."""
+    seeds = {first: None}
+    for number in itertools.count(1):
+        if len(seeds) == count:
+            break
+        seeds[int.from_bytes(hashlib.sha256(f"{first} {number}".encode()).digest()[:4], "little")] = None
+    return list(seeds)
+
+
+def _tell_twins_apart(runs: Sequence[Round]) -> None:
+    """Two devices of one model have one name, and their results would pass for each other. So they get their ids."""
+    ids_of: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+
+    def id_in(run: Round, backend: str) -> str:
+        return next((text.lower() for text in run.settings.devices if text.lower().startswith(f"{backend}:")), "")
+
+    for run in runs:
+        for backend, name in run.header.devices.items():
+            ids_of[backend, name].add(id_in(run, backend))
+    for run in runs:
+        run.header.devices = {
+            backend: f"{name} ({own})" if len(ids_of[backend, name]) > 1 and (own := id_in(run, backend)) else name
+            for backend, name in run.header.devices.items()
+        }

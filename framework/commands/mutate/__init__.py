@@ -1,0 +1,1 @@
+"""`kerncheck mutate`: plant faults in kernels, and see which the suite misses."""

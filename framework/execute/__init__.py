@@ -1,0 +1,1 @@
+"""Execute one case, and then its trials."""

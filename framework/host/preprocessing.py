@@ -1,0 +1,133 @@
+"""C-like text before it is compiled: its comments, conditions and macros. This is slow to import."""
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pcpp import Preprocessor
+
+# What lies between the code of a C-like text: its comments, macros and conditions.
+
+_COMMENT = r"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*"
+_LITERAL = r"""R"(?P<mark>\w*)\(.*?\)(?P=mark)"|"(?:\\.|[^"\\\n])*"|(?<!\d)'(?:\\.[^'\n]*|[^'\\\n])'"""
+_COMMENTS_AND_LITERALS = re.compile(rf"(?P<comment>{_COMMENT})|{_LITERAL}", re.DOTALL)
+_DIRECTIVE = re.compile(
+    r"^[ \t]*#[ \t]*(?P<word>\w*)(?P<head>[ \t]+(?P<name>\w+)(?:\([^)]*\))?)?(?:\\\n|[^\n])*", re.MULTILINE
+)
+_CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif")
+
+
+class Macro(NamedTuple):
+    name: str
+    start: int  # of its name
+    body: int
+    end: int
+
+
+@dataclass
+class Outline:
+    """A region is the text that one branch of an #if governs, and is known by where it starts. The top level is 0."""
+
+    bare: str  # the text in ASCII, with blanks for its comments and for what its literals hold
+    comments: list[tuple[int, str]] = field(default_factory=list)
+    directives: list[tuple[int, int]] = field(default_factory=list)
+    macros: list[Macro] = field(default_factory=list)
+    regions: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])  # from this offset on, this region
+
+    def region_at(self, offset: int) -> int:
+        return next(region for start, region in reversed(self.regions) if start <= offset)
+
+    def code(self, kept: Collection[int]) -> str:
+        """With blanks for the directives too, and for all but these regions. All else keeps its place."""
+        ends = [*(start for start, _ in self.regions[1:]), len(self.bare)]
+        dropped = [(start, end) for (start, region), end in zip(self.regions, ends, strict=True) if region not in kept]
+        characters = bytearray(self.bare, "ascii")
+        for start, end in [*self.directives, *dropped]:
+            characters[start:end] = b" " * (end - start)
+        return characters.decode()
+
+
+@functools.lru_cache(maxsize=1024)
+def outline_of(text: str) -> Outline:
+    comments = []
+
+    def blanked(found: re.Match[str]) -> str:
+        if not found["comment"]:
+            return '"' + " " * (len(found[0]) - 2) + '"'
+        comments.append((found.start(), found[0]))
+        return " " * len(found[0])
+
+    outline = Outline(_COMMENTS_AND_LITERALS.sub(blanked, text).encode("ascii", "replace").decode(), comments)
+    open_regions = [0]
+    for directive in _DIRECTIVE.finditer(outline.bare):
+        outline.directives.append(directive.span())
+        if directive["word"] == "define" and directive["head"]:
+            outline.macros.append(
+                Macro(directive["name"], directive.start("name"), directive.end("head"), directive.end())
+            )
+        elif directive["word"] in _CONDITIONALS:
+            if not directive["word"].startswith("if") and len(open_regions) > 1:
+                open_regions.pop()
+            if directive["word"] != "endif":
+                open_regions.append(directive.end())
+            outline.regions.append((directive.end(), open_regions[-1]))
+    return outline
+
+
+# The C preprocessor, for where no compiler will show what it has made of a text. It is slow to import.
+
+_TOKEN = re.compile(r"\w+|->|\S")
+
+
+class _Quiet(Preprocessor):  # type: ignore[misc]
+    """It is given only text that a compiler has accepted."""
+
+    def on_error(self, file: str, line: int, message: str) -> None:
+        pass
+
+    def on_directive_unknown(self, *directive: Any) -> bool:
+        return True  # drop it
+
+
+def preprocessed(text: str, macros: Iterable[str]) -> list[str]:
+    """Its tokens. Each macro is written as it would be after `#define`."""
+    preprocessor = _Quiet()
+    for macro in macros:
+        preprocessor.define(macro)
+    preprocessor.parse(text)
+    return [token.value for token in iter(preprocessor.token, None) if token.value.strip()]
+
+
+class _Macros(dict[str, Any]):
+    """The preprocessor fetches a macro when it meets its name."""
+
+    fetched: set[str]
+
+    def __getitem__(self, name: str) -> Any:
+        self.fetched.add(name)
+        return super().__getitem__(name)
+
+
+class Expander:
+    """Expands these macros in any piece of code. `used` has the names of those that it has met."""
+
+    def __init__(self, macros: Sequence[str]) -> None:
+        self.used: set[str] = set()
+        self._macros = _Macros()
+        if macros:
+            self._preprocessor = _Quiet()
+            for macro in macros:
+                self._preprocessor.define(macro)
+            self._macros.update(self._preprocessor.macros)
+            self._preprocessor.macros = self._macros
+
+    def expand(self, code: str, *, is_use: bool = True) -> list[str]:
+        """Its tokens."""
+        tokens: list[str] = _TOKEN.findall(code)
+        if self._macros.keys().isdisjoint(tokens):
+            return tokens
+        self._macros.fetched = self.used if is_use else set()
+        expanded = self._preprocessor.expand_macros(self._preprocessor.tokenize(code))
+        return list(_TOKEN.findall("".join(str(token.value) for token in expanded)))

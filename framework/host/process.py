@@ -1,0 +1,47 @@
+"""The state of this process: how it starts, and how it rounds. This imports little, so that it can come first."""
+
+import ctypes
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# What makes a process of ours quick to start and to exit. This imports little, so that it can come first.
+
+
+@contextmanager
+def loading_kerncheck() -> Iterator[None]:
+    """Around the first imports of kerncheck and NumPy, and never around the user's.
+
+    What they make lives as long as the process, so the collector is spared it, now and at the exit.
+    """
+    # NumPy's BLAS threads spin for 2^28 cycles after the import and after each product, on cores that workers need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+# The processor's floating-point state: its rounding mode, and whether it flushes subnormals.
+#
+# Native code can change it for good. Merely loading a library that GCC built with -ffast-math does.
+
+_C = ctypes.CDLL(None)
+_State = ctypes.c_uint64 * 16  # more than any fenv_t
+_STANDARD = _State()
+_C.fegetenv(_STANDARD)
+
+
+class standard_floating_point:
+    """The block starts in the standard state, and whatever it does to it is undone."""
+
+    def __enter__(self) -> None:
+        self._outer = _State()
+        _C.fegetenv(self._outer)
+        _C.fesetenv(_STANDARD)
+
+    def __exit__(self, *error: object) -> None:
+        _C.fesetenv(self._outer)

@@ -1,1 +1,0 @@
-"""Run cases for their timings, and compare the timings of two runs."""

@@ -1,0 +1,1 @@
+"""The words and records of a run. Nothing here runs a case."""

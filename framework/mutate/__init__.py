@@ -1,1 +1,0 @@
-"""Plant faults in kernels, and see which ones a suite catches."""

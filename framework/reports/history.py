@@ -1,0 +1,147 @@
+"""For each case that ever failed: where, how often, since when, and whether it looks flaky."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model.records import Header
+from ..results.nights import Night, Nights, Seen
+from ..results.rounds import asked_part, is_same_device, telling_flags
+from .screen import Screen
+
+_SHOWN, _SHOWN_CASES = 40, 3
+_FLAKY_CHANGES = 3  # one fault that comes and is mended makes two
+_KEY = "One mark for each night, the oldest first: . passed, X failed, x failed and passed, _ did not run."
+
+
+@dataclass(frozen=True)
+class Story:
+    """The past that some cases of one test share."""
+
+    test: str
+    where: str
+    marks: str  # one for each night
+    text: str
+    is_failing: bool
+    is_flaky: bool
+    cases: list[str]
+
+
+@dataclass(frozen=True)
+class History:
+    nights: list[str]
+    stories: list[Story]  # those that still fail first, and of them the latest to break
+
+    @classmethod
+    def of(cls, nights: Nights) -> "History":
+        codes = [night.code for night in nights.nights]
+        stories = [
+            _story(test, where, np.frombuffer(seen, np.uint8), cases, nights.nights, codes)
+            for where, table in _tables(nights)
+            for (test, seen), cases in _alike(table, nights.names).items()
+        ]
+        stories.sort(key=lambda story: (not story.is_failing, story.is_flaky, -len(story.marks.rstrip("Xx_"))))
+        return cls([night.title for night in nights.nights], stories)
+
+
+def print_history(screen: Screen, history: History) -> None:
+    screen.line(
+        f"\nHistory of {len(history.nights)} night(s), from {history.nights[0]} to {history.nights[-1]}", "bold"
+    )
+    screen.line(_KEY if history.stories else "No case has failed.")
+    for story in history.stories[:_SHOWN]:
+        count = f", {len(story.cases):,} cases" if len(story.cases) > 1 else ""
+        name = story.test if count else story.cases[0]
+        screen.line(f"{name}{count}{story.where and f', {story.where}'}", "bold red" if story.is_failing else "bold")
+        screen.line(f"{story.marks}  {story.text}", indent=2)
+        if count:
+            rows = [case.partition("@")[2] for case in story.cases[:_SHOWN_CASES]]
+            screen.line("; ".join([*rows, *(["..."] if story.cases[_SHOWN_CASES:] else [])]), indent=2)
+    if (more := len(history.stories) - _SHOWN) > 0:
+        screen.line(f"... and {more:,} more. --json-file has all of them.", "bold")
+
+
+def _tables(nights: Nights) -> Iterator[tuple[str, NDArray[np.uint8]]]:
+    """For each place: what each case has done there in each night."""
+    runs_at = defaultdict(list)
+    titles = _device_titles(run.header for night in nights.nights for run in night.runs)
+    for number, night in enumerate(nights.nights):
+        for run in night.runs:
+            runs_at[_place_of(run.header, titles)].append((number, run))
+    for place, runs in runs_at.items():
+        table = np.zeros((len(nights.names), len(nights.nights)), np.uint8)
+        for number, run in runs:
+            np.bitwise_or.at(table[:, number], np.asarray(run.cases), np.asarray(run.seen))
+        yield place, table
+
+
+def _device_titles(headers: Iterable[Header]) -> dict[tuple[str, str], str]:
+    """By backend and name. One device has one title, though its driver or its --device has changed."""
+    runs = {(backend, name, asked_part(run, backend)): run for run in headers for backend, name in run.devices.items()}
+    devices: list[list[tuple[str, str, str]]] = []
+    for key, run in runs.items():
+        same = [keys for keys in devices if any(k[0] == key[0] and is_same_device(run, runs[k], key[0]) for k in keys)]
+        devices = [*(keys for keys in devices if keys not in same), [*itertools.chain(*same), key]]
+    return {
+        (backend, name): next((part for _, _, part in reversed(keys) if part), name)
+        for keys in devices
+        for backend, name, _ in keys
+    }
+
+
+def _place_of(header: Header, titles: dict[tuple[str, str], str]) -> str:
+    names = [titles[backend, name] for backend, name in header.devices.items() if name != "none"]
+    parts = {"on": " and ".join(names), "with": telling_flags(header)}
+    return " ".join(f"{word} {text}" for word, text in parts.items() if text)
+
+
+def _alike(table: NDArray[np.uint8], names: Sequence[str]) -> dict[tuple[str, bytes], list[str]]:
+    cases = defaultdict(list)
+    for case in np.flatnonzero((table & Seen.FAILURE.value).any(axis=1)).tolist():
+        cases[names[case].partition("@")[0], table[case].tobytes()].append(names[case])
+    return cases
+
+
+def _story(
+    test: str, where: str, seen: NDArray[np.uint8], cases: list[str], nights: Sequence[Night], codes: Sequence[object]
+) -> Story:
+    marks = "".join(map(_mark, seen.tolist()))
+    ran = [number for number, mark in enumerate(marks) if mark != "_"]
+    failed = [number for number in ran if marks[number] != "."]
+    passed = [number for number in ran if marks[number] == "."]
+    is_failing = failed[-1] == ran[-1]
+    if not is_failing:
+        when = f"First failed {nights[failed[0]].title}, and last {nights[failed[-1]].title}"
+    elif passed:
+        start = min(number for number in failed if number > passed[-1])
+        when = f"Failing since {nights[start].title}; last passed {nights[passed[-1]].title}"
+    else:
+        when = f"Failing since its first run, {nights[failed[0]].title}"
+    if ran[-1] < len(nights) - 1:
+        when += f"; not run after {nights[ran[-1]].title}"
+    changes = [(old, new) for old, new in itertools.pairwise(ran) if (marks[old] == ".") != (marks[new] == ".")]
+    reason = _why_flaky(seen, marks, changes, codes)
+    text = f"Failed in {len(failed)} of {len(ran)} night(s). {when}." + (f" Looks flaky: {reason}." if reason else "")
+    return Story(test, where, marks, text, is_failing, bool(reason), cases)
+
+
+def _why_flaky(seen: NDArray[np.uint8], marks: str, changes: list[tuple[int, int]], codes: Sequence[object]) -> str:
+    if (seen & Seen.PASS_ON_RETRY.value).any():
+        return "it has passed on a retry"
+    if "x" in marks:
+        return "it fails on some seeds only"
+    if len(changes) >= _FLAKY_CHANGES:
+        return f"it has changed {len(changes)} times"
+    if any(marks[new] == "." and codes[old] == codes[new] for old, new in changes):
+        return "it passed again with nothing changed"
+    return ""
+
+
+def _mark(seen: int) -> str:
+    if not seen & Seen.FAILURE.value:
+        return "." if seen else "_"
+    return "X" if seen == Seen.FAILURE else "x"

@@ -1,1 +1,0 @@
-"""Execute cases: in this process, in workers or on a cluster."""

@@ -1,1 +1,0 @@
-"""The files that outlive a run: results and baselines."""

@@ -1,0 +1,178 @@
+"""Run cases in worker processes on this machine."""
+
+import math
+import os
+import select
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakSet
+
+from ..declare.catalog import Catalog
+from ..model.errors import UsageError
+from ..model.records import Result
+from ..model.settings import Settings
+from .executor import Executor, ResultStream, Retries
+from .process import Ticket, WorkerProcess
+
+MOST_WORKERS = 16
+_MOST_WORKERS_ON_A_GPU = 4  # each has its own context, and they take turns on the device
+_CASES_WORTH_A_WORKER = 200
+_SECONDS_WORTH_A_WORKER = 1
+_POLL_MILLISECONDS = 50
+_NAP_SECONDS = 0.004
+_PLENTY_PENDING = 16  # cases, which outlast a nap
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Pool(Executor):
+    """With `jobs` None, it grows to the number of cores as far as the run is long enough to pay for it."""
+
+    def __init__(self, settings: Settings, jobs: int | None, folder: str | None = None) -> None:
+        super().__init__()
+        self._settings, self._jobs, self._folder = settings, jobs, folder
+        self._most = jobs or max(1, min(usable_cores() // settings.threads, MOST_WORKERS))
+        self._greeting: dict[str, Any] = {}
+        self._workers: dict[int, WorkerProcess] = {}
+        self._greeted: WeakSet[WorkerProcess] = WeakSet()
+        self.lost_in_launch = False  # whether the last worker to end was inside a kernel's launch
+        self._start(0)
+
+    def expect(self, count: int) -> None:
+        for slot in range(self._wanted(count, seconds=0)):
+            self._start(slot)
+
+    def connect(self, catalog: Catalog) -> dict[str, str]:
+        return self.attach(catalog.fingerprint(), lambda case_id: Ticket.of(catalog.case(case_id), self._settings))
+
+    def attach(self, fingerprint: str, tickets: Callable[[int], Ticket]) -> dict[str, str]:
+        """`connect`, for a process that has not loaded the suites."""
+        self._fingerprint, self._tickets = fingerprint, tickets
+        while not self._greeting:
+            self._wait()
+            for worker in self._workers.values():
+                self._poll(worker)
+        self.turns = self._greeting["turns"]
+        devices: dict[str, str] = self._greeting["devices"]
+        return devices
+
+    def run(self, ids: Sequence[int], settings: Settings, deadline: float = math.inf) -> ResultStream:
+        """At the deadline it stops, without the remaining results."""
+        self._settings = settings
+        schedule, retries, started = Schedule(ids, self._most), Retries(settings.retries), time.monotonic()
+        try:
+            while (
+                schedule or any(worker.pending for worker in self._workers.values())
+            ) and time.monotonic() < deadline:
+                slots = self._wanted(len(ids), time.monotonic() - started) if schedule else 0
+                for slot in range(slots):
+                    if not (worker := self._start(slot)).is_busy and (batch := schedule.take(slot)):
+                        worker.order(settings, batch)
+                self._wait()
+                for slot, worker in list(self._workers.items()):
+                    results = self._poll(worker)
+                    if not worker.is_busy:
+                        schedule.put_back(slot, worker.pending)
+                        worker.pending.clear()
+                    if worker.has_ended:
+                        self.lost_in_launch = self._workers.pop(slot).was_in_launch
+                    for result in results:
+                        if settled := retries.settle(result):
+                            yield settled
+                        else:
+                            schedule.put_back(slot, [result.id])
+        finally:
+            for slot in [slot for slot, worker in self._workers.items() if worker.pending]:
+                self._workers.pop(slot).kill()
+
+    def dismiss(self) -> None:
+        for worker in self._workers.values():
+            worker.dismiss()
+
+    def close(self) -> None:
+        self.dismiss()
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _try_suites(self, settings: Settings) -> None:
+        self._workers[0].wait_for_imports()  # it then opens its devices while the runner imports
+
+    def _wanted(self, count: int, seconds: float) -> int:
+        if self._jobs:
+            return min(self._jobs, count)
+        may_be_on_gpu = self._greeting.get("on_gpu", True)
+        worth = max(count / _CASES_WORTH_A_WORKER, 2 ** min(seconds // _SECONDS_WORTH_A_WORKER, 8))
+        return int(min(self._most, count, worth, _MOST_WORKERS_ON_A_GPU if may_be_on_gpu else MOST_WORKERS))
+
+    def _start(self, slot: int) -> WorkerProcess:
+        if slot not in self._workers:
+            try:
+                self._workers[slot] = WorkerProcess(self._settings, self.sources, self._folder)
+            except OSError as error:
+                raise UsageError(f"A worker could not start: {error}. Try fewer --jobs.") from None
+        return self._workers[slot]
+
+    def _wait(self) -> None:
+        if all(len(worker.pending) > _PLENTY_PENDING for worker in self._workers.values()):
+            time.sleep(_NAP_SECONDS)  # waking up for each result would cost more than a quick case does
+        pipes = select.poll()
+        for worker in self._workers.values():
+            pipes.register(worker, select.POLLIN)
+        pipes.poll(_POLL_MILLISECONDS)
+
+    def _poll(self, worker: WorkerProcess) -> list[Result]:
+        results = worker.poll(self._tickets)
+        if worker.greeting and worker not in self._greeted:
+            self._greeted.add(worker)
+            self._check(worker.greeting)
+        return results
+
+    def _check(self, greeting: dict[str, Any]) -> None:
+        if "error" in greeting:
+            raise UsageError(greeting["error"])
+        if greeting["suites"] != self._fingerprint:
+            raise UsageError(
+                "A worker found other cases than the runner did. Either a suite was edited during the run, or a table "
+                "differs from process to process: sort sets, and draw random values from `rng` in the body."
+            )
+        self._greeting = self._greeting or greeting
+        if greeting["devices"] != self._greeting["devices"]:
+            raise UsageError(
+                f"A new worker got the devices {greeting['devices']}, not {self._greeting['devices']}. "
+                "Check them with `kerncheck devices`, then go on with --resume."
+            )
+
+
+# Which worker gets which ids.
+
+_WINDOW = 20_000  # how far ahead a worker can get, and so how many results an ordered log must hold back
+_BATCH = 2048
+
+
+class Schedule:
+    """Neighbouring ids use the same kernels, so a worker keeps to its own stretch, and then splits another's."""
+
+    def __init__(self, ids: Sequence[int], workers: int) -> None:
+        self._ids = ids
+        self._admitted = 0
+        self._stretches: list[deque[int]] = [deque() for _ in range(workers)]
+
+    def __len__(self) -> int:
+        return len(self._ids) - self._admitted + sum(map(len, self._stretches))
+
+    def take(self, worker: int) -> list[int]:
+        own = self._stretches[worker]
+        if not own:
+            longest = max(self._stretches, key=len)
+            own.extendleft([longest.pop() for _ in range(-(-len(longest) // 2))])
+        if not own:
+            own.extend(self._ids[self._admitted : self._admitted + _WINDOW])
+            self._admitted += len(own)
+        return [own.popleft() for _ in range(min(_BATCH, -(-len(own) // (2 * len(self._stretches) - 1))))]
+
+    def put_back(self, worker: int, ids: Sequence[int]) -> None:
+        self._stretches[worker].extendleft(reversed(ids))

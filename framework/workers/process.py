@@ -1,0 +1,219 @@
+"""The runner's end of one worker process."""
+
+import contextlib
+import json
+import os
+import pickle
+import re
+import select
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..case.provenance import Ledger
+from ..declare.catalog import Case, overridden
+from ..execute.case import blank_result
+from ..execute.trials import attribute
+from ..host.places import is_ours, located, shortened
+from ..model.conditions import Condition, Trial
+from ..model.enums import FailureKind, Outcome
+from ..model.errors import UsageError
+from ..model.records import Failure, Result
+from ..model.settings import Settings
+from . import spawning
+from .spawning import DUMP_STACK, Reply, spawn
+
+_SECONDS_TO_START = 120
+_SECONDS_TO_IMPORT = 15  # at the least, for a short --timeout is not meant for importing PyTorch
+_SECONDS_TO_EXIT = 2
+_LAUNCH = "run_measured"  # the function under which every kernel runs
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+
+
+class Ticket(NamedTuple):
+    """What it takes to report a case that cannot report itself."""
+
+    blank: Result
+    timeout: float
+    where: str
+
+    @classmethod
+    def of(cls, case: Case, settings: Settings) -> "Ticket":
+        test, blank = case.test, blank_result(overridden(case, settings.overrides))
+        timeout = min(test.timeout or settings.timeout, settings.timeout_cap) + max(settings.delay, 0)
+        return cls(blank, timeout, located(test.file, test.line))
+
+
+class WorkerProcess:
+    def __init__(
+        self, settings: Settings, sources: Ledger, folder: str | None = None, *, only_imports: bool = False
+    ) -> None:
+        self._sources = sources
+        self._only_imports = only_imports
+        self._importing: str | None = None
+        self._has_imported = False
+        self._trial: Trial | None = None  # of the running case
+        self._backends: set[str] = set()  # that it has used
+        self.greeting: dict[str, Any] | None = None
+        self.pending: deque[int] = deque()  # the first of them is running
+        self.is_busy = True
+        self.has_ended = False
+        self.was_in_launch = False  # when it died or was ended
+        self._settings = settings
+        self._since = time.monotonic()
+        self._unread = b""
+        self._child = spawn(settings.wrapper, folder)
+        self._send((settings, only_imports))
+
+    def fileno(self) -> int:
+        return self._child.replies
+
+    def order(self, settings: Settings, ids: Iterable[int]) -> None:
+        self.pending.extend(ids)
+        self._settings, self._since, self.is_busy = settings, time.monotonic(), True
+        self._send((settings, list(self.pending)))
+
+    def wait_for_imports(self) -> None:
+        """Raises UsageError if one crashes or hangs. Any other error, the runner's own import will meet too."""
+        while True:
+            select.select([self], [], [], 0.05)
+            has_died = self._child.process.poll() is not None
+            self._receive()
+            if self._has_imported:
+                self.is_busy &= not self._only_imports
+                return
+            self._check_start(has_died)
+
+    def poll(self, tickets: Callable[[int], Ticket]) -> list[Result]:
+        """The results that have come, with one for a case that has killed the worker or is out of time."""
+        has_died = self._child.process.poll() is not None  # asked first, so that its last words are read
+        results = self._receive()
+        if self.has_ended or not (has_died or self.is_busy):
+            return results
+        if self.greeting is None:
+            self._check_start(has_died)
+        elif has_died:
+            if self.is_busy:
+                results.append(self._blame(tickets, Outcome.CRASHED, self._cause_of_death()))
+            self.kill()
+        elif not results and self._elapsed > (limit := tickets(self.pending[0]).timeout):
+            self._dump_stack()
+            advice = "If it needs longer, raise --timeout, or its test's timeout=."
+            results.append(self._blame(tickets, Outcome.TIMEOUT, f"It was ended after {limit:g} s. {advice}"))
+            self.kill()
+        elif not results:
+            spawning.trim(self._child.output.fileno())
+        return results
+
+    def dismiss(self) -> None:
+        self._child.dismiss()
+
+    def close(self) -> None:
+        self.dismiss()
+        if not self.is_busy:
+            self._child.wait(_SECONDS_TO_EXIT)
+        self.kill()
+
+    def kill(self) -> None:
+        if self.has_ended:
+            return
+        self.has_ended, self.is_busy = True, False
+        self._child.kill()
+
+    @property
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._since
+
+    def _check_start(self, has_died: bool) -> None:
+        limit = max(_SECONDS_TO_IMPORT if self._importing else _SECONDS_TO_START, self._settings.timeout)
+        if has_died:
+            cause = self._cause_of_death()
+        elif self._elapsed > limit:
+            self._dump_stack()
+            cause = f"It was ended after {limit:g} s. If it needs longer, raise --timeout."
+        else:
+            return
+        what = f"{shortened(self._importing)} could not be loaded." if self._importing else "A worker could not start."
+        raise UsageError(
+            "\n".join([f"{what} {cause}", *self._stack(), spawning.take(self._child.output.fileno())]).rstrip()
+        )
+
+    def _send(self, order: object) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
+            pickle.dump(order, self._child.orders)
+            self._child.orders.flush()
+
+    def _receive(self) -> list[Result]:
+        with contextlib.suppress(BlockingIOError):
+            while chunk := os.read(self._child.replies, 1 << 16):
+                self._unread += chunk
+        *lines, self._unread = self._unread.split(b"\n")
+        results = []
+        for line in lines:
+            kind, content = Reply(line[:1]), line[1:]
+            if kind is Reply.SOURCES:
+                self._sources.add(json.loads(content))
+                continue
+            if kind is Reply.BACKEND:
+                self._backends.add(json.loads(content))
+                continue
+            self._since = time.monotonic()
+            if kind in (Reply.IMPORTING, Reply.IMPORTED):
+                self._importing, self._has_imported = json.loads(content), kind is Reply.IMPORTED
+            elif kind is Reply.GREETING:
+                self.greeting, self.is_busy = json.loads(content), False
+            elif kind is Reply.TRIAL:
+                condition, words = json.loads(content)
+                self._trial = Trial(Condition(condition), None, words)
+            else:
+                self._trial = None
+                self._backends.clear()
+                self.pending.popleft()
+                self.is_busy = kind is Reply.MORE
+                results.append(Result.from_line(content))
+                if kind is Reply.RETIRING:
+                    self.kill()
+        return results
+
+    def _dump_stack(self) -> None:
+        self._child.process.send_signal(DUMP_STACK)
+        for _ in range(50):
+            was_written = os.fstat(self._child.stacks.fileno()).st_size
+            time.sleep(0.02)
+            if was_written:
+                return
+
+    def _cause_of_death(self) -> str:
+        code = self._child.process.returncode
+        if code >= 0:
+            return f"Its process exited with code {code}."
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        cause = f"Its process died of {name} ({signal.strsignal(-code)})."
+        if -code == signal.SIGKILL:
+            return f"{cause} The system sends it when memory runs out; try a smaller case or fewer --jobs."
+        if self._settings.sanitize:
+            return f"{cause} The sanitizer itself crashes on some valid kernels: see its limits in docs/kernels.md."
+        return cause
+
+    def _stack(self) -> list[str]:
+        found = _FRAME.findall(spawning.take(self._child.stacks.fileno()))
+        self.was_in_launch = any(is_ours(file) and function == _LAUNCH for file, _, function in found)
+        frames = [f"  {located(file, int(line))} in {function}" for file, line, function in found if not is_ours(file)]
+        return ["Python stack, innermost first:", *frames] if frames else []
+
+    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
+        blank, _, where = tickets(self.pending.popleft())
+        kind = FailureKind.TIMEOUT if status is Outcome.TIMEOUT else FailureKind.DEATH
+        failures, output = (
+            [Failure(kind, "\n".join([text, *self._stack()]), where)],
+            spawning.take(self._child.output.fileno()),
+        )
+        result = replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
+        result.backends = sorted(self._backends)
+        if self._trial:
+            attribute(failures, self._trial)
+            result.conditions = [self._trial.condition]
+        return result

@@ -1,0 +1,138 @@
+"""What a worker does.
+
+It reads pickled orders: first the settings, then batches of ids. It answers in lines, each a `Reply` and then JSON.
+"""
+
+import faulthandler
+import functools
+import json
+import os
+import pickle
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import IO
+
+from ..case import attempt, provenance, relay, watching
+from ..case.backend import Backend, connect_backends, device_names, device_turns
+from ..declare.catalog import Catalog
+from ..declare.collect import collect
+from ..execute.case import execute
+from ..execute.trials import Announce
+from ..model.conditions import Trial
+from ..model.enums import BROKEN, FAILING, Outcome, Weakness
+from ..model.errors import UsageError
+from ..model.records import Result
+from ..model.settings import Settings
+from . import spawning
+from .spawning import DUMP_STACK, Reply
+
+# Some sanitizers watch only a process that they have started. A worker then hands its cases to such processes.
+
+Execute = Callable[[int, Settings, Announce], Result]
+
+_PASSED = Outcome.SUCCESS, Outcome.UNEXPECTED_PASS
+
+
+def executing(catalog: Catalog, backends: Sequence[Backend], settings: Settings) -> Execute:
+    """How this worker runs a case, by its id. Raises UsageError if a tool does not work."""
+    asked = [] if settings.wrapper else [backend for backend in backends if backend.device]
+    commands = dict.fromkeys(tuple(command) for backend in asked for command in backend.wrappers())
+    if not commands:
+        return lambda case_id, settings, announce: execute(catalog.case(case_id), settings, announce)
+    from .pool import Pool  # which few workers need
+
+    pools = {command: Pool(replace(settings, wrapper=command), jobs=1) for command in commands}
+    for pool in pools.values():
+        pool.connect(catalog)
+
+    def under_each(case_id: int, settings: Settings, announce: Announce) -> Result:
+        for command, pool in pools.items():
+            (result,) = pool.run([case_id], replace(settings, wrapper=command, retries=0))  # the runner retries
+            provenance.pass_on(pool.sources.take_news())
+            if result.status not in _PASSED:
+                break
+        return result
+
+    return under_each
+
+
+_BATCH_SECONDS = 0.2  # the rest of a slow batch goes back, for other workers to share
+
+
+def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
+    say = functools.partial(_say, replies)
+    settings, only_imports = pickle.load(orders)
+    relay.open_inbox()
+    watching.watch()
+    _dump_stacks_to(stacks)
+    try:
+        try:
+            catalog = collect(settings.paths, settings.pythonpath, lambda file: say(Reply.IMPORTING, str(file)))
+        finally:
+            say(Reply.IMPORTED)
+        if only_imports:
+            return
+        provenance.follow(catalog.folder, lambda digests: say(Reply.SOURCES, digests))
+        backends = connect_backends(settings)
+        run_case = executing(catalog, backends, settings)
+    except UsageError as error:
+        say(Reply.GREETING, {"error": str(error)})
+        return
+    _dump_stacks_to(stacks)  # again, because drivers install handlers of their own
+    spawning.take(1)
+    on_gpu = any(backend.device and backend.device.is_gpu for backend in backends)
+    found = {"devices": device_names(backends), "turns": device_turns(backends, settings.devices), "on_gpu": on_gpu}
+    say(Reply.GREETING, {"suites": catalog.fingerprint(), **found})
+    attempt.hear_backend = functools.partial(say, Reply.BACKEND)
+    output = os.dup(1)
+    while orders.peek(1):  # type: ignore[attr-defined]
+        settings, ids = pickle.load(orders)
+        _run_batch(run_case, backends, settings, ids, replies, output)
+
+
+def _dump_stacks_to(descriptor: int) -> None:
+    faulthandler.disable()
+    faulthandler.enable(descriptor)
+    faulthandler.register(DUMP_STACK, descriptor)
+
+
+def _run_batch(
+    run_case: Execute,
+    backends: Sequence[Backend],
+    settings: Settings,
+    ids: Sequence[int],
+    replies: IO[bytes],
+    output: int,
+) -> None:
+    deadline = time.monotonic() + _BATCH_SECONDS
+
+    def announce(trial: Trial) -> None:
+        _say(replies, Reply.TRIAL, [trial.condition, trial.words])
+
+    for case_id in ids:
+        result = run_case(case_id, settings, announce)
+        signal.alarm(0)  # one that the case has set would end the next
+        for standard in 1, 2:  # the case may have closed or redirected them
+            os.dup2(output, standard)
+        printed, failing = spawning.take(output), result.status in FAILING
+        result.output = (result.output or printed) if failing else ""
+        is_last = case_id == ids[-1] or time.monotonic() > deadline or (failing and settings.stop_on_error)
+        state = Reply.IDLE if is_last else Reply.MORE
+        has_left_work = any(remark.kind == Weakness.LEFT_RUNNING for remark in result.weak)
+        if has_left_work or (result.status in BROKEN and any(backend.is_lost() for backend in backends)):
+            state = Reply.RETIRING
+        _reply(replies, state, result.to_line())
+        if state is not Reply.MORE:
+            return
+
+
+def _say(replies: IO[bytes], kind: Reply, content: object = None) -> None:
+    if not relay.is_child():
+        _reply(replies, kind, f"{json.dumps(content)}\n".encode())
+
+
+def _reply(replies: IO[bytes], kind: Reply, line: bytes) -> None:
+    replies.write(kind + line)
+    replies.flush()
