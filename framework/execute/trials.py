@@ -6,16 +6,13 @@ from dataclasses import replace
 from ..declare.catalog import Case
 from ..declare.suite import Test
 from ..model.conditions import OF_DATA, RESCALING, Condition, Stress, Trial, When
-from ..model.enums import BROKEN, FailureKind, Outcome, Weakness
-from ..model.records import Failure, Remark, Result
+from ..model.enums import BROKEN, FailureKind, Outcome
+from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
 
 Announce = Callable[[Trial], None]
 
-_NOT_STRESSED = (
-    "--stress did nothing for this test. Draw its data with uniform, and run its code as a Kernel or inside guarded."
-)
 _OTHER_DATA = "Note: if the kernel is not meant for such data, give uniform its bounds, or the test not_under."
 _OWN_CHECK = "Only validate widens a tolerance for them."
 _NO_DRAW, _NO_CHANGE = "the case draws nothing from uniform", "the case has nothing that it could change"
@@ -43,8 +40,6 @@ def run_trials(case: Case, settings: Settings, result: Result, plain: Stress, an
                 break
         if result.status is Outcome.CRASHED or (failed and settings.stop_on_error):
             break
-    if settings.stress and plain and not result.conditions:
-        result.weak.append(Remark(Weakness.NOT_STRESSED, _NOT_STRESSED))
     return failed
 
 

@@ -41,6 +41,7 @@ class Settings:
     trace_dir: Path | None = None
     mutation: Mutation | None = None
     quick_builds: bool = False  # without optimisation, which takes most of a build's time
+    replays: bool = True  # until one has cost a worker; trials then take their place
     only_backends: frozenset[str] | None = None  # the others are opened only if a case asks
     barred_backends: Bars = ()  # a case that asks for one is skipped
     wrapper: tuple[str, ...] = ()  # the tool that starts each worker
