@@ -16,7 +16,7 @@ from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.model.errors import BuildError, UsageError
 
 from ..device.launch import Launch, Program, usual_group
-from ..device.memory import View, dirt_under
+from ..device.memory import View, local_dirt_under
 from ..device.source import Source
 from ..nvidia.driver import DriverError, Gpu, api, checked
 from .nvrtc import Binary, build
@@ -70,13 +70,16 @@ class CudaProgram(Program):
             skip(f"The GPU has {kernel.most_shared:,} bytes of dynamic shared memory for this kernel.")
         geometry, values = self._geometry(launch), self._values(launch.arguments)
         self._gpu.enter()
-        if (kernel.own_shared or launch.shared_bytes) and (dirt := dirt_under(context.stress)):
+        dirt = local_dirt_under(context.stress) if kernel.own_shared or launch.shared_bytes else None
+        if dirt:
             fill_shared_memory(self._gpu, dirt)
         try:
             with _timing() if launch.wants_device_time else nullcontext([None]) as seconds:
                 kernel.enqueue(*geometry, launch.shared_bytes, values)
         finally:
             self._finish(context)
+        if dirt:
+            fill_shared_memory(self._gpu, 0)  # or a later run would find it, and take the blame
         return seconds[0]
 
     def _geometry(self, launch: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -13,8 +13,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,7 @@ class Fence:
 
     @contextmanager
     def watched(self) -> Iterator[None]:
+        """Let the block touch it."""
         if not (handler := _handler()):
             for offset in 0, _DEPTH + self.inside.size:
                 self._pages.madvise(mmap.MADV_DONTNEED, offset, _DEPTH)
@@ -73,15 +74,6 @@ class Fence:
 @functools.cache
 def are_available() -> bool:
     return sys.platform == "linux" and (_handler() is not None or _system_tells_pages())
-
-
-@contextmanager
-def watched(fences: Sequence[Fence]) -> Iterator[None]:
-    """Let the block touch these fences."""
-    with ExitStack() as stack:
-        for fence in fences:
-            stack.enter_context(fence.watched())
-        yield
 
 
 @functools.cache

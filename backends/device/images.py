@@ -27,6 +27,7 @@ _AXES = ("depth", "height", "width", "channels")
 @dataclass(frozen=True)
 class Sampler(Argument):
     kind = "sampler"
+    can_be_replayed = True
 
     addressing: str = "clamp_to_edge"
     filter: str = "nearest"
@@ -62,6 +63,7 @@ class Image(PlainResults, Argument):
     """A view of an array, which a kernel sees as an image. A parameter's `lanes` are the image's dimensions."""
 
     kind = "image"
+    can_be_replayed = True
 
     settings: tuple[Array, bool, Sampler] | None = None  # which its own views and copies do not get
 

@@ -18,8 +18,10 @@ from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.errors import UsageError
 
 from .backend import KernelBackend
-from .builder import Builder, Builds
+from .builder import Builder, Builds, builder_of
 from .launch import Launch, Program, run_measured
+from .recipe import Recipe
+from .replay import Callee, Recorded
 from .signatures import in_order
 from .source import Fragment
 from .transfer import Transfer
@@ -51,14 +53,19 @@ class Kernel:
             raise UsageError("Kernel takes the path of a file. For source text, write Kernel.from_source(text, name).")
         if isinstance(include_dirs, str) or isinstance(options, str):
             raise UsageError('include_dirs and options are lists, as in options=["-cl-fast-relaxed-math"].')
+        options = tuple(options)
+        if any(option.startswith("-I") for option in options):
+            raise UsageError("Pass include_dirs=[folder] instead of -I, so that an edited header is noticed.")
+        if any(option.startswith("-include") for option in options):
+            raise UsageError("Instead of -include, name the header first: Kernel([header, path], name).")
         folder = Path(calling_file()).parent
         self.name = name
         self._defines = dict(defines or {})
-        folders = [folder / include_dir for include_dir in include_dirs]
-        files = [str((folder / file).resolve()) for file in ([path] if isinstance(path, str | os.PathLike) else path)]
-        if not files:
+        folders = tuple(folder / include_dir for include_dir in include_dirs)
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        if not (files := tuple(str((folder / file).resolve()) for file in paths)):
             raise UsageError("Kernel takes the path of a file, or a list of at least one.")
-        self._builder: Builds = Builder(self.backend, files, name, folders, tuple(options))
+        self._builder: Builds = builder_of(Recipe(self.backend, files, name, folders, options))
 
     @classmethod
     def from_source(cls, text: str, name: str = "main", **options: Any) -> Self:
@@ -73,7 +80,7 @@ class Kernel:
             origin = f"{file}:{name}", 1
             note_source_text(file, name, text)
         assert isinstance(kernel._builder, Builder)
-        kernel._builder.root = Fragment(*origin, text)
+        kernel._builder = builder_of(kernel._builder.recipe._replace(root=Fragment(*origin, text)))
         return kernel
 
     def __call__(
@@ -95,20 +102,24 @@ class Kernel:
         """
         started, context = time.perf_counter(), attempt.launch_context()
         self.backend.require_device()
-        program = self._builder.program({**self._defines, **(defines or {})}, context)
-        if global_size is None and len(arguments) + len(named) > len(program.parameters):
+        all_defines = {**self._defines, **(defines or {})}
+        program = self._builder.program(all_defines, context)
+        if is_ungridded := global_size is None and len(arguments) + len(named) > len(program.parameters):
             program = program.ungridded()
         grid = self._grid(program, global_size, local_size)
         offset = None if global_offset is None else self._offset(program, global_offset, len(grid[0]))
         shared = self._shared(program, shared_bytes) if shared_bytes else 0
         ordered = in_order(self.name, program.parameters, arguments, named)
-        transfer = Transfer(self.backend, context, self.name)
-        launch = Launch(transfer.send(program.parameters, ordered), *grid, context, offset, shared)
         if program.flushes_subnormals:
             context.stress.cannot_meet(Condition.TINY, "the device or the build may flush subnormals")
-        if all(launch.global_size):  # not every API takes an empty grid
-            transfer.run(lambda: run_measured(program, launch, self.name, transfer.bytes_moved))
-        transfer.receive()
+        transfer = Transfer(self.backend, context, self.name)
+        with transfer.of(program.parameters, ordered) as passed:
+            launch = Launch(passed, *grid, context, offset, shared)
+            recorded = Recorded.begin(Callee(self._builder, all_defines, is_ungridded, program), launch, transfer)
+            for _ in transfer.rounds():
+                run_measured(program, launch, self.name, transfer.bytes_moved)
+            if recorded:
+                recorded.finish(launch, transfer)
         context.meter.overhead += time.perf_counter() - started
         return launch.returned[-1] if launch.returned else None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.model.enums import FailureKind
-from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.errors import DeviceLost
 from kerncheck.framework.model.instruments import DEVICE_TIMER
 
 from .signatures import Parameter
@@ -17,10 +17,8 @@ from .signatures import Parameter
 _USUAL_GROUP = 256
 
 
-class DeviceFault(UsageError):
-    """A kernel has stopped its device, which is then lost. The text goes on from "The kernel NAME"."""
-
-    kind = FailureKind.DEATH
+class DeviceFault(DeviceLost):
+    """What a program raises for it. The text goes on from "The kernel NAME"."""
 
 
 class IllegalAddress(DeviceFault):
@@ -94,6 +92,8 @@ def usual_group(
 
 
 def run_measured(program: Program, launch: Launch, name: str, bytes_moved: int) -> None:
+    if not all(launch.global_size):  # not every API takes an empty grid
+        return
     meter, started = launch.context.meter, time.perf_counter()
     device_seconds = program.run(launch)
     meter.add_wall_time(time.perf_counter() - started, bytes_moved)

@@ -159,6 +159,7 @@ def renew_pool(allocator: Allocator) -> None:
 _ELEMENTS = 1 << 14
 _FLOATS = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)}
 _DIRT = {0x77: "positive", 0xF7: "negative"}  # as the top byte of any float type, these make it large and finite
+_NAN_BYTE = 0xFF
 
 
 def dirt_under(stress: Stress) -> int | None:
@@ -167,6 +168,12 @@ def dirt_under(stress: Stress) -> int | None:
         if stress.meets(Condition.DIRTY, f"unset memory holds large {sign} values", byte):
             return byte
     return None
+
+
+def local_dirt_under(stress: Stress) -> int | None:
+    """The same for the memory of a work group. That has no poison in a plain run, so one more trial gives it NaNs."""
+    dirt = dirt_under(stress)
+    return _NAN_BYTE if stress.meets(Condition.DIRTY, "unset local memory holds NaN", _NAN_BYTE) else dirt
 
 
 class Filler:
@@ -301,28 +308,37 @@ class Touched(NamedTuple):
         return Touched(earlier.elements + self.elements, earlier.first, self.last) if earlier else self
 
 
-class Buffer:
-    """Memory for a need, with its guard bands. It is taken from the allocator's pool, unless `memory` is given."""
+class _Band(NamedTuple):
+    start: int  # in the memory
+    content: Array
 
-    def __init__(self, allocator: Allocator, need: Need, context: LaunchContext, memory: Memory | None = None) -> None:
-        self.need, self.size = need, need.size
-        seed, stress = context.next_seed(), context.stress
-        width = need.guard_bytes if allocator.has_guard_bands else 0
-        place = harsh_place(allocator, need, stress, seed) if stress else None
-        self.placement, memory, self.fence, self.fatal_side = place or Place(Placement(width, width), memory)
-        has_floats_to_dirty = stress and width and is_float(need.dtype)
-        self.filler = Filler(need.dtype, seed, dirt_under(stress) if has_floats_to_dirty else None)
-        total, pool = self.placement.before + need.size + self.placement.after, pool_of(allocator)
-        self.memory = memory or pool.take(total) or allocator.allocate(total)
-        if not memory:
-            # Not __del__, or the collector could finalise the memory along with the buffer.
-            weakref.finalize(self, pool.give_back, self.memory)
-        # Each band: where it starts in the memory, and what it holds.
-        self._before = 0, self.filler.bytes_at(0, self.placement.before)
-        self._after = total - self.placement.after, self.filler.bytes_at(self.placement.before, self.placement.after)
-        for start, band in self._before, self._after:
-            if band.size:
-                self.memory.write(start, band)
+
+class Buffer:
+    """Memory for a need, with its guard bands. It is taken from the allocator's pool, unless `memory` is given.
+
+    `seed` decides what its bands and gaps hold, and no other buffer of its case has the same.
+    """
+
+    def __init__(
+        self, allocator: Allocator, need: Need, context: LaunchContext, memory: Memory | None = None, seed: int = 0
+    ) -> None:
+        self.need, self.size, self.seed = need, need.size, seed or context.next_seed()
+        stress = context.stress
+        band_width = need.guard_bytes if allocator.has_guard_bands else 0
+        usual_place = Place(Placement(band_width, band_width), memory)
+        place = (stress and harsh_place(allocator, need, stress, self.seed)) or usual_place
+        self.placement, self.fence, self.fatal_side = place.placement, place.fence, place.fatal_side
+
+        before, after = self.placement.before, self.placement.after
+        self.memory = place.memory or self._borrowed(allocator, before + need.size + after)
+
+        dirt = dirt_under(stress) if stress and band_width and is_float(need.dtype) else None
+        self.filler = Filler(need.dtype, self.seed, dirt)
+        self._first_band = _Band(0, self.filler.bytes_at(0, before))
+        self._second_band = _Band(before + need.size, self.filler.bytes_at(before, after))
+        for band in self._first_band, self._second_band:
+            if band.content.size:
+                self.memory.write(band.start, band.content)
         context.meter.note_buffer(self, need.size)
 
     def view(self, layout: Layout, skipped_bytes: int = 0) -> "View":
@@ -331,17 +347,25 @@ class Buffer:
 
     def written_before(self) -> Array | None:
         """Which bytes of the first guard band have changed, as places in the memory. The band is then mended."""
-        return self._mend(*self._before)
+        return self._mend(self._first_band)
 
     def written_after(self) -> Array | None:
         """The same for the second."""
-        return self._mend(*self._after)
+        return self._mend(self._second_band)
 
-    def _mend(self, start: int, band: Array) -> Array | None:
-        if not band.size or (found := self.memory.read(start, band.size)).tobytes() == band.tobytes():
+    def _borrowed(self, allocator: Allocator, size: int) -> Memory:
+        """The pool gets it back when this buffer goes."""
+        pool = pool_of(allocator)
+        memory = pool.take(size) or allocator.allocate(size)
+        weakref.finalize(self, pool.give_back, memory)  # not __del__, or the collector could finalise both at once
+        return memory
+
+    def _mend(self, band: _Band) -> Array | None:
+        start, content = band
+        if not content.size or (found := self.memory.read(start, content.size)).tobytes() == content.tobytes():
             return None
-        changed = start + np.flatnonzero(found != band)
-        self.memory.write(start, band)
+        changed = start + np.flatnonzero(found != content)
+        self.memory.write(start, content)
         return changed
 
 

@@ -33,6 +33,7 @@ class Tensor(DeviceTensor, Argument):
     """
 
     kind = BUFFER
+    can_be_replayed = True
 
     def __init__(self, backend: Allocator, info: TensorInfo | None = None) -> None:
         self.backend = backend

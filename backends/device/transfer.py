@@ -1,13 +1,14 @@
 """The arguments of one call: bring them to the device, and afterwards check them and bring the outputs back.
 
-Each array becomes a `Use`, which knows what the launch may do to it. `Transfer` holds the uses of one call.
+Each array becomes a `Use`, which knows what the launch may do to it. A `Transfer` holds the uses of one call, and the
+code under test runs in the block of `Transfer.of`, be it a `Kernel`, a `Function`, a `guarded` block or a replay.
 """
 
 import itertools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,14 +18,15 @@ from kerncheck.framework.case import attempt
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of, width_of
+from kerncheck.framework.checks.harsh_data import count_non_finite
 from kerncheck.framework.checks.outputs import OutputHistory, await_writing, history_of, is_marked, owner_of, poison
+from kerncheck.framework.host.process import in_launch
 from kerncheck.framework.model.conditions import Condition, Stress
 from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.records import Failure
 
 from .arrays import Output, note_input, values_and_layout
-from .fences import watched
 from .launch import DeviceFault, IllegalAddress, MisalignedAddress
 from .layout import Box, Layout
 from .memory import Allocator, Buffer, Filler, Memory, Need, View, dirt_under
@@ -240,7 +242,7 @@ def _cannot_share(arrays: Sequence[HostArray], obstacle: str) -> UsageError:
     )
 
 
-# Bring the arguments of one call to the device, and afterwards check them and bring the outputs back.
+# One call.
 
 _HOST = Allocator()
 _IF_ALIGNED = 'A slice such as x[1:] is like that. If it need not take one, write not_under={"unaligned": "why"}.'
@@ -251,6 +253,8 @@ class Argument(ABC):
     """A kind of argument besides arrays and numbers. It can be given for a `Parameter` of the same `kind`."""
 
     kind: ClassVar[str]
+    can_be_replayed: ClassVar[bool] = False
+    """Only ours can: a replay must know how to find the views in what `send` gives, and calls no `receive`."""
 
     @abstractmethod
     def send(self, parameter: Parameter, transfer: "Transfer") -> Any:
@@ -273,6 +277,7 @@ class Transfer:
     def __init__(self, allocator: Allocator, context: LaunchContext, name: str, noun: str = "The kernel") -> None:
         self.allocator, self.context = allocator, context
         self._name, self._noun = name, noun
+        self._fences = ExitStack()
         self._uses: dict[View, Use] = {}
         self._others: list[tuple[Parameter, Argument]] = []
         self._unset: list[UnsetOutput] = []
@@ -295,8 +300,72 @@ class Transfer:
         """A view that is given twice is checked once, and may be written if either parameter allows it."""
         self._uses.setdefault(use.view, use).is_writable |= use.is_writable
 
-    def send(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
-        """What the program gets for each argument. Raises UsageError if one does not fit its parameter."""
+    @contextmanager
+    def of(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> Iterator[list[Any]]:
+        """The block in which the code runs. It gets what that is to be given for each argument.
+
+        When it ends, the outputs come back, and the case fails for all that the code should not have touched.
+        Raises UsageError if an argument does not fit its parameter.
+        """
+        self.context.trail.recording.count_call()
+        passed = self._send(parameters, arguments)
+        try:
+            with self._fences, in_launch:
+                for buffer in {view.buffer for view in self._uses}:
+                    self._watch(buffer)
+                yield passed
+        except DeviceFault as fault:
+            raise self._explained(fault) from None
+        except (UsageError, KeyboardInterrupt):  # nothing has run, or the device may not answer
+            raise
+        except BaseException:  # an error that the case expects must not hide a stray write
+            self._receive()
+            raise
+        self._receive()
+
+    def rounds(self, has_results: bool = False) -> Iterator[None]:
+        """One for each time that the code is to run: two under `again`, which compares the outputs of both.
+
+        If the code `has_results` of its own, the caller compares those.
+        """
+        written = [use for use in self._uses.values() if use.is_writable and use.view.size]
+        words = "each launch is repeated on the same inputs"
+        if not ((written or has_results) and self.context.stress.meets(Condition.AGAIN, words)):
+            yield
+            return
+        snapshots = [use.view.snapshot() for use in written]
+        yield
+        first_results = [np.array(use.view.read()) for use in written]
+        for use, snapshot in zip(written, snapshots, strict=True):
+            use.view.restore(snapshot)
+        yield
+        for use, values in zip(written, first_results, strict=True):
+            for failure in use.changed_result(values):
+                self.fail(failure.text, failure.kind)
+
+    def add_output(self, parameter: Parameter, array: Output) -> View:
+        """As `upload`, for an output that the code asks for while it runs."""
+        view = self.upload(parameter, array)
+        for output in UnsetOutput.among([self._uses[view]], self.context):
+            output.before_launch()
+            self._unset.append(output)
+        self._watch(view.buffer)
+        return view
+
+    @property
+    def uses(self) -> list[Use]:
+        return list(self._uses.values())
+
+    @property
+    def can_be_replayed(self) -> bool:
+        return all(argument.can_be_replayed for _, argument in self._others)
+
+    @property
+    def bytes_moved(self) -> int:
+        """The size of all arrays' values, each counted once."""
+        return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
+
+    def _send(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
         passed = []
         for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True), start=1):
             try:
@@ -310,72 +379,32 @@ class Transfer:
             passed[position] = item.assemble([next(views) for _ in item.arrays])
         for use in self._uses.values():
             use.remember_values()
-        self._unset = UnsetOutput.among(list(self._uses.values()), self.context)
+        self._unset = UnsetOutput.among(self.uses, self.context)
         for output in self._unset:
             output.before_launch()
         if self.context.trail.keeps_arrays:
             self._keep_inputs()
         return passed
 
-    def fenced(self) -> AbstractContextManager[None]:
-        """For the block in which the kernel runs."""
-        return watched(list({view.buffer.fence for view in self._uses if view.buffer.fence}))
+    def _watch(self, buffer: Buffer) -> None:
+        if buffer.fence:
+            self._fences.enter_context(buffer.fence.watched())
 
-    def add_output(self, parameter: Parameter, array: Output) -> View:
-        """As `upload`, for an output that the code asks for while it runs."""
-        view = self.upload(parameter, array)
-        for output in UnsetOutput.among([self._uses[view]], self.context):
-            output.before_launch()
-            self._unset.append(output)
-        return view
-
-    def run(self, launch: Callable[[], None], has_results: bool = False) -> None:
-        """Call `launch`. Under the condition `again`, put the outputs back, call it once more, and compare.
-
-        If it `has_results` of its own, the caller compares those.
-        """
-        written = [use for use in self._uses.values() if use.is_writable and use.view.size]
-        words = "each launch is repeated on the same inputs"
-        try:
-            if (written or has_results) and self.context.stress.meets(Condition.AGAIN, words):
-                self._run_twice(launch, written)
-            else:
-                with self.fenced():
-                    launch()
-        except DeviceFault as fault:
-            raise self._explained(fault) from None
-
-    def receive(self) -> None:
-        """After the call: bring the outputs back, and fail the case for all that it should not have written."""
+    def _receive(self) -> None:
         for output in self._unset:
             output.after_launch()
-        uses = list(self._uses.values())
+        uses = self.uses
         written = [use for use in uses if use.is_writable]
         _note_changes(written)
         for use in written:
             if use.home is not None:
                 use.view.read_into(use.home)
+        count_non_finite((use.view.read() if use.home is None else use.home for use in written), self.context)
         # Only now, because an input may overlap an output, and so have changed by right.
         for failure in _faults(uses):
             self.fail(failure.text, failure.kind)
         for parameter, argument in self._others:
             argument.receive(parameter, self)
-
-    @property
-    def bytes_moved(self) -> int:
-        """The size of all arrays' values, each counted once."""
-        return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
-
-    def _run_twice(self, launch: Callable[[], None], written: Sequence[Use]) -> None:
-        snapshots = [use.view.snapshot() for use in written]
-        launch()
-        first_results = [np.array(use.view.read()) for use in written]
-        for use, snapshot in zip(written, snapshots, strict=True):
-            use.view.restore(snapshot)
-        launch()
-        for use, values in zip(written, first_results, strict=True):
-            for failure in use.changed_result(values):
-                self.fail(failure.text, failure.kind)
 
     def _explained(self, fault: DeviceFault) -> DeviceFault:
         """Only one argument is fenced at a time, and the case has passed without that."""
@@ -453,12 +482,8 @@ def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tupl
     allocator = backend or _HOST
     allocator.require_device()
     transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
-    views = transfer.send([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values()))
-    try:
-        with transfer.fenced():
-            yield tuple(views)
-    finally:  # an error that the case expects must not hide a stray write
-        transfer.receive()
+    with transfer.of([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values())) as views:
+        yield tuple(views)
 
 
 def _note_changes(written: Sequence[Use]) -> None:

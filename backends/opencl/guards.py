@@ -31,7 +31,7 @@ _FIELDS = 3  # in the notes, for each variable: its size, and how close to its e
 _UNCHANGED = 2**32 - 1
 
 # A band of floats holds signalling NaNs, so that a stray read spoils the result and arithmetic in place shows.
-# Without dirt, the memory itself starts as NaNs, or a run would find what an earlier trial has left there.
+# Without dirt, the memory itself starts as zeros, or a run would find what an earlier trial has left there.
 _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * get_local_size(2))
 #define KERNCHECK_SHARE(count) for (uint kerncheck_i = (get_local_id(2) * get_local_size(1) + get_local_id(1)) \\
     * get_local_size(0) + get_local_id(0); kerncheck_i < (count); kerncheck_i += KERNCHECK_ITEMS)
@@ -39,7 +39,7 @@ _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * ge
 #define KERNCHECK_CHUNK(salt, number) (kerncheck_dirt ? (uchar16)((uchar)kerncheck_dirt) \\
     : as_uchar16((uint4)(0x7F8181A1u, 0x7F8181B3u, 0x7F8181C5u, 0x7F8181D7u) \\
         + ((salt) % 61 << 16) + ((number) << 8)))
-#define KERNCHECK_UNSET ((uchar)(kerncheck_dirt ? kerncheck_dirt : 0xFF))
+#define KERNCHECK_UNSET ((uchar)kerncheck_dirt)
 #define KERNCHECK_FILL(note, start, size, band) \\
     KERNCHECK_SHARE(band / 16) { \\
         vstore16(KERNCHECK_CHUNK(note + 1, kerncheck_i), kerncheck_i, KERNCHECK_AT(start, size)); \\

@@ -14,6 +14,7 @@ from ..device.transfer import Argument, Transfer
 @dataclass(frozen=True)
 class Local(Argument):
     kind = "local"
+    can_be_replayed = True
 
     nbytes: int
 

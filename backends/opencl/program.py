@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.instruments import DEVICE_MEMORY, Meter
@@ -17,7 +18,7 @@ from kerncheck.framework.model.records import Failure
 
 from ..device.images import Sampler, Texels
 from ..device.launch import Launch, Program, usual_group
-from ..device.memory import Filler, View, dirt_under
+from ..device.memory import Filler, View, local_dirt_under
 from ..device.signatures import Parameter
 from .context import Context, OpenCLMemory
 from .guards import BANDS, SIDES, blank_notes, stray_writes
@@ -103,7 +104,7 @@ class OpenCLProgram(Program):
         written = [(parameter, it) for parameter, it in pairs if isinstance(it, Texels) and not parameter.read_only]
         if not (has_locals or written) or self._context.sanitizer or 0 in sizes.values():
             return None
-        dirt = dirt_under(launch.context.stress) if has_locals else None
+        dirt = local_dirt_under(launch.context.stress) if has_locals else None
         if launch.context.settings.is_measuring and not dirt:
             return None
         if not all(can_be_guarded(self._context, *image) for image in written):
@@ -129,7 +130,7 @@ class OpenCLProgram(Program):
             self._fail(launch, stray_writes(built.variables, notes))
             return event
         if dirt:
-            launch.context.stress.fell_short("kerncheck cannot fill this kernel's local memory")
+            launch.context.stress.cannot_meet(Condition.DIRTY, "kerncheck cannot fill this kernel's local memory")
         return None
 
     def _run_plain(self, launch: Launch, sizes: dict[str, int]) -> cl.Event:

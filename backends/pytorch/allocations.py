@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -18,7 +17,6 @@ from kerncheck.framework.checks.outputs import await_writing
 from kerncheck.framework.host.places import is_ours, located
 
 from ..device.arrays import Output, scratch
-from ..device.fences import watched
 from ..device.signatures import BUFFER, Parameter
 from ..device.transfer import Transfer
 from .tensors import numpy_type, tensor_in, values_of
@@ -37,9 +35,9 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
 
     supports_higher_order_operators = True
 
-    def __init__(self, transfer: Transfer, device: Any, fences: ExitStack) -> None:
+    def __init__(self, transfer: Transfer, device: Any) -> None:
         super().__init__()
-        self._transfer, self._device, self._fences = transfer, device, fences
+        self._transfer, self._device = transfer, device
         self._outputs: dict[int, Output] = {}  # by the address of their storage on the device
         self.seconds = 0.0  # that guarding has taken
 
@@ -127,8 +125,6 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         name = f"{maker} at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else maker
         array = scratch(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
         view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
-        if view.buffer.fence:
-            self._fences.enter_context(watched([view.buffer.fence]))
         tensor = tensor_in(view, model.dtype, model.shape, model.stride(), self._device)
         self._outputs[_address(tensor)] = array
         self.seconds += time.perf_counter() - started

@@ -16,6 +16,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tre
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.elements import bits
 from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.checks.harsh_data import count_non_finite
 from kerncheck.framework.host.places import format_error
 from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.enums import FailureKind
@@ -41,30 +42,36 @@ class Call:
 
     def run(self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """`names` are those of the first parameters."""
-        positional, keywords = self._sent(names, arguments, named)
-        results = []
-        with ExitStack() as fences:
-            allocations = Allocations(self._transfer, self._backend.torch_device, fences)
+        entries, structure = tree_flatten_with_path((list(arguments), dict(named)))
+        leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for _, leaf in entries]
+        tensors = {
+            position: self._argument(_name_at(path, names), leaf)
+            for position, (path, leaf) in enumerate(entries)
+            if becomes_tensor(leaf)
+        }
+        parameters, given = [each.parameter for each in tensors.values()], [each.array for each in tensors.values()]
+        allocations = Allocations(self._transfer, self._backend.torch_device)
+        with self._transfer.of(parameters, given) as views:
+            for (position, argument), view in zip(tensors.items(), views, strict=True):
+                leaves[position] = argument.tensor(view, self._backend.torch_device)
+            positional, keywords = tree_unflatten(leaves, structure)
             try:
-                self._transfer.run(
-                    lambda: results.append(self.run_measured(allocations, positional, keywords)), has_results=True
-                )
-            except DeviceFault:
-                raise
+                results = [
+                    self._run_measured(allocations, positional, keywords)
+                    for _ in self._transfer.rounds(has_results=True)
+                ]
             except Exception as error:
-                self._transfer.receive()  # an error that the case expects must not hide a stray write
                 self._consider(error)
                 raise
-        self._transfer.receive()
         arrays = [tree_map_only(torch.Tensor, allocations.array_of, result) for result in results]
+        count_non_finite((leaf for leaf in tree_leaves(arrays) if isinstance(leaf, np.ndarray)), self._context)
         if self._context.stress.wants(Condition.DIRTY):
             allocations.let_scratch_be_dirty()
         if len(arrays) > 1:
             self._compare(*arrays)
         return arrays[-1]
 
-    def run_measured(self, allocations: Allocations, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        """By this name in a dead worker's stack, the runner knows that the code under test was running."""
+    def _run_measured(self, allocations: Allocations, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         meter, gpu = self._context.meter, self._backend.gpu
         times_kernels = bool(gpu) and meter.wants(DEVICE_TIMER)
         with ExitStack() as stack:
@@ -91,23 +98,6 @@ class Call:
         finally:
             self._backend.finish(self._context)
 
-    def _sent(
-        self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]
-    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
-        """The arguments as the callable gets them."""
-        entries, structure = tree_flatten_with_path((list(arguments), dict(named)))
-        leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for _, leaf in entries]
-        tensors = {
-            position: self._argument(_name_at(path, names), leaf)
-            for position, (path, leaf) in enumerate(entries)
-            if becomes_tensor(leaf)
-        }
-        parameters, arrays = [each.parameter for each in tensors.values()], [each.array for each in tensors.values()]
-        for (position, argument), view in zip(tensors.items(), self._transfer.send(parameters, arrays), strict=True):
-            leaves[position] = argument.tensor(view, self._backend.torch_device)
-        positional, keywords = tree_unflatten(leaves, structure)
-        return positional, keywords
-
     def _argument(self, name: str, given: Any) -> TensorArgument:
         try:
             return TensorArgument.of(name, given, self._context.stress)
@@ -116,6 +106,8 @@ class Call:
 
     def _consider(self, error: Exception) -> None:
         """Skip the run if the error is our doing. On other strides or addresses, it is the callable's refusal."""
+        if isinstance(error, DeviceFault):
+            return
         if self._context.stress.condition in _MAY_BE_REFUSED and not isinstance(error, MachineError):
             words = f"{type(error).__name__}: {error}".rstrip(": ")
             skip(f"{self._name} refuses such an input, with {textwrap.shorten(words, 80)}")

@@ -1,6 +1,7 @@
 """The state of the case that is running. Checks report to it."""
 
 import hashlib
+import os
 import threading
 import time
 from collections import deque
@@ -46,7 +47,11 @@ class Attempt:
         self.meter = Meter(settings.instruments)
         self.trail = Trail(keeps_arrays=bool(settings.dump_dir))
         self.unentered: dict[Any, None] = {}  # the call sites of expectations that wait for their `with`
-        # For checks/unwritten.py:
+        self.has_overflowed = False  # its own NumPy arithmetic has made an infinity or a NaN, on harsh data
+        self.foreign_operands: Any = (
+            None  # the target and the reference of NumPy's or PyTorch's assert, until it passes
+        )
+        # For checks/outputs.py:
         self.awaited: dict[int, tuple[Any, str]] = {}  # outputs that no `validate` has seen, and where each is from
         self.awaited_bytes = 0
         self.has_doubt = False
@@ -110,6 +115,9 @@ def launch_context() -> LaunchContext:
     return LaunchContext(
         attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed, attempt.stress, attempt.name
     )
+
+
+os.register_at_fork(before=lambda: active().trail.recording.count_call())  # the child may launch, unrecorded
 
 
 def is_in_case() -> bool:

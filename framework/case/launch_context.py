@@ -8,6 +8,7 @@ from ..model.conditions import Stress
 from ..model.instruments import Meter
 from ..model.records import Failure
 from ..model.settings import Settings
+from .recording import Recording
 
 
 @dataclass
@@ -20,6 +21,10 @@ class Trail:
     builds: set[str] = field(default_factory=set)  # for `mutate`
     keeps_arrays: bool = False  # under --dump-dir, until the first failure
     arrays: dict[str, object] = field(default_factory=dict)
+    recording: Recording = field(default_factory=Recording)
+    # Elements of outputs, counted only where conditions rescale the data:
+    nans: int = 0
+    infinities: int = 0
 
 
 def _raise(failure: Failure) -> NoReturn:

@@ -33,6 +33,7 @@ def weigh_foreign_comparison(operands: Sequence[Any]) -> None:
         check_freshness(operand)
     if pair := _paired(operands):
         target, reference = pair
+        attempt.active().foreign_operands = pair[::-1] if _was_launched(operands[1]) else pair
         if is_same_memory(operands[0], operands[1], target, reference):
             fail_self_comparison()
             return

@@ -11,19 +11,19 @@ from kerncheck.core import PaddingSize, ValidRegion
 
 from ..case import attempt
 from ..host.process import standard_floating_point
-from ..model.conditions import RESCALING, Condition
 from ..model.enums import FailureKind
 from ..model.errors import UsageError
 from ..model.records import Failure, ToleranceUse
 from .call_site import CallSite, callers_place, shown
 from .comparison import Comparison, at_flat_indices, compare
-from .elements import Array, is_float, is_number, limits_of, widened
+from .elements import Array, is_float, is_number
 from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_same_memory
 from .explanation import explained_mismatch
+from .harsh_data import note_miss, widened_for
 from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
 from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
-from .tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance, alternatives, fitted, of_elements
+from .tolerance import Tolerance, alternatives, fitted, of_elements
 from .tracking import Tracked, is_derived, reference_and_bound
 
 
@@ -129,7 +129,8 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     mask = None if rules.mask is None else _checked_mask(rules.mask, shape)[inside]
     tolerance = of_elements(fitted(rules.tolerance, reference), lambda array: array[inside])
     targets, references = with_doubts_settled(target[inside]), reference[inside]
-    tolerance, mask = widened_under(attempt.active().stress.condition, tolerance, references, mask)
+    stress, written = attempt.active().stress, tolerance
+    tolerance, mask = widened_for(stress, written, references, mask)
     history = history_of(given)
     if history and history.was_launched and not target.size:
         attempt.count_check()  # a kernel was given an empty output, and its guards have held
@@ -161,6 +162,8 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
         return None
     if mismatch.never_written:
         note_suspects(targets, references)
+    elif stress.trial:
+        note_miss(stress, written, targets[comparison.wrong], references[comparison.wrong])
     return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history)
 
 
@@ -194,29 +197,6 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
             "Pass a condition, such as mask=values > 0."
         )
     return array.astype(bool, copy=False)
-
-
-# A tolerance that was written by hand was chosen for plain data, so conditions that change the magnitudes widen it.
-
-_SHARE = 0.01
-
-
-def widened_under(
-    condition: Condition | None, tolerance: Tolerance | None, reference: Array, mask: Array | None
-) -> tuple[Tolerance | None, Array | None]:
-    """The tolerance and the mask to compare with."""
-    if condition not in (*RESCALING, Condition.SPECIAL) or not tolerance or not is_number(reference.dtype):
-        return tolerance, mask
-    if is_derived(tolerance):
-        return tolerance, mask
-    if condition is Condition.SPECIAL:  # only the results of its extremes are large
-        return tolerance | RelativeTolerance(_SHARE), mask
-    magnitudes = np.abs(widened(reference))
-    compared = np.asarray(np.isfinite(magnitudes) & (True if mask is None else mask))
-    # Subnormals have few digits, so there a share of the largest could be less than one step.
-    floor = float(limits_of(reference.dtype).smallest_normal) if is_float(reference.dtype) else 0.0
-    allowed = _SHARE * float(magnitudes.max(initial=floor, where=compared))
-    return tolerance | AbsoluteTolerance(float(f"{allowed:.4g}")), compared  # rounded, since messages show it
 
 
 # Note how much of its tolerance each comparison has used, for `kerncheck report --tolerances`.

@@ -86,7 +86,9 @@ def _watched(function: Any, weigh: Callable[[list[Any]], None]) -> Callable[...,
     @functools.wraps(function)
     def watched(*arguments: Any, **keywords: Any) -> Any:
         weigh([*arguments, *(keywords[name] for name in _OPERANDS if name in keywords)][:2])
-        return function(*arguments, **keywords)
+        answer = function(*arguments, **keywords)
+        attempt.active().foreign_operands = None  # they have passed
+        return answer
 
     return watched
 

@@ -15,16 +15,16 @@ from ..checks.elements import Array, is_float
 from ..checks.operands import is_array, to_numpy
 from ..checks.outputs import DeviceTensor
 from ..declare.catalog import Case, overridden
-from ..model.conditions import Stress, asked_for
+from ..model.conditions import Survey, asked_for
 from ..model.enums import BROKEN, FailureKind, Outcome
 from ..model.excuses import kinds_of, try_broad_excuse
 from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
-from .trials import Announce, run_trials
+from .trials import Announce, Trials
 
 
-def execute(case: Case, settings: Settings, announce: Announce = lambda trial: None) -> Result:
+def execute(case: Case, settings: Settings, announce: Announce = lambda trial, is_replay: None) -> Result:
     """`announce` hears of each trial before it starts, since the process may not survive it."""
     case, test = overridden(case, settings.overrides), case.test
     result = blank_result(case)
@@ -36,18 +36,23 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial: N
     started = time.perf_counter()
     warm_ups = 1 if settings.is_measuring else 0
     wanted = asked_for(settings.stress, settings.under) | test.under
-    stress = Stress(wanted - test.not_under.keys(), test.not_under)
+    survey = Survey(wanted - test.not_under.keys(), test.not_under)
+    # A sanitizer may report each fault only once, and a replay would use that up.
+    may_replay = bool(survey or settings.trace_dir) and settings.replays and not settings.sanitize
     for iteration in range(warm_ups + settings.iterations):
-        stress.draws = 0
-        execution = Execution(case, settings, result, stress)
+        execution = Execution(case, settings, result, survey, records=may_replay and iteration == 0)
         execution.run()
+        if iteration == 0:
+            first_trail = execution.trail
         if result.status is not Outcome.SUCCESS:
             result.measurements.clear()  # the time of a wrong answer means nothing
             break
         if iteration >= warm_ups:
             execution.meter.append_to(result.measurements)
     if wanted and result.status is Outcome.SUCCESS and not result.only_configured:
-        execution = run_trials(case, settings, result, stress, announce) or execution
+        trials = Trials(case, settings, result, survey, first_trail, announce)
+        trials.run()
+        execution = trials.failed or execution
         result.obstacles |= {name: reason for name, reason in test.not_under.items() if name in wanted}
     elif result.failures and FailureKind.NEVER_WRITTEN in kinds_of(result) and not settings.mutation:
         has_time_to_spare = 4 * (time.perf_counter() - started) < (test.timeout or settings.timeout)

@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+import sys
 import textwrap
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -13,12 +14,15 @@ import numpy as np
 
 from ..case import attempt, relay
 from ..case.attempt import Attempt
+from ..case.launch_context import Trail
+from ..case.recording import Recording
 from ..checks.call_site import CallSite
 from ..checks.expectations import check_blocks_were_entered
+from ..checks.harsh_data import is_assert_convincing
 from ..checks.outputs import check_outputs_were_written, history_of, shared_outputs, start_with_poison
 from ..declare.catalog import Case
 from ..declare.suite import Fixture
-from ..host.places import format_error, located, user_frames
+from ..host.places import format_error, is_ours, located, user_frames
 from ..model.conditions import OF_DATA, Stress
 from ..model.enums import FailureKind, Outcome, Weakness
 from ..model.errors import CaseEnded, Skipped, UsageError
@@ -38,24 +42,30 @@ _NEVER_RUN = (Generator, Coroutine, AsyncGenerator, ContextDecorator, map, filte
 
 
 class Execution:
-    """It starts from fresh data, and writes the outcome into `result`."""
+    """It starts from fresh data, and writes the outcome into `result`. If it `records`, its trail has its launches."""
 
-    def __init__(self, case: Case, settings: Settings, result: Result, stress: Stress | None = None) -> None:
+    def __init__(
+        self, case: Case, settings: Settings, result: Result, stress: Stress | None = None, *, records: bool = False
+    ) -> None:
         self._case = case
         self._test = case.test
         self._result = result
         self._prepare(settings, stress)
+        self.trail.recording = Recording(is_on=records)
+
+    def is_assert_convincing(self, plain: Trail) -> bool:
+        return is_assert_convincing(self._attempt, plain)
 
     def run(self) -> None:
         run_isolated(self._test, self._run)
         if (first := self._attempt).has_doubt and first.failures and not first.trail.traces_poison:
-            first.stress.draws = 0
             self._prepare(first.settings, first.stress)
             self._attempt.earlier_suspects = first.suspects
             run_isolated(self._test, self._run)
 
     def _prepare(self, settings: Settings, stress: Stress | None) -> None:
         self._attempt = Attempt(self._case.name, settings, stress, self._test.allow)
+        self._attempt.stress.restart()
         self._attempt.declared_at = self._test.file, self._test.line
         self.meter, self.trail = self._attempt.meter, self._attempt.trail
         self._fixture: Fixture | None = copy.copy(self._test.fixture)
@@ -63,7 +73,8 @@ class Execution:
     def _run(self) -> None:
         result, state = self._result, self._attempt
         if state.stress.condition in OF_DATA:
-            np.seterr(all="ignore")  # references overflow on such data
+            np.seterr(all="call", under="ignore")  # references overflow on such data
+            np.seterrcall(self._note_overflow)
         result.status = Outcome.SUCCESS
         outer, attempt.current = attempt.current, state
         try:
@@ -163,6 +174,9 @@ class Execution:
         if relay.is_child():
             os._exit(0)
 
+    def _note_overflow(self, kind: str, flags: int) -> None:
+        self._attempt.has_overflowed |= not is_ours(sys._getframe(1).f_code.co_filename)
+
     def _note_ending(self, error: BaseException) -> None:
         """Of a step, or of one of the case's threads or tasks."""
         if self._is_refusal_of_data(error):
@@ -180,7 +194,10 @@ class Execution:
     def _is_refusal_of_data(self, error: BaseException) -> bool:
         """A reference or a tolerance that cannot be computed for harsh data says nothing about the kernel."""
         is_wrong_call = isinstance(error, UsageError) and error.kind is FailureKind.USAGE
-        return self._attempt.stress.condition in OF_DATA and (is_wrong_call or isinstance(error, ArithmeticError))
+        # Such as a singular matrix. But int(nan) is one too, and that may be the kernel's doing.
+        is_outside_domain = isinstance(error, ValueError) and not self.trail.nans
+        is_refusal = is_wrong_call or is_outside_domain or isinstance(error, ArithmeticError)
+        return is_refusal and self._attempt.stress.condition in OF_DATA
 
 
 def _end_forked_child(error: BaseException) -> None:

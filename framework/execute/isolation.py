@@ -14,7 +14,7 @@ from contextvars import copy_context
 from multiprocessing.pool import ApplyResult
 from multiprocessing.process import BaseProcess
 from types import FrameType
-from typing import Any, NoReturn, TextIO
+from typing import Any, NoReturn, TextIO, TypeVar
 
 from ..case import attempt, relay
 from ..checks.outputs import renew_shared_outputs
@@ -25,10 +25,12 @@ from ..host.process import standard_floating_point
 from ..model.enums import Weakness
 from ..model.records import Failure, Remark
 
+T = TypeVar("T")
+
 # No case changes another: what a case may change in its process is put back when it ends.
 
 
-def run_isolated(test: Test, work: Callable[[], None]) -> None:
+def run_isolated(test: Test, work: Callable[[], T]) -> T:
     """`work` starts in the state that the import of its suite has left."""
     environment: Any = os.environ
     variables = environment._data.copy()  # decoding them all would take as long as a small case
@@ -40,7 +42,7 @@ def run_isolated(test: Test, work: Callable[[], None]) -> None:
         with working_folder_kept() as here, standard_floating_point(), warnings.catch_warnings():
             if test.folder and test.folder != here:
                 os.chdir(test.folder)
-            copy_context().run(work)  # NumPy keeps its error state in the context
+            return copy_context().run(work)  # NumPy keeps its error state in the context
     finally:
         sys.stdout, sys.stderr = _reopened(streams[0], 1), _reopened(streams[1], 2)
         if environment._data != variables:

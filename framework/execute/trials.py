@@ -1,46 +1,131 @@
-"""Run a case that has passed again, under each condition that would change something."""
+"""Try a case that has passed under each condition that would change something.
+
+A condition on memory changes no data, so its trial begins as a replay of the plain run's launches, which passes if
+they give the same bits. Any other outcome, and any other condition, runs the whole case again, and only that can fail.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..case.launch_context import LaunchContext, Trail
+from ..case.recording import Recording
 from ..declare.catalog import Case
-from ..declare.suite import Test
-from ..model.conditions import OF_DATA, RESCALING, Condition, Stress, Trial, When
+from ..model.conditions import OF_DATA, OF_MEMORY, Condition, InTrial, Stress, Survey, Trial, When
 from ..model.enums import BROKEN, FailureKind, Outcome
+from ..model.errors import CaseEnded, DeviceLost
 from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
+from .isolation import run_isolated
 
-Announce = Callable[[Trial], None]
+Announce = Callable[[Trial | None, bool], None]  # the trial that starts, and whether as a replay
 
+_NUDGED_RUNS = 4
+_OWN_CHECKS = {FailureKind.ASSERTION, FailureKind.EXPECTATION, FailureKind.MORE}
 _OTHER_DATA = "Note: if the kernel is not meant for such data, give uniform its bounds, or the test not_under."
-_OWN_CHECK = "Only validate widens a tolerance for them."
 _NO_DRAW, _NO_CHANGE = "the case draws nothing from uniform", "the case has nothing that it could change"
 _BLIND = "on such data the tracked bound is so wide that zeros would pass"
+_OWN_TOLERANCE = "the case's own assert has a tolerance for plain data, so only NaN and infinity were looked for"
 
 
-def run_trials(case: Case, settings: Settings, result: Result, plain: Stress, announce: Announce) -> Execution | None:
-    """Add what they find to `result`. The answer is the first that fails."""
-    settings, failed = replace(settings, instruments="none"), None
-    for condition in Condition:
-        trials = plain.trials(condition)
-        if reason := plain.obstacle(condition) or (None if trials else _why_idle(condition, plain, case.test)):
-            result.obstacles[condition] = reason
-        for stress in trials:
-            assert stress.trial
-            if not _is_due(stress.trial, result):
-                continue
-            announce(stress.trial)
-            found = Result(case.id, case.name, Outcome.SUCCESS)
-            execution = Execution(case, settings, found, stress)
-            execution.run()
-            _add(found, stress.trial, stress.obstacle(condition), result)
-            if found.status in BROKEN:
-                failed = failed or execution
+class Trials:
+    """Those of one case, whose plain run has left `survey` and `trail`. They add what they find to `result`."""
+
+    def __init__(
+        self, case: Case, settings: Settings, result: Result, survey: Survey, trail: Trail, announce: Announce
+    ) -> None:
+        self._case, self._result, self._survey, self._plain, self._announce = case, result, survey, trail, announce
+        self._settings = replace(settings, instruments="none") if settings.is_measuring else settings
+        self.failed: Execution | None = None  # the first run that has
+        self.passed: list[tuple[Trial, Recording]] = []  # each with the launches that it has made, for `mutate`
+
+    def run(self) -> None:
+        result = self._result
+        for condition in Condition:
+            trials = self._survey.trials(condition)
+            if reason := self._survey.obstacle(condition) or (None if trials else self._why_idle(condition)):
+                result.obstacles[condition] = reason
+            for trial in trials:
+                if _is_due(trial, result) and self._try(trial) in BROKEN:
+                    break
+            if result.status is Outcome.CRASHED or (result.status in BROKEN and self._settings.stop_on_error):
                 break
-        if result.status is Outcome.CRASHED or (failed and settings.stop_on_error):
-            break
-    return failed
+
+    def _try(self, trial: Trial) -> Outcome:
+        stress, recording = InTrial(trial, self._survey), self._plain.recording
+        if not (trial.condition in OF_MEMORY and (found := self._replay(stress))):
+            execution, found, stress = self._run_whole(trial)
+            recording = execution.trail.recording
+            if found.status in BROKEN:
+                self.failed = self.failed or execution
+        if found.status not in BROKEN:
+            self.passed.append((trial, recording))
+        _add(found, trial, stress.obstacle, self._result)
+        return found.status
+
+    def _replay(self, stress: InTrial) -> Result | None:
+        """None if that settles nothing."""
+        found = self._blank()
+        try:
+            return found if replay(self._case, self._settings, self._plain.recording, stress, self._announce) else None
+        except DeviceLost as fault:  # nothing can run in this process now, so the replay's word has to stand
+            return replace(found, status=Outcome.CRASHED, failures=[Failure(fault.kind, str(fault), fault.where)])
+
+    def _run_whole(self, trial: Trial) -> tuple[Execution, Result, InTrial]:
+        """checks/harsh_data.py says which failures are put down to the data."""
+        execution, found = self._execute(stress := InTrial(trial, self._survey))
+        if found.status is Outcome.FAILED and stress.has_finite_miss:
+            nudged = [InTrial(trial, self._survey, nudge) for nudge in range(1, _NUDGED_RUNS + 1)]
+            for each in nudged:
+                self._execute(each)
+            stress = InTrial(trial, self._survey, nearby=[each.references for each in nudged])
+            execution, found = self._execute(stress)
+        are_own = found.status is Outcome.FAILED and {failure.kind for failure in found.failures} <= _OWN_CHECKS
+        if are_own and not execution.is_assert_convincing(self._plain):
+            found.status, found.failures, stress.obstacle = Outcome.SUCCESS, [], _OWN_TOLERANCE
+        return execution, found, stress
+
+    def _execute(self, stress: InTrial) -> tuple[Execution, Result]:
+        self._announce(stress.trial, False)
+        found = self._blank()
+        execution = Execution(self._case, self._settings, found, stress, records=bool(self._settings.trace_dir))
+        execution.run()
+        return execution, found
+
+    def _blank(self) -> Result:
+        return Result(self._case.id, self._case.name, Outcome.SUCCESS)
+
+    def _why_idle(self, condition: Condition) -> str | None:
+        """For a condition that has no trial. Said only where it would surprise."""
+        if not self._survey.wants(condition):
+            return None
+        if condition in OF_DATA and not self._survey.draws:
+            return _NO_DRAW
+        return _NO_CHANGE if condition in self._case.test.under else None
+
+
+def replay(case: Case, settings: Settings, recording: Recording, stress: Stress, announce: Announce) -> bool:
+    """Whether each launch gives the same bits, and touches nothing that it should not. Raises DeviceLost."""
+    if not (recording.is_complete and settings.replays):
+        return False
+    announce(stress.trial, True)
+    faults: list[Failure] = []
+    context = LaunchContext(settings, fail=faults.append, stress=stress, case_name=case.name)
+    kept: dict[object, object] = {}
+
+    def repeat_all() -> bool:
+        for launch in recording.launches:
+            try:
+                if not launch.repeat(context, kept) or faults:
+                    return False
+            except DeviceLost as fault:
+                fault.where = launch.where
+                raise
+            except (Exception, CaseEnded):  # the whole case will meet it too, and knows what it means
+                return False
+        return True
+
+    return run_isolated(case.test, repeat_all)
 
 
 def attribute(failures: list[Failure], trial: Trial) -> None:
@@ -48,19 +133,8 @@ def attribute(failures: list[Failure], trial: Trial) -> None:
     failures[0].text = f"{trial.preamble} {failures[0].text}"
     if trial.condition in OF_DATA:
         failures[0].text += f"\n{_OTHER_DATA}"
-    if trial.condition in RESCALING and failures[0].kind in (FailureKind.ASSERTION, FailureKind.EXPECTATION):
-        failures[0].text += f" {_OWN_CHECK}"
     for failure in failures:
         failure.condition = trial.condition
-
-
-def _why_idle(condition: Condition, plain: Stress, test: Test) -> str | None:
-    """For a condition that has no trial. Said only where it would surprise."""
-    if not plain.wants(condition):
-        return None
-    if condition in OF_DATA and not plain.draws:
-        return _NO_DRAW
-    return _NO_CHANGE if condition in test.under else None
 
 
 def _is_due(trial: Trial, result: Result) -> bool:

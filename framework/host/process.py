@@ -1,4 +1,7 @@
-"""The state of this process: how it starts, and how it rounds. This imports little, so that it can come first."""
+"""The state of this process: how it starts, how it rounds, and whether it is in a launch.
+
+This imports little, so that it can come first.
+"""
 
 import ctypes
 import gc
@@ -6,7 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# What makes a process of ours quick to start and to exit. This imports little, so that it can come first.
+# What makes a process of ours quick to start and to exit.
 
 
 @contextmanager
@@ -45,3 +48,30 @@ class standard_floating_point:
 
     def __exit__(self, *error: object) -> None:
         _C.fesetenv(self._outer)
+
+
+# Whether the code under test is running, for a runner that finds this process dead.
+
+
+class LaunchFlag:
+    """It is the offset of an open file, which a parent shares with its child, and which needs no room on a disk."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        self.descriptor = descriptor
+
+    def __enter__(self) -> None:
+        self._set(True)
+
+    def __exit__(self, *error: object) -> None:
+        self._set(False)
+
+    @property
+    def is_raised(self) -> bool:
+        return self.descriptor is not None and os.lseek(self.descriptor, 0, os.SEEK_CUR) > 0
+
+    def _set(self, is_raised: bool) -> None:
+        if self.descriptor is not None:
+            os.lseek(self.descriptor, is_raised, os.SEEK_SET)
+
+
+in_launch = LaunchFlag()  # a worker gives it the descriptor

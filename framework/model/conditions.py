@@ -1,12 +1,14 @@
 """Conditions: harsher worlds in which a case that has passed runs again.
 
-The code that could make a thing harsher asks `Stress.meets`. In the plain run the answer is no, and the question is
-noted. So the plain run finds out which trials would change anything, and only those are made.
+The code that could make a thing harsher asks `Stress.meets`. In the plain run a `Survey` answers no, and notes the
+question. So the plain run finds out which trials would change anything, and only those are made. In each of them, an
+`InTrial` answers yes to its one question.
 """
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from typing import Any
 
 from .errors import UsageError
 
@@ -29,6 +31,7 @@ class Condition(StrEnum):
 
 RESCALING = frozenset({Condition.OFFSET, Condition.TINY, Condition.WIDE})
 OF_DATA = RESCALING | {Condition.TIES, Condition.SPECIAL}
+OF_MEMORY = frozenset({Condition.UNALIGNED, Condition.FENCED, Condition.DIRTY})  # a right kernel gives the same bits
 DEFAULTS = frozenset(Condition) - {Condition.WIDE, Condition.SPECIAL, Condition.IN_PLACE, Condition.AGAIN}
 
 
@@ -69,57 +72,97 @@ class Trial:
 
 
 class Stress:
-    """The conditions of one run of a case. It is false if there are none."""
+    """What one run of a case tells the code that could be harsher. This one has no conditions, and is false."""
 
-    def __init__(self, wanted: Collection[Condition] = (), excused: Mapping[Condition, str] | None = None) -> None:
+    trial: Trial | None = None
+
+    def __init__(self, excused: Mapping[Condition, str] | None = None) -> None:
         self.excused = excused or {}  # by the test's not_under, with the reasons
-        self.trial: Trial | None = None
-        self.draws = 0  # of arrays, so far
         self.partly_unwritten: set[int] = set()  # the outputs that the plain run has left so, by their poison's seed
-        self._wanted = wanted
-        self._possible: dict[Trial, None] = {}
-        self._obstacles: dict[Condition, str] = {}
+        self.restart()
 
     def __bool__(self) -> bool:
-        return bool(self._wanted or self.trial)
+        return False
 
     @property
     def condition(self) -> Condition | None:
         """None in a plain run."""
         return self.trial.condition if self.trial else None
 
+    def restart(self) -> None:
+        """The case is about to run from its start."""
+        self.draws = 0  # of arrays, so far
+
     def wants(self, condition: Condition) -> bool:
         """Whether this is a plain run that may be followed by that condition."""
-        return condition in self._wanted
+        return False
 
     def meets(self, condition: Condition, words: str, variant: Hashable = None, when: When = When.ALWAYS) -> bool:
         """Whether to make now the change that `words` describe."""
-        if self.wants(condition):
-            self._possible.setdefault(Trial(condition, variant, words, when))
-        return self.trial is not None and (self.trial.condition, self.trial.variant) == (condition, variant)
+        return False
 
     def cannot_meet(self, condition: Condition, reason: str) -> None:
-        """Other memory may still meet it. But all kernels of a case share its data, so those then stay plain."""
-        if self.wants(condition):
+        """Something keeps the condition from changing what it is meant to."""
+
+
+class Survey(Stress):
+    """That of a plain run. It finds the trials that the `wanted` conditions need."""
+
+    def __init__(self, wanted: Collection[Condition], excused: Mapping[Condition, str] | None = None) -> None:
+        super().__init__(excused)
+        self._wanted = wanted
+        self._possible: dict[Trial, None] = {}
+        self._obstacles: dict[Condition, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._wanted)
+
+    def wants(self, condition: Condition) -> bool:
+        return condition in self._wanted
+
+    def meets(self, condition: Condition, words: str, variant: Hashable = None, when: When = When.ALWAYS) -> bool:
+        if condition in self._wanted:
+            self._possible.setdefault(Trial(condition, variant, words, when))
+        return False
+
+    def cannot_meet(self, condition: Condition, reason: str) -> None:
+        if condition in self._wanted:
             self._obstacles.setdefault(condition, reason)
 
-    def fell_short(self, reason: str) -> None:
-        """In a trial: it could not be made as it is meant."""
-        assert self.trial
-        self._obstacles.setdefault(self.trial.condition, reason)
-
-    def trials(self, condition: Condition) -> list["Stress"]:
-        """After the plain run: one for each further run."""
+    def trials(self, condition: Condition) -> list[Trial]:
+        """After an obstacle, other memory may still meet it. But all kernels of a case share its data."""
         if condition in OF_DATA and condition in self._obstacles:
             return []
-        return [self._for(trial) for trial in self._possible if trial.condition is condition]
+        return [trial for trial in self._possible if trial.condition is condition]
 
     def obstacle(self, condition: Condition) -> str | None:
-        """After a run: why the condition cannot change what it is meant to."""
-        has_data = self.trial or any(trial.condition is condition for trial in self._possible)
+        has_data = any(trial.condition is condition for trial in self._possible)
         return self._obstacles.get(condition) if has_data or condition not in OF_DATA else None
 
-    def _for(self, trial: Trial) -> "Stress":
-        stress = Stress((), self.excused)
-        stress.trial, stress.partly_unwritten = trial, self.partly_unwritten
-        return stress
+
+class InTrial(Stress):
+    """That of a trial. `nudge` and `nearby` are explained in checks/harsh_data.py."""
+
+    trial: Trial
+
+    def __init__(self, trial: Trial, plain: Stress, nudge: int = 0, nearby: Sequence[list[Any]] = ()) -> None:
+        super().__init__(plain.excused)
+        self.trial, self.partly_unwritten = trial, plain.partly_unwritten
+        self.nudge = nudge  # unless it is 0, the data are moved a little, and this seeds how
+        self.nearby = nearby  # the references of each nudged run
+        self.obstacle: str | None = None  # why it could not be made as it is meant
+
+    def __bool__(self) -> bool:
+        return True
+
+    def restart(self) -> None:
+        super().restart()
+        self.references: list[Any] = []  # one for each comparison so far. Only a nudged run keeps the arrays
+        self.has_finite_miss = False
+
+    def meets(self, condition: Condition, words: str, variant: Hashable = None, when: When = When.ALWAYS) -> bool:
+        return self.trial.condition is condition and self.trial.variant == variant
+
+    def cannot_meet(self, condition: Condition, reason: str) -> None:
+        if condition is self.trial.condition:
+            self.obstacle = self.obstacle or reason

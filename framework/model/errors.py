@@ -21,6 +21,13 @@ class MachineError(UsageError):
     kind = FailureKind.MACHINE
 
 
+class DeviceLost(UsageError):
+    """A kernel has stopped its device, on which nothing more can run in this process."""
+
+    kind = FailureKind.DEATH
+    where = ""  # the launch, if no traceback leads there
+
+
 class NothingToRun(Exception):
     """The text says why."""
 

@@ -6,6 +6,7 @@ import select
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
@@ -71,7 +72,7 @@ class Pool(Executor):
                 slots = self._wanted(len(ids), time.monotonic() - started) if schedule else 0
                 for slot in range(slots):
                     if not (worker := self._start(slot)).is_busy and (batch := schedule.take(slot)):
-                        worker.order(settings, batch)
+                        worker.order(self._settings, batch)
                 self._wait()
                 for slot, worker in list(self._workers.items()):
                     results = self._poll(worker)
@@ -80,6 +81,8 @@ class Pool(Executor):
                         worker.pending.clear()
                     if worker.has_ended:
                         self.lost_in_launch = self._workers.pop(slot).was_in_launch
+                        if worker.is_replaying:  # a fault that ends one replay is likely to end many
+                            self._settings = replace(self._settings, replays=False)
                     for result in results:
                         if settled := retries.settle(result):
                             yield settled
@@ -165,14 +168,24 @@ class Schedule:
         return len(self._ids) - self._admitted + sum(map(len, self._stretches))
 
     def take(self, worker: int) -> list[int]:
+        """Its next batch. That leaves enough of its stretch for each other worker to take over as much."""
         own = self._stretches[worker]
         if not own:
-            longest = max(self._stretches, key=len)
-            own.extendleft([longest.pop() for _ in range(-(-len(longest) // 2))])
-        if not own:
-            own.extend(self._ids[self._admitted : self._admitted + _WINDOW])
-            self._admitted += len(own)
-        return [own.popleft() for _ in range(min(_BATCH, -(-len(own) // (2 * len(self._stretches) - 1))))]
+            own.extend(self._half_of_longest_stretch() or self._next_window())
+        shares = 2 * len(self._stretches) - 1  # another worker takes only half of what is left
+        size = min(math.ceil(len(own) / shares), _BATCH)
+        return [own.popleft() for _ in range(size)]
 
     def put_back(self, worker: int, ids: Sequence[int]) -> None:
         self._stretches[worker].extendleft(reversed(ids))
+
+    def _half_of_longest_stretch(self) -> list[int]:
+        """The later half, which its worker would have come to last."""
+        longest = max(self._stretches, key=len)
+        backwards = [longest.pop() for _ in range(math.ceil(len(longest) / 2))]
+        return backwards[::-1]
+
+    def _next_window(self) -> Sequence[int]:
+        window = self._ids[self._admitted : self._admitted + _WINDOW]
+        self._admitted += len(window)
+        return window

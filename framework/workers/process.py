@@ -29,7 +29,6 @@ from .spawning import DUMP_STACK, Reply, spawn
 _SECONDS_TO_START = 120
 _SECONDS_TO_IMPORT = 15  # at the least, for a short --timeout is not meant for importing PyTorch
 _SECONDS_TO_EXIT = 2
-_LAUNCH = "run_measured"  # the function under which every kernel runs
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -61,6 +60,7 @@ class WorkerProcess:
         self.pending: deque[int] = deque()  # the first of them is running
         self.is_busy = True
         self.has_ended = False
+        self.is_replaying = False
         self.was_in_launch = False  # when it died or was ended
         self._settings = settings
         self._since = time.monotonic()
@@ -88,7 +88,10 @@ class WorkerProcess:
             self._check_start(has_died)
 
     def poll(self, tickets: Callable[[int], Ticket]) -> list[Result]:
-        """The results that have come, with one for a case that has killed the worker or is out of time."""
+        """The results that have come, with one for a case that has killed the worker or is out of time.
+
+        A replay gives no verdict, so a case that ends in one stays pending.
+        """
         has_died = self._child.process.poll() is not None  # asked first, so that its last words are read
         results = self._receive()
         if self.has_ended or not (has_died or self.is_busy):
@@ -97,12 +100,12 @@ class WorkerProcess:
             self._check_start(has_died)
         elif has_died:
             if self.is_busy:
-                results.append(self._blame(tickets, Outcome.CRASHED, self._cause_of_death()))
+                results += self._blame(tickets, Outcome.CRASHED, self._cause_of_death())
             self.kill()
         elif not results and self._elapsed > (limit := tickets(self.pending[0]).timeout):
             self._dump_stack()
             advice = "If it needs longer, raise --timeout, or its test's timeout=."
-            results.append(self._blame(tickets, Outcome.TIMEOUT, f"It was ended after {limit:g} s. {advice}"))
+            results += self._blame(tickets, Outcome.TIMEOUT, f"It was ended after {limit:g} s. {advice}")
             self.kill()
         elif not results:
             spawning.trim(self._child.output.fileno())
@@ -138,7 +141,7 @@ class WorkerProcess:
             return
         what = f"{shortened(self._importing)} could not be loaded." if self._importing else "A worker could not start."
         raise UsageError(
-            "\n".join([f"{what} {cause}", *self._stack(), spawning.take(self._child.output.fileno())]).rstrip()
+            "\n".join([f"{what} {cause}", *self._stack(), spawning.drain(self._child.output.fileno())]).rstrip()
         )
 
     def _send(self, order: object) -> None:
@@ -160,14 +163,14 @@ class WorkerProcess:
             if kind is Reply.BACKEND:
                 self._backends.add(json.loads(content))
                 continue
-            self._since = time.monotonic()
+            self._since, self.is_replaying = time.monotonic(), kind is Reply.REPLAY
             if kind in (Reply.IMPORTING, Reply.IMPORTED):
                 self._importing, self._has_imported = json.loads(content), kind is Reply.IMPORTED
             elif kind is Reply.GREETING:
                 self.greeting, self.is_busy = json.loads(content), False
-            elif kind is Reply.TRIAL:
+            elif kind in (Reply.TRIAL, Reply.REPLAY):
                 condition, words = json.loads(content)
-                self._trial = Trial(Condition(condition), None, words)
+                self._trial = Trial(Condition(condition), None, words) if condition else None
             else:
                 self._trial = None
                 self._backends.clear()
@@ -199,21 +202,24 @@ class WorkerProcess:
         return cause
 
     def _stack(self) -> list[str]:
-        found = _FRAME.findall(spawning.take(self._child.stacks.fileno()))
-        self.was_in_launch = any(is_ours(file) and function == _LAUNCH for file, _, function in found)
+        found = _FRAME.findall(spawning.drain(self._child.stacks.fileno()))
         frames = [f"  {located(file, int(line))} in {function}" for file, line, function in found if not is_ours(file)]
         return ["Python stack, innermost first:", *frames] if frames else []
 
-    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> Result:
+    def _blame(self, tickets: Callable[[int], Ticket], status: Outcome, text: str) -> list[Result]:
+        self.was_in_launch = self._child.in_launch.is_raised
+        # Whichever way a mutant's launch has come about, the mutant is to blame for ending it.
+        if self.is_replaying and not (self._settings.mutation and self.was_in_launch):
+            return []
         blank, _, where = tickets(self.pending.popleft())
         kind = FailureKind.TIMEOUT if status is Outcome.TIMEOUT else FailureKind.DEATH
         failures, output = (
             [Failure(kind, "\n".join([text, *self._stack()]), where)],
-            spawning.take(self._child.output.fileno()),
+            spawning.drain(self._child.output.fileno()),
         )
         result = replace(blank, status=status, seconds=self._elapsed, failures=failures, output=output)
         result.backends = sorted(self._backends)
         if self._trial:
             attribute(failures, self._trial)
             result.conditions = [self._trial.condition]
-        return result
+        return [result]

@@ -81,7 +81,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
         say(Reply.GREETING, {"error": str(error)})
         return
     _dump_stacks_to(stacks)  # again, because drivers install handlers of their own
-    spawning.take(1)
+    spawning.drain(1)
     on_gpu = any(backend.device and backend.device.is_gpu for backend in backends)
     found = {"devices": device_names(backends), "turns": device_turns(backends, settings.devices), "on_gpu": on_gpu}
     say(Reply.GREETING, {"suites": catalog.fingerprint(), **found})
@@ -108,15 +108,16 @@ def _run_batch(
 ) -> None:
     deadline = time.monotonic() + _BATCH_SECONDS
 
-    def announce(trial: Trial) -> None:
-        _say(replies, Reply.TRIAL, [trial.condition, trial.words])
+    def announce(trial: Trial | None, is_replay: bool) -> None:
+        what = [trial.condition, trial.words] if trial else [None, None]
+        _say(replies, Reply.REPLAY if is_replay else Reply.TRIAL, what)
 
     for case_id in ids:
         result = run_case(case_id, settings, announce)
         signal.alarm(0)  # one that the case has set would end the next
         for standard in 1, 2:  # the case may have closed or redirected them
             os.dup2(output, standard)
-        printed, failing = spawning.take(output), result.status in FAILING
+        printed, failing = spawning.drain(output), result.status in FAILING
         result.output = (result.output or printed) if failing else ""
         is_last = case_id == ids[-1] or time.monotonic() > deadline or (failing and settings.stop_on_error)
         state = Reply.IDLE if is_last else Reply.MORE

@@ -15,6 +15,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import IO
 
+from ..host.process import LaunchFlag
+
 # What a worker and its runner agree on.
 
 DUMP_STACK = signal.SIGURG  # no driver takes this one; LLVM takes SIGUSR1
@@ -29,6 +31,7 @@ class Reply(bytes, Enum):
     SOURCES = b"#"  # files that it has read
     BACKEND = b"@"  # the running case is about to use its device
     TRIAL = b"?"  # the running case goes on under a condition
+    REPLAY = b"~"  # its launches are being replayed
     # The record of a case, and what comes next:
     MORE = b"+"
     IDLE = b"."
@@ -47,7 +50,7 @@ def capture_file() -> IO[bytes]:
     return file
 
 
-def take(descriptor: int) -> str:
+def drain(descriptor: int) -> str:
     """The text so far. The file is then empty."""
     if not (size := os.fstat(descriptor).st_size):
         return ""
@@ -65,7 +68,7 @@ def trim(descriptor: int) -> None:
         os.ftruncate(descriptor, MAX_OUTPUT + 1)
 
 
-# Start the process of a worker. This imports little, so that one can start before the runner has loaded NumPy.
+# Start the process of a worker.
 
 
 class Spawned:
@@ -73,13 +76,15 @@ class Spawned:
 
     def __init__(self, wrapper: Sequence[str] = (), folder: str | None = None) -> None:
         self.output, self.stacks = capture_file(), capture_file()
+        self._flag_file = capture_file()
+        self.in_launch = LaunchFlag(self._flag_file.fileno())
         # Its input closes when this process ends, in whatever way. It then kills the worker and all that it started.
         self._sentinel = subprocess.Popen(
             ["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
         )
         their_orders, orders = os.pipe()
         self.replies, their_replies = os.pipe()
-        theirs = their_orders, their_replies, self.stacks.fileno()
+        theirs = their_orders, their_replies, self.stacks.fileno(), self._flag_file.fileno()
         self.process = subprocess.Popen(
             [*wrapper, sys.executable, "-P", "-u", "-m", f"{__package__}.worker", *map(str, theirs)],
             stdin=subprocess.DEVNULL,
@@ -114,6 +119,7 @@ class Spawned:
         self.dismiss()
         self.output.close()
         self.stacks.close()
+        self._flag_file.close()
         os.close(self.replies)
 
 

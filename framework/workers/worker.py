@@ -1,12 +1,12 @@
-"""The program of a worker process. Its arguments are the descriptors for its orders, replies and stacks."""
+"""The program of a worker process. Its arguments are the descriptors for its orders, replies, stacks and flag."""
 
 import os
 import sys
 
-from ..host.process import loading_kerncheck
+from ..host.process import in_launch, loading_kerncheck
 
 if __name__ == "__main__":
-    orders, replies, stacks = descriptors = list(map(int, sys.argv[1:]))
+    orders, replies, stacks, in_launch.descriptor = descriptors = list(map(int, sys.argv[1:]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     for stream in sys.stdout, sys.stderr:  # as the runner reads them, whatever the terminal takes

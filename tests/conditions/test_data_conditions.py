@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kerncheck.fixtures import uniform
 from kerncheck.framework.case import attempt
-from kerncheck.framework.model.conditions import OF_DATA, Condition, Stress
+from kerncheck.framework.model.conditions import OF_DATA, Condition, InTrial, Survey
 from kerncheck.framework.model.settings import Settings
 
 FLOATS = [np.float16, np.float32, np.float64, ml_dtypes.bfloat16]
@@ -25,11 +25,11 @@ def in_case(stress):
 
 def draws(condition, *arguments):
     """What `uniform` gives in each trial, with the generator's next number."""
-    with in_case(plain := Stress([condition])) as rng:
+    with in_case(plain := Survey([condition])) as rng:
         uniform(rng, *arguments)
         follower = rng.random()
-    for stress in plain.trials(condition):
-        with in_case(stress) as rng:
+    for trial in plain.trials(condition):
+        with in_case(InTrial(trial, plain)) as rng:
             values = uniform(rng, *arguments)
             assert rng.random() == follower
         yield values

@@ -15,6 +15,7 @@ from kerncheck.backends.cuda import nvrtc as nvrtc
 from kerncheck.backends.cuda.backend import CudaBackend
 from kerncheck.backends.cuda.headers import HEADERS
 from kerncheck.backends.device.builder import Builder
+from kerncheck.backends.device.recipe import Recipe
 from kerncheck.backends.device.source import Source
 from kerncheck.framework import BuildError
 from kerncheck.framework.case.launch_context import LaunchContext
@@ -36,7 +37,7 @@ def built(project, monkeypatch):
 
     def build(text, name="k", options=(), **defines):
         file = project.write(text, "k.cu")
-        return Builder(OnlyBuilds(), [str(file)], name, [], options).program(defines, LaunchContext())
+        return Builder(Recipe(OnlyBuilds(), (str(file),), name, (), tuple(options))).program(defines, LaunchContext())
 
     return build
 
@@ -230,7 +231,7 @@ def test_the_starter_builds(built):
 
 
 def test_mutants_of_a_template_build_and_differ(project):
-    builder = Builder(OnlyBuilds(), [str(EXAMPLES / "row_sum.cu")], "row_sum<float>", [], ())
+    builder = Builder(Recipe(OnlyBuilds(), (str(EXAMPLES / "row_sum.cu"),), "row_sum<float>"))
     context = LaunchContext(Settings(trace_dir=project.folder))
     original = builder.program({}, context)
     mutants = mutants_of({build: load_trace(project.folder, build) for build in context.trail.builds})

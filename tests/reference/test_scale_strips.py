@@ -14,6 +14,6 @@ EXTENTS = st.integers(1, 20)
 def test_bilinear_scaling_does_not_depend_on_its_strips(shape, size, border_mode, strip_elements):
     image = np.random.default_rng(0).random((2, *shape), np.float32)
     info = ScaleKernelInfo(InterpolationPolicy.BILINEAR, border_mode, 7)
-    with mock.patch.object(scale, "_STRIP_ELEMENTS", strip_elements):
-        in_strips = scale.scale(image, size, info)
-    assert np.array_equal(in_strips, scale.scale(image, size, info))
+    with mock.patch.dict(scale.__globals__, _STRIP_ELEMENTS=strip_elements):
+        in_strips = scale(image, size, info)
+    assert np.array_equal(in_strips, scale(image, size, info))

@@ -191,7 +191,7 @@ def test_an_unwritten_element_fails_even_where_nan_is_allowed(project):
         from kerncheck.backends.cpu import output
         validate(output(1, np.float32), np.log(tracked(np.float32([-1]))))
     """)
-    assert [failure.kind for failure in result.failures] == ["never_written"]
+    assert [failure.kind for failure in result.failures] == ["nan_reference", "never_written"]
 
 
 def test_a_bound_that_takes_any_number_fails(project):
