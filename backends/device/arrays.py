@@ -27,6 +27,7 @@ from kerncheck.framework.model.errors import UsageError
 from .layout import Layout
 
 _LARGE_BYTES = 1 << 22
+_WIDEST_VECTOR = 16  # elements of a value, as opposed to a buffer
 
 
 class PlainResults(np.ndarray[Any, np.dtype[Any]]):
@@ -148,7 +149,8 @@ def values_and_layout(array: Array) -> tuple[Array, Layout]:
 def note_input(values: Array, trail: Trail) -> None:
     """A NaN in the reference is suspicious only if the inputs have none. What a kernel has computed is no input."""
     if trail.inputs_are_finite is not False and not history_of(values):
-        trail.inputs_are_finite = is_finite(values)
+        may_hold_float_bits = values.dtype.kind == "u" and values.size > _WIDEST_VECTOR
+        trail.inputs_are_finite = is_finite(values) and not may_hold_float_bits
 
 
 def _is_count(number: object) -> bool:

@@ -13,7 +13,7 @@ from kerncheck.framework.case.launch_context import LaunchContext
 
 from .launch import Launch, Program
 from .layout import Layout
-from .memory import Allocator, Buffer, Need, renew_pool
+from .memory import Allocator, Buffer, Need, renew_stock
 from .source import Source
 from .tensor import Tensor
 
@@ -53,7 +53,7 @@ class KernelBackend(Backend, Allocator):
 
     def probe(self) -> None:
         if self.device is None:  # one has just been opened; an open one is probed again after every failure
-            renew_pool(self)
+            renew_stock(self)
             self.__probe_program = self.build(Source.of_text(self.probe_source), "probe", ())
         number = np.array([41], np.int32)
         layout = Layout.dense(number)

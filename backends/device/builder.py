@@ -1,16 +1,19 @@
 """Build a kernel, and keep its builds up to date with all that went into them."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from kerncheck.framework.case.backend import backend_named
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.model.errors import BuildError, Skipped
 
 from . import mutating
+from .backend import KernelBackend
 from .launch import Program
-from .memory import pool_of
+from .memory import stock_of
 from .recipe import Build, Recipe
 from .source import Defines, spelled
 
@@ -28,7 +31,8 @@ class Builder:
         self._builds: dict[Defines, tuple[object, Build]] = {}  # each with its circumstances
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return builder_of, (self.recipe,)
+        """A recorded launch finds its backend by name, in another process."""
+        return _unpickled, (self.recipe.backend.name, *self.recipe[1:])
 
     def program(self, values: Mapping[str, object], context: LaunchContext) -> Program:
         defines, settings = spelled(values), context.settings
@@ -45,9 +49,9 @@ class Builder:
         return build.outcome
 
     def _surroundings(self) -> object:
-        """A backend gets a new pool whenever it opens a device, be that the same one again."""
+        """A backend gets a new stock whenever it opens a device, be that the same one again."""
         backend = self.recipe.backend
-        return pool_of(backend), list(map(os.environ.get, backend.build_variables)), os.getcwd()  # noqa: PTH109
+        return stock_of(backend), list(map(os.environ.get, backend.build_variables)), os.getcwd()  # noqa: PTH109
 
 
 _builders: WeakValueDictionary[object, Builder] = WeakValueDictionary()
@@ -56,3 +60,10 @@ _builders: WeakValueDictionary[object, Builder] = WeakValueDictionary()
 def builder_of(recipe: Recipe) -> Builder:
     """Kernels that are alike share their builds, and so does a recorded launch with the suite that it came from."""
     return _builders.setdefault((id(recipe.backend), *recipe[1:]), Builder(recipe))
+
+
+@functools.cache  # which also keeps its builds, between the cases of one mutant
+def _unpickled(backend_name: str, *ingredients: Any) -> Builder:
+    backend = backend_named(backend_name, "A replay")
+    assert isinstance(backend, KernelBackend)
+    return builder_of(Recipe(backend, *ingredients))

@@ -35,10 +35,10 @@ static void on_fault(int number, siginfo_t *info, void *context)
     sigaction(SIGSEGV, &outer_action, NULL);
 }
 
-// Closes `depth` bytes on each side. Returns the slot, or -1.
-int watch(char *start, size_t size, size_t depth, char **touched)
+// Closes `depth` bytes on each side, unless they still are. Returns the slot, or -1.
+int watch(char *start, size_t size, size_t depth, char **touched, int is_closed)
 {
-    if (slots == MOST_FENCES || !protect(start, size, depth, PROT_NONE))
+    if (slots == MOST_FENCES || !(is_closed || protect(start, size, depth, PROT_NONE)))
         return -1;
     if (slots == 0) {
         struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};

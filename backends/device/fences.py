@@ -35,6 +35,7 @@ class Fence:
         self.inside = np.frombuffer(self._pages, np.uint8)[_DEPTH : _DEPTH + size]
         self._start = int(self.inside.ctypes.data)
         self._address = ctypes.c_void_p()  # which the handler sets
+        self._was_watched = False
         with suppress(OSError):  # a huge page would bring in its neighbours; a system without them refuses
             self._pages.madvise(mmap.MADV_NOHUGEPAGE)
 
@@ -61,10 +62,13 @@ class Fence:
                 self._pages.madvise(mmap.MADV_DONTNEED, offset, _DEPTH)
             yield
             return
+        is_closed = self._was_watched and not self._address.value  # a touch opens it
         self._address.value = None
         sizes = ctypes.c_size_t(self.inside.size), ctypes.c_size_t(_DEPTH)
-        if (slot := handler.watch(ctypes.c_void_p(self._start), *sizes, ctypes.byref(self._address))) < 0:
+        if (slot := handler.watch(ctypes.c_void_p(self._start), *sizes, ctypes.byref(self._address), is_closed)) < 0:
+            self._was_watched = False
             raise MachineError("The system refuses to protect more pages. Raise vm.max_map_count.")
+        self._was_watched = True
         try:
             yield
         finally:

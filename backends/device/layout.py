@@ -79,7 +79,7 @@ class Layout:
 
         So a band spans a row, and any longer step that is cheap. A flat array may hold rows that we know nothing of.
         """
-        steps = sorted(stride * self.dtype.itemsize for stride in self.element_strides)
+        steps = sorted({stride * self.dtype.itemsize for stride in self.element_strides})  # an axis of 1 adds none
         cheap = max(_CHEAP_GUARD_BYTES, self.nbytes // _CHEAP_GUARD_SHARE)
         row = max(steps[:2], default=0)
         width = max(1, row, min(self.nbytes, _CHEAP_GUARD_BYTES), *(step for step in steps if step <= cheap))

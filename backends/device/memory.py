@@ -9,8 +9,9 @@ import math
 import mmap
 import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from .layout import GUARD_BYTES, Box, Layout, Piece, StridedLayout
 _HOST_ALIGNMENT = 256  # enough for any vector type
 _LARGEST_POOLED = 1 << 20  # above this, filling the memory takes longer than getting it
 _POOL_BYTES = 1 << 23
+_FENCED_POOL_BYTES = 1 << 22  # fewer, for each takes megabytes of addresses
 
 
 class Memory(ABC):
@@ -84,14 +86,28 @@ class Placement:
     after: int
 
 
-class MemoryPool:
+class _Fenced(NamedTuple):
+    """Host memory, as a device has adopted it, and the fence around it."""
+
+    memory: Memory
+    fence: Fence
+
+    @property
+    def size(self) -> int:
+        return self.memory.size
+
+
+Pooled = TypeVar("Pooled", Memory, _Fenced)
+
+
+class MemoryPool(Generic[Pooled]):
     """Small allocations that are free again. The collector may give one back at any time, so it takes no lock."""
 
-    def __init__(self) -> None:
-        self._idle: dict[int, list[Memory]] = {}  # by their sizes
-        self._idle_bytes = 0
+    def __init__(self, most_bytes: int = _POOL_BYTES) -> None:
+        self._idle: dict[int, list[Pooled]] = {}  # by their sizes
+        self._idle_bytes, self._most_bytes = 0, most_bytes
 
-    def take(self, size: int) -> Memory | None:
+    def take(self, size: int) -> Pooled | None:
         try:
             memory = self._idle[size].pop()
         except LookupError:
@@ -99,13 +115,19 @@ class MemoryPool:
         self._idle_bytes -= size
         return memory
 
-    def give_back(self, memory: Memory) -> None:
+    def give_back(self, memory: Pooled) -> None:
         if memory.size > _LARGEST_POOLED:
             return
-        if self._idle_bytes > _POOL_BYTES:  # start afresh, since most of it has sizes that only earlier tests used
+        if self._idle_bytes > self._most_bytes:  # start afresh, since most has sizes that only earlier tests used
             self._idle, self._idle_bytes = {}, 0
         self._idle.setdefault(memory.size, []).append(memory)
         self._idle_bytes += memory.size
+
+    def lend(self, borrower: object, size: int, make: Callable[[int], Pooled]) -> Pooled:
+        """It comes back when `borrower` goes."""
+        memory = self.take(size) or make(size)
+        weakref.finalize(borrower, self.give_back, memory)  # not __del__, or the collector could finalise both at once
+        return memory
 
 
 class Allocator:
@@ -138,20 +160,39 @@ class Allocator:
         return HostMemory(host) if type(self).allocate is Allocator.allocate else None
 
 
-# Not in the allocator, whose author may well have a `pool` of their own. It is kept too, so that its id stays its own.
-_pools: dict[int, tuple[Allocator, MemoryPool]] = {}
+class Stock:
+    """What is kept for the device that an allocator has open. It is apart, since a subclass may use any name."""
+
+    def __init__(self, allocator: Allocator) -> None:
+        self._allocator = allocator  # which also keeps its id its own
+        self.plain: MemoryPool[Memory] = MemoryPool()
+        self.fenced: MemoryPool[_Fenced] = MemoryPool(_FENCED_POOL_BYTES)
+
+    @functools.cached_property
+    def host_alignment(self) -> int | None:
+        """Of the host's memory, once the device has adopted it. None if it cannot."""
+        sample = self._allocator.adopt(aligned_bytes(1))
+        return sample.alignment if sample else None
+
+    def new_fenced(self, size: int) -> _Fenced:
+        fence = Fence(size)
+        memory = self._allocator.adopt(fence.inside)
+        assert memory
+        return _Fenced(memory, fence)
 
 
-def pool_of(allocator: Allocator) -> MemoryPool:
-    """The memory that its buffers have given back."""
-    if id(allocator) not in _pools:
-        renew_pool(allocator)
-    return _pools[id(allocator)][1]
+_stocks: dict[int, Stock] = {}
 
 
-def renew_pool(allocator: Allocator) -> None:
-    """For one that has opened another device."""
-    _pools[id(allocator)] = allocator, MemoryPool()
+def stock_of(allocator: Allocator) -> Stock:
+    if id(allocator) not in _stocks:
+        renew_stock(allocator)
+    return _stocks[id(allocator)]
+
+
+def renew_stock(allocator: Allocator) -> None:
+    """For one that has opened a device."""
+    _stocks[id(allocator)] = Stock(allocator)
 
 
 # What guard bands and gaps hold.
@@ -217,7 +258,7 @@ _VECTOR_ALIGNMENT = 64
 class Place(NamedTuple):
     placement: Placement
     memory: Memory | None = None  # or any will do
-    fence: Fence | None = None  # in the host's memory
+    is_fenced_on_host: bool = False
     fatal_side: str = ""  # where a touch is a DeviceFault
 
 
@@ -241,8 +282,8 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
         return None
     if allocator.has_fences:
         alignment = allocator.promised_alignment
-    elif sample := allocator.adopt(aligned_bytes(1)):
-        alignment = sample.alignment
+    elif host_alignment := stock_of(allocator).host_alignment:
+        alignment = host_alignment
     else:
         for condition in _PLACING:
             stress.cannot_meet(condition, "the device does not work in the host's memory, or is under a sanitizer")
@@ -262,7 +303,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
     sides = _Sides(total, Placement(total - need.size - slack, slack), Placement(0, total - need.size))
     if allocator.has_fences:
         return _fenced_on_device(allocator, sides, need.name, stress)
-    return _fenced_on_host(allocator, sides, stress)
+    return _fenced_on_host(sides, stress)
 
 
 class _Sides(NamedTuple):
@@ -273,14 +314,13 @@ class _Sides(NamedTuple):
     at_start: Placement
 
 
-def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Place | None:
+def _fenced_on_host(sides: _Sides, stress: Stress) -> Place | None:
     if not fences.are_available():
         stress.cannot_meet(Condition.FENCED, "it needs Linux, and in some sandboxes a C compiler")
         return None
     for verb, placement in ("ends", sides.at_end), ("starts", sides.at_start):
         if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):
-            fence = Fence(sides.total)
-            return Place(placement, allocator.adopt(fence.inside), fence)
+            return Place(placement, is_fenced_on_host=True)
     return None
 
 
@@ -327,10 +367,15 @@ class Buffer:
         band_width = need.guard_bytes if allocator.has_guard_bands else 0
         usual_place = Place(Placement(band_width, band_width), memory)
         place = (stress and harsh_place(allocator, need, stress, self.seed)) or usual_place
-        self.placement, self.fence, self.fatal_side = place.placement, place.fence, place.fatal_side
+        self.placement, self.fatal_side = place.placement, place.fatal_side
 
         before, after = self.placement.before, self.placement.after
-        self.memory = place.memory or self._borrowed(allocator, before + need.size + after)
+        stock, total = stock_of(allocator), before + need.size + after
+        self.fence: Fence | None = None
+        if place.is_fenced_on_host:
+            self.memory, self.fence = stock.fenced.lend(self, total, stock.new_fenced)
+        else:
+            self.memory = place.memory or stock.plain.lend(self, total, allocator.allocate)
 
         dirt = dirt_under(stress) if stress and band_width and is_float(need.dtype) else None
         self.filler = Filler(need.dtype, self.seed, dirt)
@@ -352,13 +397,6 @@ class Buffer:
     def written_after(self) -> Array | None:
         """The same for the second."""
         return self._mend(self._second_band)
-
-    def _borrowed(self, allocator: Allocator, size: int) -> Memory:
-        """The pool gets it back when this buffer goes."""
-        pool = pool_of(allocator)
-        memory = pool.take(size) or allocator.allocate(size)
-        weakref.finalize(self, pool.give_back, memory)  # not __del__, or the collector could finalise both at once
-        return memory
 
     def _mend(self, band: _Band) -> Array | None:
         start, content = band

@@ -366,7 +366,7 @@ class Transfer:
         return sum(view.layout.value_count * view.layout.dtype.itemsize for view in self._uses)
 
     def _send(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
-        passed = []
+        passed: list[Any] = []
         for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True), start=1):
             try:
                 passed.append(self._bind(parameter, argument))
@@ -374,7 +374,7 @@ class Transfer:
                 raise UsageError(f"Argument {position} of {self._name}, `{parameter}`, {error}.") from None
         # Arrays go together, since some may have to share memory.
         pending = {position: item for position, item in enumerate(passed) if isinstance(item, Pending)}
-        views = iter(self._upload([array for item in pending.values() for array in item.arrays]))
+        views = iter(self._upload([array for item in pending.values() for array in item.arrays]) if pending else [])
         for position, item in pending.items():
             passed[position] = item.assemble([next(views) for _ in item.arrays])
         for use in self._uses.values():

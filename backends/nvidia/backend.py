@@ -9,7 +9,7 @@ from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.model.errors import MachineError
 
 from ..device.launch import DeviceFault
-from ..device.memory import Allocator, Memory, renew_pool
+from ..device.memory import Allocator, Memory, renew_stock
 from . import sanitizer
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class OnGpu(Backend, Allocator):
             raise MachineError(f"{error}. {_NO_BINDINGS}") from None
 
         with _explaining_refusal():
-            renew_pool(self)
+            renew_stock(self)
             self.gpu, self.has_fences = Gpu(index), not self.is_sanitizing
             self._watch = watch_over(index)
 

@@ -8,7 +8,7 @@ from typing import Any
 from kerncheck.framework.case.backend import Device
 from kerncheck.framework.checks.elements import Array
 
-from ..device.memory import HostMemory, Memory, renew_pool
+from ..device.memory import HostMemory, Memory, renew_stock
 from ..nvidia.backend import OnGpu
 
 # The PyTorch backend.
@@ -90,7 +90,7 @@ class PyTorchBackend(OnGpu):
             self.torch_device = torch.device("cuda", device.handle)
             torch.cuda.set_device(self.torch_device)
         else:
-            renew_pool(self)
+            renew_stock(self)
             self.gpu, self.has_fences = None, False
             self.torch_device = torch.device("cpu")
 

@@ -11,8 +11,10 @@ from ..model.enums import FailureKind
 from .call_site import CallSite, callers_place
 from .elements import Array, is_finite, is_float
 from .operands import is_array, is_masked, to_numpy
-from .outputs import history_of, is_marked, note_suspects, with_doubts_settled
+from .outputs import history_of, is_marked, note_suspects, owner_of, with_doubts_settled
 from .tracking import DerivedBound, Tracked
+
+_FEW = 3  # elements
 
 
 def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -> bool:
@@ -35,23 +37,32 @@ def weigh_foreign_comparison(operands: Sequence[Any]) -> None:
         target, reference = pair
         attempt.active().foreign_operands = pair[::-1] if _was_launched(operands[1]) else pair
         if is_same_memory(operands[0], operands[1], target, reference):
-            fail_self_comparison()
+            fail_self_comparison(operands[0], operands[1], target)
             return
-        if not target.size and not any(map(_was_launched, operands)):
+        if not target.size and not any(map(is_empty_output, operands)):
             _fail(FailureKind.EMPTY_COMPARISON, "This assert compares no elements.")
         elif is_float(target.dtype) and is_float(reference.dtype):
             _check_foreign_nans(operands, target, reference)
     attempt.count_check()
 
 
-def fail_self_comparison() -> None:
+def is_empty_output(value: Any) -> bool:
+    """Whether a kernel was given it, and its guards have held. An empty slice of a larger output tells nothing."""
+    return _was_launched(value) and not (isinstance(value, np.ndarray) and owner_of(value).size)
+
+
+def fail_self_comparison(given: Any, expected: Any, target: Array) -> None:
+    if target.size == 1 and given is not expected:  # a check of symmetry, at its smallest size. It only does not count
+        return
     text = "The target and the reference are the same memory. Compute the reference from a copy, or use inout()."
     _fail(FailureKind.SELF_COMPARISON, text)
 
 
 def check_nans(nans: int, compared: int, *operands: object) -> None:
     """`nans` of the compared elements of the reference are NaN."""
-    if nans == compared:
+    # Hard values among the inputs can well take up all of a few elements, and that is the check of how they spread.
+    is_explained = compared <= _FEW and attempt.active().trail.inputs_are_finite is False
+    if nans == compared and not is_explained:
         _fail(FailureKind.NAN_REFERENCE, "The reference is all NaN, so any kernel that gives NaN passes.")
     elif _inputs_are_finite(operands):
         text = "The reference holds NaN although the inputs are finite. Is its formula undefined for them?"

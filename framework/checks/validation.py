@@ -17,7 +17,7 @@ from ..model.records import Failure, ToleranceUse
 from .call_site import CallSite, callers_place, shown
 from .comparison import Comparison, at_flat_indices, compare
 from .elements import Array, is_float, is_number
-from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_same_memory
+from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_empty_output, is_same_memory
 from .explanation import explained_mismatch
 from .harsh_data import note_miss, widened_for
 from .mismatch import Mismatch
@@ -132,12 +132,12 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     stress, written = attempt.active().stress, tolerance
     tolerance, mask = widened_for(stress, written, references, mask)
     history = history_of(given)
-    if history and history.was_launched and not target.size:
-        attempt.count_check()  # a kernel was given an empty output, and its guards have held
+    if not target.size and is_empty_output(given):
+        attempt.count_check()
     comparison = compare(targets, references, tolerance, mask)
     if comparison.compared:
         if is_same_memory(given, expected, target, reference):
-            fail_self_comparison()
+            fail_self_comparison(given, expected, target)
         else:
             attempt.count_check()
         record_usage(comparison, targets, references, tolerance, rules.fraction, mask)

@@ -17,10 +17,12 @@ from ..checks.outputs import DeviceTensor
 from ..declare.catalog import Case, overridden
 from ..model.conditions import Survey, asked_for
 from ..model.enums import BROKEN, FailureKind, Outcome
+from ..model.errors import DeviceLost
 from ..model.excuses import kinds_of, try_broad_excuse
 from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
+from .tapes import Tape, passes_on_tape, save_tape
 from .trials import Announce, Trials
 
 
@@ -34,6 +36,8 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial, i
     if test.skipped:
         return skipped_result(case, test.skipped)
     started = time.perf_counter()
+    if settings.mutation and settings.replays and (verdict := _from_tape(case, settings, announce)):
+        return verdict
     warm_ups = 1 if settings.is_measuring else 0
     wanted = asked_for(settings.stress, settings.under) | test.under
     survey = Survey(wanted - test.not_under.keys(), test.not_under)
@@ -49,16 +53,19 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial, i
             break
         if iteration >= warm_ups:
             execution.meter.append_to(result.measurements)
+    passed_trials = []
     if wanted and result.status is Outcome.SUCCESS and not result.only_configured:
         trials = Trials(case, settings, result, survey, first_trail, announce)
         trials.run()
-        execution = trials.failed or execution
+        execution, passed_trials = trials.failed or execution, trials.passed
         result.obstacles |= {name: reason for name, reason in test.not_under.items() if name in wanted}
     elif result.failures and FailureKind.NEVER_WRITTEN in kinds_of(result) and not settings.mutation:
         has_time_to_spare = 4 * (time.perf_counter() - started) < (test.timeout or settings.timeout)
         if has_time_to_spare:
             _tell_why_unwritten(case, settings, result)
     result.seconds = time.perf_counter() - started
+    if settings.trace_dir and result.status is Outcome.SUCCESS:
+        save_tape(settings.trace_dir, case, Tape(survey, [(None, first_trail.recording), *passed_trials]))
     if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:
@@ -76,6 +83,17 @@ def blank_result(case: Case) -> Result:
 
 def skipped_result(case: Case, reason: str) -> Result:
     return replace(blank_result(case), status=Outcome.SKIPPED, reason=reason)
+
+
+def _from_tape(case: Case, settings: Settings, announce: Announce) -> Result | None:
+    """A mutant's result, if a replay settles it."""
+    try:
+        if passes_on_tape(case, settings, announce):
+            return replace(blank_result(case), status=Outcome.SUCCESS)
+    except DeviceLost as fault:
+        return replace(blank_result(case), status=Outcome.CRASHED, failures=[Failure(fault.kind, str(fault))])
+    announce(None, False)
+    return None
 
 
 def _expect_failure(result: Result, reason: str) -> None:

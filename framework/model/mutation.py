@@ -48,6 +48,7 @@ class Fault(NamedTuple):
 class Mutation(NamedTuple):
     text_key: str
     fault: Fault
+    folder: Path | None = None  # has the tapes of the unchanged suite
 
 
 class UsedText(NamedTuple):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kerncheck.backends.device.memory import renew_pool
+from kerncheck.backends.device.memory import renew_stock
 from kerncheck.backends.gles import GCPoolingLayer, Kernel, backend, inout, output
 from kerncheck.core import PoolingLayerInfo, PoolingType, Size2D, TensorInfo, TensorShape
 from kerncheck.framework import validate
@@ -69,7 +69,7 @@ def test_the_device_s_limits_are_respected(monkeypatch):
     operator.run()  # 1,407 work groups
     assert validate(pooled, source)
     monkeypatch.setattr(backend.context, "largest_block", 31)
-    renew_pool(backend)
+    renew_stock(backend)
     with pytest.raises(Skipped, match="storage blocks of at most 31"):
         shader("")(X, X, global_size=8)
 

@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from ...host.files import check_writable, require_temporary_room, withdraw, writ
 from ...model.enums import BROKEN, FAILING, ExitCode, FailureKind, Outcome
 from ...model.errors import MachineError, NothingToRun, UsageError
 from ...model.excuses import kinds_of
-from ...model.mutation import Mutation, Trace, load_trace
+from ...model.mutation import Mutation, load_trace
 from ...model.records import Result
 from ...model.settings import Settings
 from ...reports.console import error_messages
@@ -93,6 +93,10 @@ def mutate_kernels(
     return ExitCode.PASSED
 
 
+class _SuiteFails(UsageError):
+    """With no fault planted."""
+
+
 class Campaign:
     """What is known about the suite: which cases use which text, how long they take, and what they have caught."""
 
@@ -106,25 +110,22 @@ class Campaign:
 
     def prepare(self, ids: Sequence[int], jobs: int, folder: Path) -> list[Mutant]:
         """Check that the suite passes, and learn which case uses which text."""
-        traces: dict[str, Trace] = {}
-        passed = []
+        self._folder = folder
+        plainly = replace(self._settings, stress=False, under=())
         with Pool(self._settings, jobs) as pool:
             self.devices = pool.connect(self._catalog)
-            for result in pool.run(ids, replace(self._settings, trace_dir=folder)):
-                _check_machine(result)
-                if result.status in FAILING:
-                    raise UsageError(
-                        f"The suite must pass before faults are planted, and {result.name} is {result.status}. "
-                        f"Mend it, or leave it out with --exclude.\n{error_messages(result)[0]}"
+            results = self._run_unchanged(pool, ids, plainly)
+            if not self._settings.sanitize and _are_quick_builds_good(pool, results, plainly):
+                with suppress(_SuiteFails):  # under a condition
+                    results = self._run_unchanged(
+                        pool, ids, replace(self._settings, trace_dir=folder, quick_builds=True)
                     )
-                if result.status is Outcome.SUCCESS:
-                    passed.append((result.id, result.builds))
-                    self._seconds[result.id] = result.seconds
-                    traces |= {build: load_trace(folder, build) for build in result.builds if build not in traces}
-                elif result.status is Outcome.SKIPPED:
-                    self.skipped.add(result.reason)
-            if traces and not self._settings.sanitize:
-                self._try_quick_builds(pool)
+                    self._settings = replace(self._settings, quick_builds=True)
+            if not self._settings.quick_builds:
+                results = self._run_unchanged(pool, ids, replace(self._settings, trace_dir=folder))
+        passed = [(result.id, result.builds) for result in results]
+        used = sorted({build for result in results for build in result.builds})
+        traces = {build: load_trace(folder, build) for build in used}
         if not traces:
             raise NothingToRun(
                 " ".join(
@@ -150,16 +151,23 @@ class Campaign:
         finally:
             stop.set()
 
-    def _try_quick_builds(self, pool: Pool) -> None:
-        """Most of a mutant's time is its build. So leave out optimisation, unless a case then fails or crawls."""
-        settings = replace(self._settings, quick_builds=True, timeout_cap=_timeout(self._seconds.values()) / 2)
-        seconds, budget = {}, _SLOWER * sum(self._seconds.values()) + 1
-        with closing(pool.run(sorted(self._seconds), settings)) as results:
+    def _run_unchanged(self, pool: Pool, ids: Sequence[int], settings: Settings) -> list[Result]:
+        """The cases that pass. Raises _SuiteFails."""
+        passed = []
+        with closing(pool.run(ids, settings)) as results:
             for result in results:
-                seconds[result.id] = max(result.seconds, self._seconds[result.id])
-                if result.status is not Outcome.SUCCESS or (budget := budget - result.seconds) < 0:
-                    return
-        self._settings, self._seconds = replace(self._settings, quick_builds=True), seconds
+                _check_machine(result)
+                if result.status in FAILING:
+                    raise _SuiteFails(
+                        f"The suite must pass before faults are planted, and {result.name} is {result.status}. "
+                        f"Mend it, or leave it out with --exclude.\n{error_messages(result)[0]}"
+                    )
+                if result.status is Outcome.SUCCESS:
+                    passed.append(result)
+                    self._seconds[result.id] = max(result.seconds, self._seconds.get(result.id, 0))
+                elif result.status is Outcome.SKIPPED:
+                    self.skipped.add(result.reason)
+        return passed
 
     def _likeliest_first(self, passed: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
         """Neighbouring cases are alike, so a shuffle meets a new kind of case soonest. Slow ones come last."""
@@ -187,7 +195,10 @@ class Campaign:
         order = list(dict.fromkeys([*catchers, *cases]))
         timeout = _timeout(map(self._seconds.__getitem__, cases))
         settings = replace(
-            self._settings, mutation=Mutation(mutant.text.key, mutant.fault), timeout_cap=timeout, stop_on_error=True
+            self._settings,
+            mutation=Mutation(mutant.text.key, mutant.fault, self._folder),
+            timeout_cap=timeout,
+            stop_on_error=True,
         )
         failure = _first_failure(pool, order, settings)
         # Outside the kernel, the worker may have died of what an earlier mutant has damaged.
@@ -201,6 +212,21 @@ class Campaign:
             mutant.fate = {Outcome.CRASHED: Fate.CRASHED, Outcome.TIMEOUT: Fate.HUNG}.get(failure.status, Fate.CAUGHT)
             mutant.caught_by = failure.name
             self._catches[mutant.text.key].append((mutant.line, failure.id))
+
+
+def _are_quick_builds_good(pool: Pool, passed: Sequence[Result], settings: Settings) -> bool:
+    """Most of a mutant's time is its build. So optimisation is left out, unless a case then fails or crawls."""
+    seconds = [result.seconds for result in passed]
+    if not seconds:
+        return False
+    quickly = replace(settings, quick_builds=True, timeout_cap=_timeout(seconds) / 2)
+    budget = _SLOWER * sum(seconds) + 1
+    with closing(pool.run(sorted(result.id for result in passed), quickly)) as results:
+        for result in results:
+            budget -= result.seconds
+            if result.status is not Outcome.SUCCESS or budget < 0:
+                return False
+    return True
 
 
 def _timeout(seconds: Iterable[float]) -> float:
