@@ -174,7 +174,14 @@ def test_a_large_output_that_a_launch_leaves_unchanged_fails(project):
 @pytest.mark.parametrize("side", [1, -1])
 @pytest.mark.parametrize(
     ("shape", "distance"),
-    [((4, 2048), 2048), ((2, 100_000), 100_000), ((3, 60, 200), 12_000), ((4 * 2048,), 2048), ((64, 256, 256), 65_536)],
+    [
+        ((4, 2048), 2048),
+        ((2, 100_000), 100_000),
+        ((2, 40_000, 1), 40_000),
+        ((3, 60, 200), 12_000),
+        ((4 * 2048,), 2048),
+        ((64, 256, 256), 65_536),
+    ],
 )
 def test_a_write_one_row_or_plane_outside_is_caught(project, shape, distance, side):
     index = np.prod(shape) - 1 + distance if side > 0 else -distance

@@ -147,3 +147,82 @@ Kernel.from_source(source, "f", options=["-cl-denorms-are-zero"])(x, y := output
 validate(y, 2 * x)"""
     result = under(project, "tiny", check)
     assert (result.status, list(result.obstacles)) == ("SUCCESS", ["tiny"])
+
+
+PRODUCTS = """
+from kerncheck.backends.cpu import Kernel, output
+from kerncheck.fixtures import uniform
+def computed(code, *inputs, size=64, dtype=np.float32):
+    y = output(size, dtype)
+    source = f"#include <math.h>\\nvoid f(float *a, float *b, void *y_) {{ {TYPES[dtype]} *y = y_; {code} }}"
+    Kernel.from_source(source, "f")(*inputs, y)
+    return y
+TYPES = {np.float32: "float", np.float16: "_Float16"}
+EACH = "for (int i = 0; i < 64; i++) "
+DOT = EACH + "{ float s = 0; for (int k = 0; k < 64; k++) s += a[64 * i + k] * b[k]; y[i] = s; } "
+NAIVE = "float t = 0; " + EACH + "t += y[i] = expf(y[i]); " + EACH + "y[i] /= t;"
+SOFTMAX = "float m = -INFINITY; " + EACH + "m = fmaxf(m, y[i]); " + EACH + "y[i] -= m; " + NAIVE
+def softmax(s): return (e := np.exp(s - s.max())) / e.sum()
+
+@test_case("Case", DatasetMode.ALL, make("Round", range(8)))
+def _(round, rng):
+    a, b = uniform(rng, (64, 64), np.float32), uniform(rng, 64, np.float32)
+    a64, b64 = a.astype(float), b.astype(float)
+    CHECK
+"""
+
+
+def verdicts(project, check):
+    """Of eight draws, under the default conditions."""
+    results = project.execute(PRODUCTS.replace("CHECK", check), stress=True)
+    return [(result.status, *result.failing_conditions) for result in results]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "np.testing.assert_allclose(computed(DOT, a, b), a64 @ b, atol=1e-4, rtol=0)",
+        "assert np.abs(computed(DOT, a, b) - a64 @ b).max() < 1e-4",
+        "np.testing.assert_allclose(a64 @ b, computed(DOT, a, b, dtype=np.float16), atol=1e-2)",
+        "expect(np.allclose(computed(DOT, a, b, dtype=np.float16), a64 @ b, atol=1e-2))",
+        "assert np.abs(computed(EACH + 'y[i] = expf(b[i]);', a, b) - np.exp(b)).max() < 1e-5",
+        "validate(computed(EACH + 'y[i] = sinf(a[i] * b[i]);', a, b), np.float32(np.sin(a64[0] * b)), "
+        "AbsoluteTolerance(1e-6))",
+        "assert validate(computed(DOT + SOFTMAX, a, b), np.float32(softmax(a64 @ b)), AbsoluteTolerance(1e-5))",
+        "a[:] = a[0] + (a - a[0]) / 1024; "
+        "validate(computed(DOT + SOFTMAX, a, b), np.float32(softmax(a.astype(float) @ b)), AbsoluteTolerance(1e-5))",
+        "validate(computed(EACH + 'y[i] = floorf(b[i] * 10.1f);', a, b), np.float32(np.floor(b64 * np.float32(10.1))))",
+        "np.linalg.cholesky(np.diag(np.abs(b64))); expect(True)",
+    ],
+)
+def test_a_correct_kernel_with_a_written_check_passes_on_harsh_data(project, check):
+    assert verdicts(project, check) == 8 * [("SUCCESS",)]
+
+
+VARIANCE = "float s = 0, q = 0; for (int i = 0; i < 64; i++) s += b[i], q += b[i] * b[i]; "
+VARIANCE += "for (int i = 0; i < 64; i++) y[i] = (b[i] - s / 64) / sqrtf(fabsf(q / 64 - s * s / 4096) + 1e-5f);"
+
+
+@pytest.mark.parametrize(
+    ("check", "condition"),
+    [
+        ("np.testing.assert_allclose(computed(EACH + 'y[i] = b[i];' + NAIVE, a, b), softmax(b64), 1e-5)", "offset"),
+        ("assert np.abs(computed(EACH + 'y[i] = b[i];' + NAIVE, a, b) - softmax(b64)).max() < 1e-5", "offset"),
+        ("assert np.allclose(computed(EACH + 'y[i] = log1pf(expf(b[i]));', a, b), np.logaddexp(0, b))", "offset"),
+        ("validate(computed(DOT + NAIVE, a, b), np.float32(softmax(a64 @ b)), AbsoluteTolerance(1e-5))", "offset"),
+        (
+            f"validate(computed({VARIANCE!r}, a, b), np.float32((b64 - b64.mean()) / np.sqrt(b64.var() + 1e-5)), "
+            "AbsoluteTolerance(1e-4))",
+            "offset",
+        ),
+        ("validate(computed(EACH + 'y[i] = b[i] >= 0;', a, b), np.float32(b > 0), AbsoluteTolerance(1e-6))", "ties"),
+        ("np.testing.assert_allclose(computed(EACH + 'y[i] = b[i] >= 0;', a, b), b > 0)", "ties"),
+    ],
+)
+def test_a_faulty_kernel_with_a_written_check_still_fails(project, check, condition):
+    assert verdicts(project, check).count(("FAILED", condition)) >= 7  # a variance can come out right by luck
+
+
+def test_what_was_put_down_to_the_data_is_told(project):
+    check = "np.testing.assert_allclose(x + np.float32(x[0] > 2), x)"
+    assert "only NaN and infinity were looked for" in under(project, "offset", check).obstacles["offset"]

@@ -39,6 +39,10 @@ def one_case(project, body, declaration='"T"'):
         "def inner(): assert rng",
         "for row in []: np.testing.assert_equal(row, 1)",
         "np.testing.assert_equal",
+        "one = np.ones(1); validate(one, one[:])",
+        "from kerncheck.backends.cpu import Kernel, output\n"
+        "Kernel.from_source('void k(float *y) { *y = 1; }', 'k')(y := output(4, 'f'))"
+        "\nvalidate(y[0:-0], np.float32([]))",
         "def assert_all(rows):\n    for row in rows: assert row\nassert_all([])",
         "def assertions_enabled(): return True\nassertions_enabled()",
         "def assert_enabled(): return bool(rng)\nassert_enabled()",
@@ -163,6 +167,7 @@ def test_a_status_that_would_say_the_opposite_is_refused(arguments):
         ("y = output(4, np.float32)\nfor k in copy, empty: k(x, y); np.testing.assert_equal(y, x)", "unchanged_output"),
         ("copy(x, y := output(4, np.float32)); first = y.copy(); empty(x, y); validate(y, first)", "unchanged_output"),
         ("np.testing.assert_allclose(output(4, np.float32), output(4, np.float32))", "nan_reference"),
+        ("copy(v := x * np.nan, y := output(4, np.float32)); validate(y, v)", "nan_reference"),
         ("assert x.ndim == 1\nreturn np.allclose(x, -x)", "unused_expectation"),
         ("np.testing.assert_allclose(x[0:-0], -x[0:-0])", "empty_comparison"),
         ("np.testing.assert_allclose(actual=np.sqrt(-x + 0j).real * np.nan, desired=x * np.nan)", "nan_reference"),
@@ -243,6 +248,11 @@ def test_a_byte_that_equals_its_poison_is_not_taken_for_unwritten(project):
         "y = output(4, np.float32); copy(x, y); copy(x, y); validate(y, x); validate(y[:2], x[:2])",
         "expect(True); empty(x, scratch(4, np.float32)); output(0, np.float32)",
         "expect(True); copy(x, output(9, np.float32))",
+        "v = np.float32([np.nan, 1, 2, 3]); copy(v, y := output(4, np.float32)); validate(y.sum(), v.sum())",
+        "bits = np.arange(0x7C00 - 20, 0x7C04, dtype=np.uint16); y = output(24, np.float16)\n"
+        "Kernel.from_source('void k(unsigned short *x, void *y) { __builtin_memcpy(y, x, 48); }', 'k')(bits, y)\n"
+        "validate(y, bits.view(np.float16))",
+        "one = np.ones((1, 1)); validate(one, np.ones((1, 1))); validate(one, one.T)",
         "y = output(4, np.float32); np.negative(x, out=y); assert (y < 0).all()",
         "with expect_raises(BuildError): typo(x, output(4, np.float32))",
         "empty(x, y := inout(x)); before = y.copy(); empty(x, y); validate(y, before)",

@@ -1,0 +1,101 @@
+"""A condition on memory replays a case's launches, and runs the case itself only if that settles nothing."""
+
+import pytest
+
+OF_MEMORY = ("unaligned", "fenced", "dirty")
+TRIALS = 5  # one, and two of each of the others
+SUITE = """
+import ctypes
+from kerncheck.backends import guarded
+from kerncheck.backends.cpu import Kernel, backend, inout, output
+def kernel(text): return Kernel.from_source("#include <stdint.h>\\n" + text, "f")
+copy = kernel("void f(const float *x, float *y) {{ for (int i = 0; i < 4; i++) y[i] = x[i]; }}")
+x = np.float32([1, 2, 3, 4])
+
+@test_case("Case")
+def _():
+    with open("runs", "a") as runs: runs.write(".")
+    y = output(4, np.float32)
+    {body}
+"""
+
+
+def runs(project):
+    return len((project.folder / "runs").read_text())
+
+
+def tried(project, body, **settings):
+    (result,) = project.execute(SUITE.format(body=body), under=OF_MEMORY, **settings)
+    return result
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "copy(x, y); validate(y, x)",
+        "copy(x, y); copy(y, z := output(4, np.float32)); validate(z, x)",
+        "copy(x, y); y *= 2; copy(y, y); validate(y, 2 * x)",
+        "validate(kernel('float f(const float **x) { return x[1][2]; }')([None, x]), x[2]); copy(x, y)",
+        "t = backend.tensor(TensorInfo(TensorShape(4))); t.allocate(x); copy(t, y); t.fill(-x); copy(t, y); "
+        "validate(y, -x)",
+    ],
+)
+def test_the_same_bits_pass_without_the_case(project, body):
+    result = tried(project, body)
+    assert (result.status, result.conditions, runs(project)) == ("SUCCESS", list(OF_MEMORY), 1)
+
+
+def test_other_bits_are_judged_by_the_case(project):
+    source = "void f(float *y) { static int calls; calls++; for (int i = 0; i < 4; i++) y[i] = calls; }"
+    result = tried(project, f"kernel({source!r})(y); expect((y > 0).all())")
+    assert (result.status, runs(project)) == ("SUCCESS", 1 + TRIALS)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "kernel('float f(const float *x, float *y) { *y = 0; return x[4] > 0; }')(x, y) == 0 or expect(False)",
+        "t = backend.tensor(TensorInfo(TensorShape(2, 2), padding=PaddingSize(0, 1, 0, 0))); t.allocate(1); "
+        "kernel('void f(const float *x, float *y) { *y = x[2] > 0; }')(t, y); validate(y[0], np.float32(0))",
+    ],
+    ids=["a returned value", "the padding of a tensor"],
+)
+def test_a_replay_sees_what_dirt_changes(project, body):
+    (result,) = project.execute(SUITE.format(body=f"expect(True); {body}"), under=("dirty",))
+    assert (result.status, result.failing_conditions) == ("FAILED", ["dirty"])
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "\n    with guarded(x=x): pass",
+        "v = x.copy(); kernel('void f(uint64_t address) { *(float *)address = 0; }')(v.ctypes.data)",
+        "v = x.copy(); kernel('void f(const int64_t *all) { *(float *)*all = 0; }')(np.int64([v.ctypes.data]))",
+        "kernel('void *f(void) { static int state; return &state; }')()",
+        "Kernel.from_library('libm.so.6', 'float sinf(float x)')(1.0)",
+        "kernel('void f(const char *large) { }')(np.zeros(70_000_000, np.int8))",
+        "os.waitpid(child, 0) if (child := os.fork()) else os._exit(0)",
+    ],
+    ids=["guarded", "an address", "a table of addresses", "a handle", "a library", "a huge array", "a child"],
+)
+def test_what_cannot_be_replayed_safely_goes_straight_to_the_trial(project, other):
+    result = tried(project, f"copy(x, y); validate(y, x); {other}")
+    assert (result.status, runs(project)) == ("SUCCESS", 1 + TRIALS)
+
+
+def test_a_worker_that_dies_in_a_replay_gives_no_verdict(project):
+    source = """#include <stdlib.h>
+void f(const float *x, float *y) { *y = atoi(getenv("ONLY_IN_THE_CASE")); }"""
+    body = f"os.environ['ONLY_IN_THE_CASE'] = '7'; kernel({source!r})(x, y); validate(y[0], np.float32(7))"
+    project.write(SUITE.format(body=body))
+    assert project.cli("run", "suite.py").returncode == 0
+    assert runs(project) == 2 + TRIALS
+
+
+@pytest.mark.slow
+def test_a_mutant_with_the_same_bits_needs_no_case(project):
+    source = "void f(const float *x, float *y) { for (int i = 0; i < 4; i++) y[i] = x[i] > 0 ? x[i] : 0; }"
+    project.write(SUITE.format(body=f"kernel({source!r})(x, y); validate(y, x)"))
+    output = project.cli("mutate", "suite.py", "--kind=comparison", "--jobs=1").stdout
+    assert "(1 of 2 caught)" in output
+    assert runs(project) == 3 + 1  # the unchanged suite, and the mutant that is caught
