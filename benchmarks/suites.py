@@ -32,14 +32,16 @@ def main(folder):
     caches = {"KERNCHECK_CACHE": str(folder / "cache"), "MESA_SHADER_CACHE_DIR": str(folder / "mesa")}
     row("`kerncheck run`, cold", command(folder, "kerncheck", "run", env=caches))
     row("`kerncheck run`, warm", command(folder, "kerncheck", "run", env=caches))
-    row("The same under `--stress`", command(folder, "kerncheck", "run", "--stress", env=caches))
+    row("The same with `--no-stress`", command(folder, "kerncheck", "run", "--no-stress", env=caches))
 
-    seconds = typical(folder, "kerncheck", "run", f"--filter={OPERATORS}", "--jobs=0", env=caches).seconds
+    seconds = typical(
+        folder, "kerncheck", "run", f"--filter={OPERATORS}", "--jobs=0", "--no-stress", env=caches
+    ).seconds
     header = json.loads((folder / ".kerncheck/last.jsonl").read_text().partition("\n")[0])
     row("The five OpenCL operators in one process", f"{header['selection']['count'] / seconds:.0f} a second")
 
     (folder / "test_peer.py").write_text(PYTEST)
-    ours = typical(folder, "kerncheck", "run", f"--filter={POOLING}", env=caches).seconds
+    ours = typical(folder, "kerncheck", "run", f"--filter={POOLING}", "--no-stress", env=caches).seconds
     peer = typical(folder, "pytest", "-q", "-n2", "test_peer.py", env=caches).seconds
     row("The 720 pooling rows", f"{ours:.1f} s; `pytest -n 2` {peer:.1f} s: {peer / ours:.1f} times")
 
