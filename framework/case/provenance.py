@@ -190,7 +190,10 @@ def _tell(entry: str, digest: str) -> None:
 
 def _is_the_machines(file: str) -> bool:
     """A kernel inside an installed package is a source like any other."""
-    return file.startswith("/etc/") or (is_installed(file) and not is_in_package(file))
+    if is_in_package(file):
+        return False
+    is_tool = Path(file).parent.name == "bin" and os.path.isabs(shortened(file))  # noqa: PTH117 - such as the compiler
+    return is_tool or is_installed(file) or file.startswith(("/etc/", "/usr/local/include/", "/usr/local/lib/"))
 
 
 def _is_generated(file: str) -> bool:

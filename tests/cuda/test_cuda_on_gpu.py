@@ -57,9 +57,9 @@ def test_each_build_has_its_own_options(project):
     assert done.returncode == 0, done.stdout
 
 
-def test_without_workers_later_cases_name_the_one_that_stopped_the_gpu(records_of):
-    records = records_of(CASES, "--jobs=0", "--filter=UsesIllegalAddress|Right/Twice")
-    (failure,) = records["Right/Twice"]["failures"]
+def test_without_workers_later_cases_name_the_one_that_stopped_the_gpu(project):
+    assert project.cli("run", CASES, "--jobs=0", "--filter=UsesIllegalAddress|Right/Twice").returncode == 2
+    (failure,) = project.stored()[1][-1]["failures"]
     assert failure["kind"] == "machine"
     assert "The case Wrong/UsesIllegalAddress has stopped the GPU" in failure["text"]
 
@@ -78,7 +78,7 @@ def test_the_sanitizer_gives_kind_and_line(records_of):
 def test_a_sanitizer_that_cannot_watch_is_no_pass(project):
     done = project.cli("run", CASES, "--sanitize", "--jobs=0", "--filter=Right/Twice")
     assert "compute-sanitizer has not started this process" in done.stdout
-    assert done.returncode == 1
+    assert done.returncode == 2
 
 
 def test_the_examples_pass_their_contracts(project):

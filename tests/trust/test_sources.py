@@ -93,3 +93,18 @@ def test_resume_goes_by_today_s_baseline(project, entry):
     assert [project.cli(*command).returncode for _ in range(2)] == [0, 0]
     project.write("", "known.txt")
     assert [project.cli(*command).returncode, project.cli("report").returncode] == [1, 1]
+
+
+def test_shards_may_be_built_by_unlike_compilers(project, tmp_path_factory):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        @test_case("T", dataset=make("N", range(2)))
+        def _(n): expect(Kernel.from_source("int k(void) { return 1; }", "k")() == 1)
+    """)
+    (compiler := tmp_path_factory.mktemp("toolchain") / "bin/cc").parent.mkdir()
+    for shard in 1, 2:
+        compiler.write_text(f'#!/bin/sh\n# build {shard}\nexec gcc "$@"\n')
+        compiler.chmod(0o755)
+        arguments = "--seed=1", f"--shard={shard}/2", f"--results={shard}.jsonl"
+        assert project.cli("run", "suite.py", *arguments, env={"CC": str(compiler)}).returncode == 0
+    assert project.cli("report", "1.jsonl", "2.jsonl").returncode == 0
