@@ -1,6 +1,7 @@
 """The native backend."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -47,10 +48,15 @@ class CPUBackend(KernelBackend):
         return starter_files(self.name, name, ".c", _STARTER, grid="")
 
     def list_devices(self) -> list[Device]:
-        compiler = Compiler.find()
+        try:
+            compiler = Compiler.find()
+        except ValueError as error:
+            return [Device(os.environ["CC"], handle=error)]
         return [Device(compiler.description, handle=compiler)] if compiler else []
 
     def open(self, device: Device) -> None:
+        if isinstance(device.handle, Exception):
+            raise device.handle
         self.compiler: Compiler = device.handle
         self._load: Loader = loaded
         if self._is_sanitizing:

@@ -42,9 +42,15 @@ class Compiler:
 
     @classmethod
     def find(cls) -> "Compiler | None":
-        """`CC`, or else `cc`. Options in `CC` come last, so that they can choose another instruction set."""
-        program, *options = shlex.split(os.environ.get("CC", "").strip() or "cc")
+        """`CC`, or else `cc`. Options in `CC` come last, so that they can choose another instruction set.
+
+        None if the machine has no compiler. Raises ValueError if `CC` names one that is not there.
+        """
+        named = shlex.split(os.environ.get("CC", ""))
+        program, *options = named or ["cc"]
         if not (path := shutil.which(program)):
+            if named:
+                raise ValueError(f"there is no program {program!r}")
             return None
         native = [] if any(option.startswith("-march") for option in options) else [_NATIVE]
         command = (str(Path(path).absolute()), *FLAGS, *native, *options)

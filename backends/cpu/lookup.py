@@ -2,6 +2,7 @@
 
 import difflib
 import pickle
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Loader = Callable[[Path, Signature], CFunction]
 
 _SIGNATURES_VERSION = 2
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
 def find_function(compiler: Compiler, source: Source, name: str, options: Sequence[str], load: Loader) -> CFunction:
@@ -61,6 +63,10 @@ def _search(
 
 def _loaded(library: Library, signature: Signature, load: Loader) -> CFunction:
     for path in library.paths():
+        if any(map(_SHARED_LIBRARY.search, library.inputs.digests)):  # the linker does not list what those need
+            from .dependencies import note_dependencies
+
+            note_dependencies(path)
         try:
             return load(path, signature)
         except BuildError as error:
@@ -127,9 +133,12 @@ class Prebuilt:
     @cached_property
     def _function(self) -> CFunction:
         """The prototype is taken as C, and if the library has no such symbol, as C++."""
+        from .dependencies import note_library
+
         file = (self._folder / self._path).resolve()
         library = str(self._path if len(self._path.parts) == 1 and not file.exists() else file)
         note_read(str(file), digest_of_file(file))  # so that --resume notices a new one
+        note_library(library)
         problems = []
         for language in _LANGUAGES:
             try:

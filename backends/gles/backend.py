@@ -17,6 +17,7 @@ from ..device.source import Source
 if TYPE_CHECKING:
     from .egl import EglContext
 
+_DRIVER_VARIABLES = "__EGL_VENDOR_LIBRARY_FILENAMES", "__EGL_VENDOR_LIBRARY_DIRS"
 _STARTER = """#version 310 es
 layout(local_size_x = 64) in;
 layout(std430, binding = 0) readonly buffer X { float x[]; };
@@ -56,11 +57,11 @@ class GLESBackend(KernelBackend):
             for library in "libEGL.so.1", "libGLESv2.so.2":
                 ctypes.CDLL(library)
         except OSError:
-            return []
+            return _absent_drivers()
         os.environ["PYOPENGL_PLATFORM"] = "egl"
         from .egl import list_devices
 
-        return list_devices()
+        return list_devices() or _absent_drivers()
 
     def open(self, device: Device) -> None:
         if isinstance(device.handle, Exception):
@@ -77,6 +78,16 @@ class GLESBackend(KernelBackend):
         if options:
             raise BuildError("OpenGL ES has no compiler options. Use defines, or a #pragma.")
         return ShaderProgram(self.context, source)
+
+
+def _absent_drivers() -> list[Device]:
+    """A broken device for each driver that a variable names, and that is not there. libEGL passes over those."""
+    return [
+        Device(name, handle=OSError(f"{variable} names it, and it is not there"))
+        for variable in _DRIVER_VARIABLES
+        for name in os.environ.get(variable, "").split(os.pathsep)
+        if name and not os.path.exists(name)  # noqa: PTH110 - this one never raises
+    ]
 
 
 backend = GLESBackend()

@@ -24,12 +24,11 @@ from ..device.source import Defines, Source, staged, staged_headers, with_origin
 from .context import Context
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
-from .guards import BANDS, NOTES, LocalGuards, image_prelude
+from .guards import BANDS, NOTES, LocalGuards, aliases_of_local, image_prelude
 from .local_memory import Local
-from .program import IMAGE_TYPES, Built, OpenCLProgram
+from .program import IMAGE_TYPES, RUNTIME_LOCAL_BYTES, Built, OpenCLProgram
 
 _ENTRY_VERSION = 3  # an entry also holds the signature, as this release reads it
-_RUNTIME_LOCAL_BYTES = 8  # NVIDIA reports a few for a kernel that declares none
 _FLUSHING_OPTIONS = {"-cl-denorms-are-zero", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"}
 _NO_PARAMETERS = re.compile(r"\b(?:__)?kernel\s+void\s+\w+\s*\(\s*(?:void\s*)?\)")
 # Runtimes split options at spaces, and Oclgrind hangs on the rest of such a value.
@@ -52,7 +51,7 @@ class _Variants:
         self._context, self._source, self._name, self._options = context, source, name, options
         self._guarded: dict[int, Built | None] = {}
         # A mutant is built for one run, so it is spared the build that would not be launched.
-        early = self._edited(LocalGuards(name, BANDS[0])) if source.is_mutated and not context.sanitizer else None
+        early = self._edited(self._guards(BANDS[0])) if source.is_mutated and not context.sanitizer else None
         if early:
             self._guarded[BANDS[0]] = early
         self.first = early or self.plain
@@ -63,14 +62,18 @@ class _Variants:
 
     def guarded(self, band: int) -> Built | None:
         if band not in self._guarded:
-            guards = LocalGuards(self._name, band, _local_names(self.first))
-            self._guarded[band] = self._edited(guards) or self._wrapped(guards)
+            guards = self._guards(band, _local_names(self.first))
+            literal = replace(guards, is_literal=True)
+            self._guarded[band] = self._edited(guards) or self._edited(literal) or self._wrapped(guards)
         return self._guarded[band]
+
+    def _guards(self, band: int, arguments: Sequence[str] | None = None) -> LocalGuards:
+        return LocalGuards(self._name, band, arguments, aliases=aliases_of_local(self._source, self._options))
 
     def _wrapped(self, guards: LocalGuards) -> Built | None:
         """A kernel that is called loses its attributes, and OpenCL does not define what becomes of its own locals."""
         has_attribute = any("reqd_sub_group_size" in fragment.text for fragment in self._source.includes)
-        if not guards.arguments or has_attribute or self.first.local_bytes > _RUNTIME_LOCAL_BYTES:
+        if not guards.arguments or has_attribute or self.first.local_bytes > RUNTIME_LOCAL_BYTES:
             return None
         return self._edited(replace(guards, wrapped=self.first.parameters))
 

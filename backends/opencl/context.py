@@ -12,6 +12,7 @@ from kerncheck.framework.checks.elements import Array
 from kerncheck.framework.checks.expectations import skip
 
 from ..device.memory import HostMemory, Memory, aligned_bytes
+from .environment import absent_drivers
 from .sanitizer import Sanitizer
 
 # pyopencl's own caches fail in a home folder that is read-only, or if they are damaged. Ours has the builds anyway.
@@ -37,7 +38,7 @@ def list_devices() -> list[Device]:
     for platform in listed("The OpenCL loader", cl.get_platforms):
         for device in listed(platform.name, platform.get_devices):
             devices[device.int_ptr] = Device(_name(platform, device), _is_gpu(device), device)
-    return [*devices.values(), *broken]
+    return [*devices.values(), *broken] or absent_drivers()
 
 
 def _name(platform: cl.Platform, device: cl.Device) -> str:
@@ -50,8 +51,7 @@ def _is_gpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
 
 
-def _works_in_host_memory(device: cl.Device) -> bool:
-    """OpenCL lets a runtime keep a copy of a USE_HOST_PTR buffer. These two do not, on a CPU."""
+def _is_known_cpu_runtime(device: cl.Device) -> bool:
     is_known = device.platform.name.startswith(("Intel", "Portable Computing Language"))
     return is_known and bool(device.type & cl.device_type.CPU)
 
@@ -67,7 +67,8 @@ class Context:
         )
         self.has_subnormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
         self.alignment = device.mem_base_addr_align // 8  # of a sub-buffer
-        self._works_in_host_memory = _works_in_host_memory(device)
+        # Another may keep a copy of a USE_HOST_PTR buffer, and may count local memory of its own, or more padding.
+        self._works_in_host_memory = self.counts_local_bytes_exactly = _is_known_cpu_runtime(device)
         self.is_pocl = device.platform.name.startswith("Portable Computing Language")
         self.largest_constant = device.max_constant_buffer_size
         self._largest_buffer = device.max_mem_alloc_size

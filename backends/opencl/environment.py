@@ -1,6 +1,7 @@
 """What runtimes take from their environment."""
 
 import atexit
+import ctypes
 import fcntl
 import functools
 import itertools
@@ -13,6 +14,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from kerncheck.framework.case.backend import Device
 from kerncheck.framework.host.files import trial_write
 
 from ..device.cache import CacheEntry, cache_folder
@@ -27,6 +29,8 @@ OPTION_VARIABLES = (
 )
 _INCLUDE_OPTION = re.compile(r'(?<!\S)-I\s*(?:"([^"]+)"|(\S+))')
 _INTEL_LIBRARY = "libintelocl.so"
+_DRIVER_VARIABLES = "OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"
+_VENDORS = Path("/etc/OpenCL/vendors")
 
 
 @functools.cache
@@ -46,6 +50,26 @@ def _register_intel_runtime() -> None:
     libraries = [str(Path(file.locate()).resolve()) for file in files if file.name == _INTEL_LIBRARY]
     named = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys([*named, *libraries])))
+
+
+def absent_drivers() -> list[Device]:
+    """A broken device for each driver that a variable names, and that is not there. The loader passes over those."""
+    return [
+        Device(name, handle=OSError(f"{variable} names it, and it is not there or cannot be loaded"))
+        for variable in _DRIVER_VARIABLES
+        for name in os.environ.get(variable, "").split(os.pathsep)
+        if name and not _is_there(name)
+    ]
+
+
+def _is_there(name: str) -> bool:
+    """It is a folder, an .icd file or a library."""
+    if name.endswith(".icd"):
+        return Path(name).exists() or (_VENDORS / name).exists()
+    try:
+        return Path(name).is_dir() or bool(ctypes.CDLL(name))
+    except OSError:
+        return False
 
 
 def header_folders(options: Sequence[str]) -> list[Path]:

@@ -11,24 +11,29 @@ import numpy as np
 from kerncheck.framework.checks.elements import Array
 
 from ..device.signatures import Parameter
-from ..device.source import COMMENT
+from ..device.source import COMMENT, Source
 
 # Guard bands around local memory, and dirt in it for the condition `dirty`.
 #
-# No host call reaches local memory, so the kernel's source gets code that does. Each array that it declares moves into
-# a struct between two bands, and each `local` argument is given that much more room. The body first jumps to its own
-# end, where every declaration is in sight, fills the memory, and jumps back. Each `return` then leads to the check of
-# the bands, made by the last work item of the group to get there: a barrier would be wrong after an early return.
+# No host call reaches local memory, so the kernel's source gets code that does. Each variable that it declares, unless
+# it is plainly a number, moves between two bands, and each `local` argument is given that much more room. The body
+# first jumps to its own end, where every declaration is in sight, fills the memory, and jumps back. Each `return` then
+# leads to the check of the bands, made by the last work item of the group to get there: a barrier would be wrong after
+# an early return.
 #
 # The text is edited before it is preprocessed. The edits are such that, where a macro defeats them, the build fails.
-# The kernel then runs as it was written.
+# The kernel then runs as it was written. What the edits overlook shows in the bytes that the runtime counts.
 
 BANDS = 1024, 128  # bytes on each side: the first that the device has room for. Each keeps any type aligned.
 NOTES = "kerncheck_notes"  # the parameter that is added
 
 _WRAPPER = "kerncheck_wrapper"
-_FIELDS = 3  # in the notes, for each variable: its size, and how close to its end and to its start a band has changed
+# In the notes, for each variable: its size, how close to its end and to its start a band has changed, and the bytes
+# that its declaration takes.
+_FIELDS = 4
 _UNCHANGED = 2**32 - 1
+
+_Edit = tuple[int, int, str]  # a span of a text, and what replaces it
 
 # A band of floats holds signalling NaNs, so that a stray read spoils the result and arithmetic in place shows.
 # Without dirt, the memory itself starts as zeros, or a run would find what an earlier trial has left there.
@@ -39,6 +44,7 @@ _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * ge
 #define KERNCHECK_CHUNK(salt, number) (kerncheck_dirt ? (uchar16)((uchar)kerncheck_dirt) \\
     : as_uchar16((uint4)(0x7F8181A1u, 0x7F8181B3u, 0x7F8181C5u, 0x7F8181D7u) \\
         + ((salt) % 61 << 16) + ((number) << 8)))
+#define KERNCHECK_ROOM(variable, band) ((band + sizeof(variable) + band + 127) / 128 * 128)
 #define KERNCHECK_UNSET ((uchar)kerncheck_dirt)
 #define KERNCHECK_FILL(note, start, size, band) \\
     KERNCHECK_SHARE(band / 16) { \\
@@ -60,6 +66,20 @@ _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * ge
     kerncheck_notes[note] = (size); \\
     KERNCHECK_SIDE(note + 1, KERNCHECK_AT(start, size), band, kerncheck_byte) \\
     KERNCHECK_SIDE(note + 2, KERNCHECK_AT(start, -band), band, band - kerncheck_byte)
+#ifdef __OPENCL_CPP_VERSION__
+#define KERNCHECK_OPEN {
+#define KERNCHECK_CLOSE }
+#else
+#define KERNCHECK_OPEN
+#define KERNCHECK_CLOSE
+#endif
+"""
+# The typedef leaves it to the compiler what the type is. The size is negative if a band would spoil its alignment.
+_BANDED = """typedef {declaration};
+__local uchar kerncheck_{note}[
+    {band} % __alignof__(kerncheck_type_{note}) ? -1 : KERNCHECK_ROOM(kerncheck_type_{note}, {band})]
+    __attribute__((aligned(128), aligned(__alignof__(kerncheck_type_{note}))));
+#define {name} (*(kerncheck_type_{note} *)(kerncheck_{note} + {band}))
 """
 _OPENING = """
 const uint kerncheck_dirt = kerncheck_notes[0];
@@ -70,6 +90,7 @@ kerncheck_start:;
 # The function after it does not build unless the brace before it has really closed the kernel.
 _CLOSING = """
 #undef return
+{block_end}
 goto kerncheck_check;
 kerncheck_fill:;
 {fills}
@@ -91,17 +112,21 @@ _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _NESTING = re.compile(r"[{}]|^[ \t]*#[ \t]*(if|el|endif)?(?:\\\n|[^\n])*", re.MULTILINE)
 _PARENTHESES = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*+\))*+\))*+\)"
 _ATTRIBUTE = rf"__attribute(?:__)?\s*{_PARENTHESES}"
-_KERNEL = re.compile(
+_HEAD = re.compile(  # of a function, or of its prototype
     rf"\bvoid\s+(?:{_ATTRIBUTE}\s*)*(?P<name>\w+(?:\s*{_PARENTHESES})??)\s*(?P<parameters>{_PARENTHESES})\s*"
-    rf"(?:{_ATTRIBUTE}\s*)*\{{"
+    rf"(?:{_ATTRIBUTE}\s*)*(?P<end>[{{;])"
 )
 _LOCAL = re.compile(r"\b(?:__)?local\b")
 _POINTER = re.compile(rf"{_LOCAL.pattern}[\w\s]*\*[\w\s]*?(\w+)\s*[,)]")
 _DECLARATOR = rf"\b(?!__attribute)(\w+)\s*((?:\[[^\];]*\]\s*)*)(?:{_ATTRIBUTE}\s*)*"
-_DECLARATION = re.compile(
-    rf"(?<=[;{{}}])\s*+(?P<type>(?:{_ATTRIBUTE}\s*|(?!typedef\b)\w++\s+)+?)"
-    rf"(?P<declarators>{_DECLARATOR}(?:,\s*{_DECLARATOR})*);"
+_NUMBER = re.compile(
+    rf"(?:(?:{_ATTRIBUTE}|(?:__)?local|volatile|(?:un)?signed|bool|size_t|atomic_\w+"
+    r"|(?:u?(?:char|short|int|long)|half|float|double)\d*)\s*)+"
 )
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(?P<name>\w+)(?P<meaning>.*)", re.MULTILINE)
+_DEFINE_OPTION = re.compile(r"(?<!\S)-D\s*(?P<name>\w+)=(?P<meaning>(?:(?!\s-).)*)")
+_TYPEDEF = re.compile(r"\btypedef\b(?P<meaning>[\w\s]*)\b(?P<name>\w+)\s*(?:\[[^;]*)?;")
+_CONTINUATION = re.compile(r"\\\n")
 
 
 @dataclass
@@ -109,13 +134,16 @@ class LocalGuards:
     """Turns a source into one whose kernel has `band` bytes on each side of its local memory, and a last parameter.
 
     `arguments` names its `local` parameters, or is None to look for them. With `wrapped`, all of its parameters, the
-    code goes into a kernel that calls it. That is for one that a macro defines.
+    code goes into a kernel that calls it. That is for one that a macro defines. `aliases` are macros and typedefs that
+    may stand for `local`. One that `is_literal` takes only arrays and numbers that are declared with the word itself.
     """
 
     kernel: str
     band: int
     arguments: Sequence[str] | None = None
     wrapped: Sequence[Parameter] = ()
+    aliases: Sequence[str] = ()
+    is_literal: bool = False
     variables: list[str] = field(default_factory=list, repr=False)  # that were found, in the order of their notes
 
     @property
@@ -125,7 +153,7 @@ class LocalGuards:
 
     @property
     def identity(self) -> object:
-        return repr(self), _MACROS, _OPENING, _CLOSING
+        return repr(self), _MACROS, _BANDED, _OPENING, _CLOSING
 
     def applied_to(self, text: str, headers: Sequence[Path]) -> str:
         """`headers` are copies, and are changed where they lie."""
@@ -141,20 +169,28 @@ class LocalGuards:
     def edited(self, texts: Sequence[str]) -> list[str]:
         """It finds the `variables`. If no function has the kernel's name, a macro makes that, and any may be it."""
         self.variables = []
-        codes = [_blanked(_DIRECTIVE, _blanked(_NO_CODE, text)) for text in texts]
-        heads = [list(_KERNEL.finditer(code)) for code in codes]
-        is_named = any(head["name"] == self.entry for found in heads for head in found)
+        codes = [_blanked(_CONTINUATION, _blanked(_DIRECTIVE, _blanked(_NO_CODE, text))) for text in texts]
+        heads = [(number, head) for number, code in enumerate(codes) for head in _HEAD.finditer(code)]
+        functions = [(number, head) for number, head in heads if head["end"] == "{"]
+        named = [(number, head) for number, head in functions if head["name"] == self.entry]
+        edits: list[list[_Edit]] = [[] for _ in texts]
+        guarded = set()
+        for number, head in named or [(number, head) for number, head in functions if _is_kernel(head)]:
+            if in_body := self._edits(head, texts[number]):
+                edits[number] += [_with_notes(head, texts[number]), *in_body]
+                guarded.add(head["name"])
+        for number, head in heads:
+            if head["end"] == ";" and head["name"] in guarded:
+                edits[number].append(_with_notes(head, texts[number]))
         edited = []
-        for text, found in zip(texts, heads, strict=True):
-            chosen = [head for head in found if (head["name"] == self.entry if is_named else _is_kernel(head))]
-            edits = [edit for head in chosen for edit in self._edits(head, text)]
-            for start, end, replacement in sorted(edits, reverse=True):
+        for text, its_edits in zip(texts, edits, strict=True):
+            for start, end, replacement in sorted(its_edits, reverse=True):
                 text = text[:start] + replacement + text[end:]
             edited.append(text)
         return edited
 
-    def _edits(self, head: re.Match[str], text: str) -> list[tuple[int, int, str]]:
-        """Each replaces a span of `text`."""
+    def _edits(self, head: re.Match[str], text: str) -> list[_Edit]:
+        """Those of the function's body."""
         arguments = _POINTER.findall(head["parameters"]) if self.arguments is None else self.arguments
         if not (body := _outermost(head, text)):
             return []
@@ -163,67 +199,114 @@ class LocalGuards:
             note = self._noted(name)
             span = f"({note}, {name}, kerncheck_size_{note}, {self.band})"
             fills.append(f"kerncheck_size_{note} = {NOTES}[{note}];")
-            fills.append(f"{name} = (__local void *)((__local uchar *){name} + {self.band});")
+            fills.append(f"{name} = (__typeof__({name}))((__local uchar *){name} + {self.band});")
             fills.append(f"kerncheck_start_{note} = (__local uchar *){name}; KERNCHECK_FILL{span}")
             checks.append(f"KERNCHECK_CHECK({note}, kerncheck_start_{note}, kerncheck_size_{note}, {self.band})")
             opening = f"uint kerncheck_size_{note}; __local uchar *kerncheck_start_{note}; {opening}"
-        for found in _DECLARATION.finditer(body):
+        block_end = ""
+        for found in self._declarations(body):
             start, end = head.end() - 1 + found.start("type"), head.end() - 1 + found.end()
-            if not _LOCAL.search(found["type"]) or "#" in _blanked(_NO_CODE, text[start:end]):
+            if "#" in _blanked(_NO_CODE, text[start:end]):
                 continue
             declared = ""
             for declarator in re.finditer(_DECLARATOR, found["declarators"]):
-                name, band = declarator[1], self.band if declarator[2] else 0
-                note = self._noted(name)
+                name, is_array = declarator[1], bool(declarator[2])
+                is_number = not is_array and _NUMBER.fullmatch(found["type"])
+                if self.is_literal and not (is_array or is_number):
+                    declared += f"{found['type']} {declarator[0]};\n"
+                    continue
+                note, band = self._noted(name), 0 if is_number else self.band
                 if band:
-                    member = f"{_LOCAL.sub('', found['type'])} {declarator[0]}"
-                    declared += (
-                        f"__local struct {{ uchar kerncheck_before[{band}]; {member}; uchar kerncheck_after[{band}]; }}"
-                        f" kerncheck_{note} __attribute__((aligned(128)));\n#define {name} kerncheck_{note}.{name}\n"
-                    )
+                    declaration = f"{found['type']} kerncheck_type_{note}{declarator[0].removeprefix(name)}"
+                    declared += _BANDED.format(declaration=declaration, name=name, note=note, band=band)
                 else:
                     declared += f"{found['type']} {declarator[0]};\n"
-                declared += f"#define KERNCHECK_HAS_{note}\n"  # the declaration may be in a false branch
-                span = f"({note}, &{name}, sizeof({name}), {band})\n#endif"
-                fills.append(f"#ifdef KERNCHECK_HAS_{note}\nKERNCHECK_FILL{span}")
-                checks.append(f"#ifdef KERNCHECK_HAS_{note}\nKERNCHECK_CHECK{span}")
-                undefs.append(f"#ifdef KERNCHECK_HAS_{note}\n#undef {name}\n#endif")
+                declared += f"#define KERNCHECK_HAS_{note}\n"
+                if_declared = f"#ifdef KERNCHECK_HAS_{note}\n{{}}\n#endif".format  # it may be in a false branch
+                span = f"({note}, &{name}, sizeof({name}), {band})"
+                is_local = f"{{ const volatile __local void *kerncheck_local = &{name}; (void)kerncheck_local; }}"
+                fills.append(if_declared(f"{is_local} KERNCHECK_FILL{span}"))  # an alias may mean `private` here
+                room = f"{NOTES}[{note + _FIELDS - 1}] = KERNCHECK_ROOM({name}, {band});"
+                checks.append(if_declared(f"KERNCHECK_CHECK{span} {room}"))
+                undefs.append(if_declared(f"#undef {name}"))
             edits.append((start, end, declared))
         if not fills:
             return []
-        start, end = head.span("parameters")
-        parameters = re.sub(r"(\*[\w\s]*?)\bconst\b", r"\1", text[start : end - 1])  # a `local` one is moved
+        if edits:  # C++ lets no jump pass an initialisation, unless that is in a block
+            start, end, declared = edits.pop()
+            edits.append((start, end, f"{declared}#define KERNCHECK_BLOCK\nKERNCHECK_OPEN\n"))
+            block_end = "#ifdef KERNCHECK_BLOCK\n#undef KERNCHECK_BLOCK\nKERNCHECK_CLOSE\n#endif"
         closing = _CLOSING.format(
-            fills="\n".join(fills), checks="\n".join(checks), undefs="\n".join(undefs), number=len(self.variables)
+            block_end=block_end,
+            fills="\n".join(fills),
+            checks="\n".join(checks),
+            undefs="\n".join(undefs),
+            number=len(self.variables),
         )
         brace = head.end() + len(body) - 2
-        return [
-            (start, end, f"{parameters}, volatile __global uint *{NOTES})"),
-            (head.end() - 1, head.end(), "{" + opening),
-            *edits,
-            (brace, brace + 1, closing),
-        ]
+        return [(head.end() - 1, head.end(), "{" + opening), *edits, (brace, brace + 1, closing)]
+
+    def _declarations(self, body: str) -> Iterator[re.Match[str]]:
+        """A macro's call is a part of the type after `local`. Before it, it may as well be a statement."""
+        local = "|".join(["local", "__local", *(() if self.is_literal else self.aliases)])
+        word = r"(?!typedef\b)\w++\s*+"
+        call = rf"(?:{_PARENTHESES}\s*+)?"
+        return re.finditer(
+            rf"(?<=[;{{}})])\s*+(?P<type>(?:{_ATTRIBUTE}\s*|{word})*?(?:{local})\b\s*+{call}(?:{word}{call})*?)"
+            rf"(?P<declarators>{_DECLARATOR}(?:,\s*{_DECLARATOR})*);",
+            body,
+        )
 
     def _noted(self, name: str) -> int:
         self.variables.append(name)
         return _note(len(self.variables) - 1)
 
 
+def aliases_of_local(source: Source, options: Sequence[str]) -> list[str]:
+    """The macros and typedefs that hold `local` in any branch, also through others. A pointer's type is none."""
+    texts = [_blanked(_CONTINUATION, _blanked(_NO_CODE, fragment.text)) for fragment in source.includes]
+    found = [each for text in texts for pattern in (_DEFINE, _TYPEDEF) for each in pattern.finditer(text)]
+    found += _DEFINE_OPTION.finditer(" ".join(options))
+    meanings = [(name.partition("(")[0], value) for name, value in source.defines]
+    meanings += [(each["name"], each["meaning"]) for each in found]
+    words = [(name, re.findall(r"\w+", meaning)) for name, meaning in meanings if not re.search("[*;]", meaning)]
+    aliases: set[str] = set()
+    latest = {"local", "__local"}
+    while latest := {name for name, used in words if not latest.isdisjoint(used)} - aliases:
+        aliases |= latest
+    return sorted(aliases)
+
+
 def blank_notes(variables: Sequence[str], sizes: dict[str, int], dirt: int, groups: Sequence[int]) -> Array:
     """The last argument. It has the byte of dirt or 0, the fields of each variable, and a counter for each group."""
-    fields = [field for name in variables for field in (sizes.get(name, 0), _UNCHANGED, _UNCHANGED)]
+    fields = [field for name in variables for field in (sizes.get(name, 0), _UNCHANGED, _UNCHANGED, 0)]
     return np.concatenate([np.array([dirt, *fields], np.uint32), np.zeros(math.prod(groups), np.uint32)])
 
 
 def stray_writes(variables: Sequence[str], notes: Array) -> Iterator[str]:
     """Each goes on from "The kernel NAME". An overrun may also reach the next variable, so those come first."""
-    rows = list(zip(variables, notes[1 : _note(len(variables))].reshape(-1, _FIELDS).tolist(), strict=True))
-    for name, (size, after, _) in rows:
+    rows = list(zip(variables, _fields(variables, notes).tolist(), strict=True))
+    for name, (size, after, _, _) in rows:
         if after != _UNCHANGED:
             yield f"wrote past the end of `{name}` in local memory: at byte {size + after:,}, and it has {size:,}."
-    for name, (size, _, before) in rows:
+    for name, (size, _, before, _) in rows:
         if before != _UNCHANGED:
             yield f"wrote before the start of `{name}` in local memory: at byte {-before:,}, and it has {size:,}."
+
+
+def declared_bytes(variables: Sequence[str], notes: Array) -> int:
+    """What those that the kernel declares take of local memory, with their bands and their alignment."""
+    return int(_fields(variables, notes)[:, -1].sum())
+
+
+def _fields(variables: Sequence[str], notes: Array) -> Array:
+    return notes[1 : _note(len(variables))].reshape(-1, _FIELDS)
+
+
+def _with_notes(head: re.Match[str], text: str) -> _Edit:
+    start, end = head.span("parameters")
+    parameters = re.sub(r"(\*[\w\s]*?)\bconst\b", r"\1", text[start : end - 1])  # a `local` one is moved
+    return start, end, f"{parameters}, volatile __global uint *{NOTES})"
 
 
 def _note(number: int) -> int:

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 import pyopencl as cl
 
+from kerncheck.framework.case.attempt import remark
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.model.conditions import Condition
-from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.enums import FailureKind, Weakness
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.instruments import DEVICE_MEMORY, Meter
 from kerncheck.framework.model.records import Failure
@@ -21,9 +22,10 @@ from ..device.launch import Launch, Program, usual_group
 from ..device.memory import Filler, View, local_dirt_under
 from ..device.signatures import Parameter
 from .context import Context, OpenCLMemory
-from .guards import BANDS, SIDES, blank_notes, stray_writes
+from .guards import BANDS, SIDES, blank_notes, declared_bytes, stray_writes
 from .local_memory import Local
 
+RUNTIME_LOCAL_BYTES = 8  # NVIDIA reports a few for a kernel that declares none
 _LOCAL_ALIGNMENT = 128  # a runtime may lose that many bytes to each variable
 
 
@@ -128,6 +130,8 @@ class OpenCLProgram(Program):
             self._finish(event, launch, passed)
             cl.enqueue_copy(self._context.queue, notes, buffer)
             self._fail(launch, stray_writes(built.variables, notes))
+            if self._has_other_locals(built, declared_bytes(built.variables, notes)) or not built.band:
+                self._remark_on_guards(launch)
             return event
         if dirt:
             launch.context.stress.cannot_meet(Condition.DIRTY, "kerncheck cannot fill this kernel's local memory")
@@ -148,7 +152,22 @@ class OpenCLProgram(Program):
                 skip(f"The OpenCL device has work groups of at most {tuple(limits)} in each dimension.")
             raise
         self._finish(event, launch, passed)
+        if any(sizes.values()) or self._has_other_locals(built, known_bytes=0):
+            self._remark_on_guards(launch)
         return event
+
+    def _has_other_locals(self, built: Built, known_bytes: int) -> bool:
+        """Whether it declares more than its `variables`, which take `known_bytes`."""
+        padding = RUNTIME_LOCAL_BYTES + len(built.variables) * _LOCAL_ALIGNMENT
+        return built.local_bytes > known_bytes + (0 if self._context.counts_local_bytes_exactly else padding)
+
+    def _remark_on_guards(self, launch: Launch) -> None:
+        if not (self._context.sanitizer or launch.context.settings.is_measuring):
+            text = (
+                f"The kernel {self._name} has local memory that kerncheck cannot guard, so a write outside it may "
+                "pass. --sanitize checks it."
+            )
+            remark(Weakness.NOT_GUARDED, text, callers_place())
 
     def _set_arguments(self, built: Built, launch: Launch) -> list[Any]:
         passed = [self._passed(built, *pair) for pair in zip(self.parameters, launch.arguments, strict=True)]

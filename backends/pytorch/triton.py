@@ -23,10 +23,11 @@ from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
 from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.checks.elements import can_hold
 from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.host.places import located
 from kerncheck.framework.model.conditions import Condition
-from kerncheck.framework.model.errors import BuildError, MachineError
+from kerncheck.framework.model.errors import BuildError, MachineError, UsageError
 
 from . import mutating
 
@@ -38,9 +39,15 @@ from . import mutating
 _COMPILE_AND_RUN = JITFunction.run
 
 
+class _Overflow(UsageError):
+    """A number does not fit its parameter."""
+
+
 @contextmanager
 def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> Iterator[None]:
     def run(kernel: Any, /, *arguments: Any, **named: Any) -> Any:
+        if not context.stress.trial:  # there a wrapper may compute a number from data that the suite has not chosen
+            _check_floats(kernel, arguments, named)
         mutating.before_launch(kernel, [*arguments, *named.values()], backend, context)
         if interprets:
             return interpret(kernel, arguments, named)
@@ -55,8 +62,8 @@ def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> I
             yield
     except CompilationError as error:  # only here, since the autotuner passes over some
         raise BuildError(f"A Triton kernel does not build.\n{first_cause(error)}\n{error}") from None
-    except BuildError as error:
-        raise BuildError(*error.args) from None  # without Triton's frames
+    except (BuildError, _Overflow) as error:
+        raise type(error)(*error.args) from None  # without Triton's frames
 
 
 @contextmanager
@@ -139,13 +146,32 @@ def _make_value(handle: Any, /, *arguments: Any, **named: Any) -> None:
         _skip(f"cannot compute in {narrow}")
 
 
-def _typed(parameters: Mapping[str, inspect.Parameter], name: str, value: Any) -> Any:
-    """A GPU gets a float as a float32, unless it is annotated. The interpreter would keep all its digits."""
+def _float_type(parameters: Mapping[str, inspect.Parameter], name: str, value: Any) -> Any:
+    """A GPU gets a float as a float32, unless it is annotated. None for a constexpr, and for what is no float."""
     if not (isinstance(value, float) and name in parameters):
-        return value
+        return None
     if "constexpr" in (annotation := str(parameters[name].annotation)):
+        return None
+    return np.float64 if annotation.endswith(("64", "double")) else np.float32
+
+
+def _check_floats(kernel: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> None:
+    """Triton would make an infinity of a number that is too large."""
+    for name, value in [*zip(kernel.arg_names, arguments, strict=False), *named.items()]:
+        with np.errstate(over="ignore"):
+            overflows = isinstance(value, float) and not can_hold(np.array(value, np.float32), np.array(value))
+        if overflows and _float_type(inspect.signature(kernel.fn).parameters, name, value) is np.float32:
+            raise _Overflow(
+                f"The argument `{name}` of {kernel.fn.__name__} is a float32, and cannot hold {value}. "
+                "Pass a number that fits, or infinity, or annotate the parameter as tl.float64."
+            )
+
+
+def _typed(parameters: Mapping[str, inspect.Parameter], name: str, value: Any) -> Any:
+    """As a GPU gets it. The interpreter would keep all the digits of a float."""
+    if not (stored := _float_type(parameters, name, value)):
         return value
-    stored, dtype = (np.float64, tl.float64) if annotation.endswith("64") else (np.float32, tl.float32)
+    dtype = tl.float64 if stored is np.float64 else tl.float32
     with np.errstate(over="ignore"):
         return tl.tensor(TensorHandle(np.array([value], stored), dtype), dtype)
 

@@ -99,6 +99,7 @@ class Weakness(StrEnum):
 
     LOST_DATA = auto()
     LEFT_RUNNING = auto()
+    NOT_GUARDED = auto()
     NOT_SANITIZED = auto()
     NOT_STRESSED = auto()
 

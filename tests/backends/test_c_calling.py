@@ -198,6 +198,52 @@ def test_a_system_library_and_its_errors(library, prototype, message):
         Kernel.from_library(library, prototype)(8)
 
 
+def build_libraries(folder, value, *linking):
+    """libapi.so needs libcore.so, which has the value."""
+    for name, text, options in (
+        ("core", f"int core(void) {{ return {value}; }}", []),
+        ("api", "int core(void); int api(void) { return core(); }", ["-L.", "-lcore", *linking]),
+    ):
+        command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", f"lib{name}.so", *options]
+        subprocess.run(command, input=text, text=True, check=True, cwd=folder)
+
+
+PREBUILT = 'Kernel.from_library("lib/libapi.so", "int api(void)")'
+LINKED = """Kernel.from_source("int api(void); int k(void) { return api(); }", "k",
+    options=["-Llib", "-lapi", "-Wl,-rpath,lib"])"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "linking", "env"),
+    [
+        (PREBUILT, ["-Wl,-rpath,$ORIGIN"], {}),
+        (PREBUILT, ["-Wl,-rpath,$ORIGIN,--disable-new-dtags"], {}),
+        (PREBUILT.replace("lib/", ""), [], {"LD_LIBRARY_PATH": "lib"}),
+        (LINKED, ["-Wl,-rpath,$ORIGIN"], {}),
+    ],
+    ids=["runpath", "rpath", "variable", "linked"],
+)
+def test_resume_notices_a_library_that_another_needs(project, kernel, linking, env):
+    project.write(f"from kerncheck.backends.cpu import Kernel\nk = {kernel}\ntest_case('T')(lambda: expect(k() == 2))")
+    (folder := project.folder / "lib").mkdir()
+    build_libraries(folder, 2, *linking)
+    assert project.cli("run", "suite.py", env=env).returncode == 0
+    assert project.cli("run", "suite.py", "--resume", env=env).returncode == 0
+    build_libraries(folder, 3, *linking)
+    run = project.cli("run", "suite.py", "--resume", env=env)
+    assert (run.returncode, "lib/libcore.so has changed" in run.stdout) == (2, True), run.stdout
+
+
+@pytest.mark.parametrize("size", [10, 100, 5000, 12000])
+@pytest.mark.parametrize("name", ["libapi.so", "libcore.so"])
+def test_a_library_that_is_cut_short_is_named(tmp_path, name, size):
+    build_libraries(tmp_path, 2, "-Wl,-rpath,$ORIGIN")
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:size])
+    with pytest.raises(UsageError, match=f"{name} is cut short or damaged"):
+        Kernel.from_library(tmp_path / "libapi.so", "int api(void)")()
+
+
 SANITIZED = """#include <assert.h>
 static int calls;
 int k(const float *x, float **y, int fault) {

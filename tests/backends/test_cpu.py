@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sysconfig
 
 import numpy as np
 import pytest
@@ -62,8 +63,8 @@ def test_concurrent_runs_share_an_empty_cache(project):
 @pytest.mark.parametrize(
     ("name", "suite", "hidden"),
     [
-        ("cpu", "NEON/Scale/Float", {"CC": "no-such-compiler"}),
-        ("gles", "GC/.*Float", {"__EGL_VENDOR_LIBRARY_DIRS": "/none"}),
+        ("cpu", "NEON/Scale/Float", {"CC": "", "PATH": sysconfig.get_path("scripts")}),
+        ("gles", "GC/.*Float", {"__EGL_VENDOR_LIBRARY_DIRS": "."}),  # a folder with no driver in it
     ],
 )
 def test_a_missing_backend_skips_unless_it_is_required(project, name, suite, hidden):
@@ -72,6 +73,32 @@ def test_a_missing_backend_skips_unless_it_is_required(project, name, suite, hid
     (skipped,) = [line for line in run.stdout.splitlines() if line.startswith("SKIPPED")]
     assert "apt install" in skipped
     assert project.cli("run", f"--require-backend={name}", env=hidden).returncode == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "variable", "value"),
+    [
+        ("cpu", "CC", "no-such-compiler -O1"),
+        ("cpu", "CC", "'cc"),
+        ("gles", "__EGL_VENDOR_LIBRARY_FILENAMES", "absent.json"),
+        ("gles", "__EGL_VENDOR_LIBRARY_DIRS", "absent"),
+        ("opencl", "OCL_ICD_FILENAMES", "libabsent.so"),
+        ("opencl", "OCL_ICD_VENDORS", "absent.icd"),
+    ],
+)
+def test_a_tool_that_is_named_and_missing_is_a_broken_device(project, name, variable, value):
+    project.write(f"""
+        from kerncheck.backends.{name} import backend
+        from kerncheck.backends.opencl import environment
+        environment._register_intel_runtime = lambda: None
+        test_case("Needs")(lambda: backend.require_device())
+        test_case("Other")(lambda: expect(True))
+    """)
+    run = project.cli("run", "suite.py", env={"OCL_ICD_VENDORS": ".", "OCL_ICD_FILENAMES": "", variable: value})
+    assert run.returncode == 2
+    assert f"{value} is listed, but fails" in run.stdout
+    assert variable in run.stdout
 
 
 def cross_compile(folder, text, *options):

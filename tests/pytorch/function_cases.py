@@ -51,6 +51,11 @@ def repeat_kernel(y, count, narrow, wide: tl.float64):
 
 
 @triton.jit
+def large_kernel(y, narrow, wide: tl.float64, constant: tl.constexpr):
+    tl.store(y, tl.minimum(narrow.to(tl.float64), wide) if constant > 0 else wide)
+
+
+@triton.jit
 def broken_kernel(y):
     tl.store(y + tl.arange(0, 3), 1.0)
 
@@ -161,6 +166,10 @@ with test_suite("Wrong"):
         y = Function(lambda x: (calls.append(1), x * len(calls))[1])(np.ones(3, np.float32))
         expect(y[0] > 0)
 
+    @test_case("OverflowsFloat")
+    def _():
+        Function(lambda y: large_kernel[(1,)](y, 1e39, 1.0, 1.0))(output(1, np.float64))
+
     @test_case("DoesNotBuild")
     def _():
         Function(lambda y: broken_kernel[(1,)](y))(output(3, np.float32))
@@ -202,6 +211,12 @@ with test_suite("Right"):
         y = output(3, np.float64)
         Function(lambda y: repeat_kernel[(1,)](y, 3, 0.1, wide=0.2))(y)
         validate(y, np.full(3, float(np.float32(0.1)) + 0.2))
+
+    @test_case("TakesLargeFloatsThatFit")
+    def _():
+        y = output(1, np.float64)
+        Function(lambda y: large_kernel[(1,)](y, float("inf"), 1e39, 1e39))(y)
+        validate(y, np.array([1e39]))
 
     @test_case("TakesListAsGridAndLeavesBFloat16Unread")
     def _():

@@ -27,6 +27,7 @@ FAULTS = {
     "ReadsUnsetNarrowFloats": ("mismatch", "under `dirty`"),
     "LeavesBooleans": ("never_written", "target unwritten, reference True"),
     "KeepsState": ("unrepeatable", "other bits in result 1"),
+    "OverflowsFloat": ("usage", r"`narrow` of large_kernel is a float32, and cannot hold 1e\+39"),
     "DoesNotBuild": ("build", r"(?s)tl.arange\(0, 3\).*power of 2|power of 2.*tl.arange\(0, 3\)"),
     "WritesAstrayAndRaises": ("out_of_bounds", "wrote past the end"),
 }
