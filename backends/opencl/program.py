@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 import pyopencl as cl
 
-from kerncheck.framework.case.attempt import remark
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.model.conditions import Condition
@@ -167,7 +166,7 @@ class OpenCLProgram(Program):
                 f"The kernel {self._name} has local memory that kerncheck cannot guard, so a write outside it may "
                 "pass. --sanitize checks it."
             )
-            remark(Weakness.NOT_GUARDED, text, callers_place())
+            launch.context.remark(Weakness.NOT_GUARDED, text, callers_place())
 
     def _set_arguments(self, built: Built, launch: Launch) -> list[Any]:
         passed = [self._passed(built, *pair) for pair in zip(self.parameters, launch.arguments, strict=True)]

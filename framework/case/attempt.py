@@ -113,7 +113,14 @@ def launch_context() -> LaunchContext:
     """All of the running case that a backend gets to see."""
     attempt = active()
     return LaunchContext(
-        attempt.settings, attempt.meter, attempt.trail, record, attempt.next_noise_seed, attempt.stress, attempt.name
+        attempt.settings,
+        attempt.meter,
+        attempt.trail,
+        record,
+        attempt.next_noise_seed,
+        attempt.stress,
+        attempt.name,
+        remark,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from ..model.conditions import Stress
+from ..model.enums import Weakness
 from ..model.instruments import Meter
 from ..model.records import Failure
 from ..model.settings import Settings
@@ -42,3 +43,4 @@ class LaunchContext:
     next_seed: Callable[[], int] = lambda: 0  # for poison and guards
     stress: Stress = field(default_factory=Stress)
     case_name: str = ""
+    remark: Callable[[Weakness, str, str], None] = lambda kind, text, where: None
