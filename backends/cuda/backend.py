@@ -1,4 +1,4 @@
-"""A `CUtensorMap` as an argument. It holds an address, so it can be made only once its array is on the GPU."""
+"""The CUDA backend, its `Kernel`, and the tensor maps that a kernel can take."""
 
 import ctypes
 import importlib.util
@@ -20,8 +20,6 @@ from ..device.source import Source
 from ..device.transfer import Argument, Pending, Transfer
 from ..nvidia.backend import OnGpu
 
-# The CUDA backend.
-
 _STARTER = """__global__ void $function(const float *x, float *y, float factor, int size)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -29,6 +27,15 @@ _STARTER = """__global__ void $function(const float *x, float *y, float factor, 
         y[i] = factor * x[i] + 1;
 }
 """
+
+_MAP_BYTES = 128
+_SWIZZLES = {0: "NONE", 32: "32B", 64: "64B", 128: "128B"}
+# A copy needs only the width, but a reduction computes in the type.
+_MAP_ELEMENTS = "float16", "bfloat16", "float32", "float64", "int32", "int64"
+_MAP_RULES = (
+    "It takes up to 5 axes. The rows of the array and of the box must be multiples of 16 bytes, a row of the box "
+    "no longer than the swizzle, and the box at most 256 along each axis."
+)
 
 
 class CudaBackend(OnGpu, KernelBackend):
@@ -70,20 +77,10 @@ class Kernel(kernel.Kernel):
     backend = backend
 
 
-# A `CUtensorMap` as an argument. It holds an address, so it can be made only once its array is on the GPU.
-
-_MAP_BYTES = 128
-_SWIZZLES = {0: "NONE", 32: "32B", 64: "64B", 128: "128B"}
-# A copy needs only the width, but a reduction computes in the type.
-_ELEMENTS = "float16", "bfloat16", "float32", "float64", "int32", "int64"
-_RULES = (
-    "It takes up to 5 axes. The rows of the array and of the box must be multiples of 16 bytes, a row of the box "
-    "no longer than the swizzle, and the box at most 256 along each axis."
-)
-
-
 @dataclass(frozen=True, eq=False)
 class _TensorMap(Argument):
+    """A `CUtensorMap` as an argument. It holds an address, so it can be made only once its array is on the GPU."""
+
     kind = VALUE
 
     array: Array
@@ -100,7 +97,7 @@ class _TensorMap(Argument):
         from ..nvidia.driver import DriverError, api, checked
 
         dtype, strides = view.layout.dtype, view.layout.element_strides
-        element = dtype.name if dtype.name in _ELEMENTS else f"uint{8 * dtype.itemsize}"
+        element = dtype.name if dtype.name in _MAP_ELEMENTS else f"uint{8 * dtype.itemsize}"
         try:  # the driver lists the innermost axis first
             encoded = checked(
                 api.cuTensorMapEncodeTiled(
@@ -118,7 +115,7 @@ class _TensorMap(Argument):
                 )
             )
         except DriverError as error:
-            raise UsageError(f"The driver refuses the tensor map `{parameter.name}`: {error}. {_RULES}") from None
+            raise UsageError(f"The driver refuses the tensor map `{parameter.name}`: {error}. {_MAP_RULES}") from None
         return np.frombuffer(ctypes.string_at(encoded.getPtr(), _MAP_BYTES), np.uint8)
 
 

@@ -87,7 +87,7 @@ def _opened(header: str) -> str:
 
 
 def _promotions() -> str:
-    """C++ computes `sqrt(n)` and `pow(2, x)` in double. NVRTC cannot choose among its overloads."""
+    """Overloads that compute `sqrt(n)` and `pow(2, x)` in double, as C++ does. NVRTC cannot choose among its own."""
     integers = [f"{sign} {size}" for sign in ("signed", "unsigned") for size in ("char", "short", "int", "long")]
     numbers = [*integers, "long long", "unsigned long long", "float", "double"]
     first, second = (f"class _{name}, class _{name}Real = typename __promoted<_{name}>::__type" for name in "XY")

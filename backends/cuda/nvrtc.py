@@ -1,4 +1,9 @@
-"""Build CUDA kernels with NVRTC, and keep their binaries. That needs no GPU."""
+"""Build CUDA kernels with NVRTC, and keep their binaries. That needs no GPU.
+
+NVRTC does not list a kernel's parameters, but it gives the symbol of any template's instance. So each build also asks
+for one whose template arguments are the kernel's parameter types, and reads them from its demangled symbol. Their names
+are not in there, and come from the kernel's text.
+"""
 
 import ctypes
 import functools
@@ -35,6 +40,8 @@ _FOR_HOST_CODE = """NVRTC builds only device code, and has none of the host's li
 
 
 class Binary(NamedTuple):
+    """A compiled kernel, with what a launch needs to know of it."""
+
     code: bytes
     symbol: str
     parameters: list[Parameter]
@@ -43,7 +50,7 @@ class Binary(NamedTuple):
 
 
 def build(source: Source, name: str, options: Sequence[str], architecture: str) -> Binary:
-    """Raises BuildError."""
+    """The kernel `name` for this architecture, from the cache if it is there. Raises BuildError."""
     flags = [flag for option in options for flag in shlex.split(option, posix=False)]
     if not any(re.match("-arch|--gpu-architecture", flag) for flag in flags):
         flags.append(f"-arch={_target(architecture)}")
@@ -54,20 +61,20 @@ def build(source: Source, name: str, options: Sequence[str], architecture: str) 
         symbol, rows, sizes = json.loads(head)
         return Binary(code, symbol, [Parameter(*row) for row in rows], sizes, flushes)
     code, symbol, described = _compile(source, name, flags)
-    parameters, sizes = read(described, name, source)
+    parameters, sizes = _parameters_in(described, name, source)
     if not source.is_mutated:  # a mutant is built once
         entry.write(json.dumps([symbol, list(map(astuple, parameters)), sizes]).encode() + b"\n" + code)
     return Binary(code, symbol, parameters, sizes, flushes)
 
 
 def _target(architecture: str) -> str:
-    """The one with all that such a GPU can do. The code has to run on no other."""
+    """The target with all that such a GPU can do. The code has to run on no other."""
     number = architecture.removeprefix("sm_")
     return f"{architecture}a" if number.isdigit() and int(number) >= _FIRST_WITH_OWN_TARGET else architecture
 
 
 def _flushes(flags: Sequence[str]) -> bool:
-    """The last --ftz decides, even if --use_fast_math follows it."""
+    """Whether these flags flush subnormals. The last --ftz decides, even if --use_fast_math follows it."""
     line = " ".join(flags)
     if choices := re.findall(r"(?<!\S)--?ftz[= ](\w+)", line):
         return bool(choices[-1] == "true")
@@ -76,9 +83,9 @@ def _flushes(flags: Sequence[str]) -> bool:
 
 def _compile(source: Source, name: str, flags: Sequence[str]) -> tuple[bytes, str, str]:
     """The code, the kernel's symbol, and the symbol that describes its parameters."""
-    expressions = name.encode(), question(name).encode()
+    expressions = name.encode(), _signature_expression(name).encode()
     all_flags = [flag.encode() for flag in (*_OWN_FLAGS, *flags, *(f"-I{folder}" for folder in _folders()))]
-    with staged(source) as (text, _), _program(PRELUDE + HELPERS + text) as program:
+    with staged(source) as (text, _), _program(PRELUDE + _SIGNATURE_TEMPLATES + text) as program:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(program, expression)
         if nvrtc.nvrtcCompileProgram(program, len(all_flags), all_flags)[0]:
@@ -108,7 +115,7 @@ def _fetched(program: Any, size_of: Any, fetch: Any) -> bytes:
 
 @functools.cache
 def _folders() -> list[str]:
-    """Those with NVIDIA's headers, from its wheels or its toolkit."""
+    """The folders with NVIDIA's headers, from its wheels or its toolkit."""
     found = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl"))
     return [str(Path(folder)) for folder in found if folder]
 
@@ -126,9 +133,9 @@ def _explained(log: str, source: Source) -> str:
     return with_origins(log.replace("Compilation terminated.", ""), source) + advice
 
 
-# A CUDA kernel's parameters. The compiler spells their types in the name of a template, and the text has the names.
+# A kernel's parameters.
 
-HELPERS = """template <class T, int size, bool is_enum> struct kerncheck_parameter {};
+_SIGNATURE_TEMPLATES = """template <class T, int size, bool is_enum> struct kerncheck_parameter {};
 template <class... T> struct kerncheck_list {};
 template <class... T>
 __device__ kerncheck_list<kerncheck_parameter<T, sizeof(T), __is_enum(T)>...> kerncheck_parameters(void (*)(T...));
@@ -169,13 +176,13 @@ _ATTRIBUTE = r"__(?:launch_bounds|attribute|cluster_dims|maxnreg)__\s*\((?:[^()]
 _HEAD = re.compile(r"__global__[^;{}()]*?(\w+)\s*(?:<[^;{}()]*>\s*)?\(((?:[^()]|\([^()]*\))*)\)\s*\{")
 
 
-def question(name: str) -> str:
-    """A name expression, whose symbol `read` takes."""
+def _signature_expression(name: str) -> str:
+    """A name expression whose symbol spells the types of the kernel's parameters."""
     return f"kerncheck_signature<decltype(kerncheck_parameters({name}))>"
 
 
-def read(symbol: str, name: str, source: Source) -> tuple[list[Parameter], list[int]]:
-    """The parameters, and their sizes."""
+def _parameters_in(symbol: str, name: str, source: Source) -> tuple[list[Parameter], list[int]]:
+    """The parameters that the symbol of a `_signature_expression` spells, and their sizes."""
     types = _PARAMETER.findall(_demangled(symbol))
     names = _names(name.partition("<")[0].rpartition("::")[2].strip(), len(types), source)
     parameters = [
@@ -211,13 +218,14 @@ def _element_of(spelling: str) -> tuple[str | None, int]:
 
 
 def _names(kernel: str, count: int, source: Source) -> list[str]:
-    """A kernel that a macro writes, or whose list depends on an #if, gets numbers."""
+    """The names of a kernel's parameters. One that a macro writes, or whose list depends on an #if, gets numbers."""
     lists = [names for name, names in _heads(source) if name == kernel and len(names) == count]
     names = lists[0] if lists and all(names == lists[0] for names in lists) else [""] * count
     return [name if name and names.count(name) == 1 else f"argument_{number}" for number, name in enumerate(names, 1)]
 
 
 def _heads(source: Source) -> Iterator[tuple[str, list[str]]]:
+    """Each kernel in the text, with the names of its parameters."""
     for fragment in source.originals:
         for name, declarations in _HEAD.findall(re.sub(f"{COMMENT}|{_ATTRIBUTE}", " ", fragment.text)):
             bare = re.sub(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]", " ", declarations)

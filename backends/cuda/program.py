@@ -21,42 +21,22 @@ from ..device.source import Source
 from ..nvidia.driver import DriverError, Gpu, api, checked
 from .nvrtc import Binary, build
 
-# A built kernel on a GPU.
-
 _ATTRIBUTES = api.CUfunction_attribute
-
-
-class LoadedKernel:
-    def __init__(self, gpu: Gpu, binary: Binary) -> None:
-        gpu.enter()
-        try:
-            module = checked(api.cuModuleLoadData(binary.code))
-        except DriverError as error:
-            raise BuildError(f"The driver does not load it: {error}. Is it older than NVRTC, or -arch wrong?") from None
-        weakref.finalize(self, api.cuModuleUnload, module).atexit = False
-        self._function = checked(api.cuModuleGetFunction(module, binary.symbol.encode()))
-        self.most_threads = self._attribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
-        self.own_shared = self._attribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
-        self.most_shared = gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.own_shared
-        dynamic = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES  # which is 48 KB unless it is asked
-        checked(api.cuFuncSetAttribute(self._function, dynamic, self.most_shared))
-
-    def enqueue(self, grid: Sequence[int], block: Sequence[int], shared_bytes: int, values: Sequence[Array]) -> None:
-        """On the default stream. Each value holds the bytes of one argument."""
-        pointers = np.array([value.ctypes.data for value in values], np.uintp)
-        checked(api.cuLaunchKernel(self._function, *grid, *block, shared_bytes, 0, pointers.ctypes.data, 0))
-
-    def _attribute(self, attribute: Any) -> int:
-        return int(checked(api.cuFuncGetAttribute(attribute, self._function)))
-
-
-# Launch CUDA kernels.
-
 _LARGEST_BLOCK = 1024, 1024, 64  # of every GPU since compute capability 3.0
 _LARGEST_GRID = 2**31 - 1, 65_535, 65_535
+_BLOCKS_FOR_EACH_PROCESSOR = 4  # one takes all its shared memory, and the scheduler may not deal them out evenly
+_FILL = """__global__ void fill(int dirt, int size)
+{
+    extern __shared__ volatile char bytes[];
+    for (int i = threadIdx.x; i < size; i += blockDim.x)
+        bytes[i] = dirt;
+}
+"""
 
 
 class CudaProgram(Program):
+    """A CUDA kernel that is ready to launch."""
+
     takes_shared_bytes = True
 
     def __init__(self, gpu: Gpu, binary: Binary, finish: Callable[[LaunchContext], None]) -> None:
@@ -83,6 +63,7 @@ class CudaProgram(Program):
         return seconds[0]
 
     def _geometry(self, launch: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The grid and the block."""
         threads = (*launch.global_size, 1, 1)[:3]
         block = (
             (*launch.local_size, 1, 1)[:3]
@@ -111,9 +92,35 @@ class CudaProgram(Program):
         return values
 
 
+class LoadedKernel:
+    """A built kernel on a GPU, with its limits."""
+
+    def __init__(self, gpu: Gpu, binary: Binary) -> None:
+        gpu.enter()
+        try:
+            module = checked(api.cuModuleLoadData(binary.code))
+        except DriverError as error:
+            raise BuildError(f"The driver does not load it: {error}. Is it older than NVRTC, or -arch wrong?") from None
+        weakref.finalize(self, api.cuModuleUnload, module).atexit = False
+        self._function = checked(api.cuModuleGetFunction(module, binary.symbol.encode()))
+        self.most_threads = self._attribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+        self.own_shared = self._attribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+        self.most_shared = gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.own_shared
+        dynamic = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES  # which is 48 KB unless it is asked
+        checked(api.cuFuncSetAttribute(self._function, dynamic, self.most_shared))
+
+    def enqueue(self, grid: Sequence[int], block: Sequence[int], shared_bytes: int, values: Sequence[Array]) -> None:
+        """Launch it on the default stream, and do not wait. Each value holds the bytes of one argument."""
+        pointers = np.array([value.ctypes.data for value in values], np.uintp)
+        checked(api.cuLaunchKernel(self._function, *grid, *block, shared_bytes, 0, pointers.ctypes.data, 0))
+
+    def _attribute(self, attribute: Any) -> int:
+        return int(checked(api.cuFuncGetAttribute(attribute, self._function)))
+
+
 @contextmanager
 def _timing() -> Iterator[list[float | None]]:
-    """Once the block has ended, the list holds the seconds of what it has enqueued."""
+    """Time the GPU's work. Once the block has ended, the list holds the seconds of what it has enqueued."""
     start, end = checked(api.cuEventCreate(0)), checked(api.cuEventCreate(0))
     seconds: list[float | None] = []
     try:
@@ -127,21 +134,11 @@ def _timing() -> Iterator[list[float | None]]:
         api.cuEventDestroy(end)
 
 
-# Shared memory for the condition `dirty`.
-#
-# No host call can fill it. But a GPU does not clear it between kernels, so one that runs just before can.
-
-_BLOCKS_FOR_EACH_PROCESSOR = 4  # one takes all its shared memory, and the scheduler may not deal them out evenly
-_FILL = """__global__ void fill(int dirt, int size)
-{
-    extern __shared__ volatile char bytes[];
-    for (int i = threadIdx.x; i < size; i += blockDim.x)
-        bytes[i] = dirt;
-}
-"""
-
-
 def fill_shared_memory(gpu: Gpu, dirt: int) -> None:
+    """Fill shared memory with this byte, for the condition `dirty`.
+
+    No host call can do that. But a GPU does not clear it between kernels, so one that runs just before can.
+    """
     kernel = _filler(gpu)
     blocks = _BLOCKS_FOR_EACH_PROCESSOR * gpu.attribute("MULTIPROCESSOR_COUNT")
     values = [np.array([number], np.int32) for number in (dirt, kernel.most_shared)]

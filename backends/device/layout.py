@@ -1,4 +1,9 @@
-"""How an array's values lie in a buffer. Large ones are handled a piece at a time, so that no copy is needed."""
+"""How an array's values lie in a buffer. Large ones are handled a piece at a time, so that no copy is needed.
+
+A buffer holds values and gaps: the offset, the padding, or what lies between strided elements. A layout says which
+element is which, and holds no data. Positions count elements from the buffer's start. The guard bands lie outside the
+buffer, and the layout only says how wide they are.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -40,9 +45,10 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """A dense array of `stored_shape` starts `offset` elements into the buffer. The values fill `box` in it.
+    """Where an array's values lie among the elements of a buffer.
 
-    All else is gaps. `order` lists the values' axes as they are stored, if that is not their own order.
+    A dense array of `stored_shape` starts `offset` elements into the buffer. The values fill `box` in it, and all else
+    is gaps. `order` lists the values' axes as they are stored, if that is not their own order.
     """
 
     dtype: np.dtype[Any]
@@ -58,7 +64,7 @@ class Layout:
     @staticmethod
     @lru_cache(maxsize=1024)
     def of_shape(shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Layout":
-        """A dense one. Cases come back to the same few shapes, and then find all that is derived from it worked out."""
+        """A dense layout. Cases come back to the same few shapes, and then find its properties worked out."""
         return Layout(dtype, shape, tuple(slice(0, extent) for extent in shape))
 
     @cached_property
@@ -83,7 +89,8 @@ class Layout:
         cheap = max(_CHEAP_GUARD_BYTES, self.nbytes // _CHEAP_GUARD_SHARE)
         row = max(steps[:2], default=0)
         width = max(1, row, min(self.nbytes, _CHEAP_GUARD_BYTES), *(step for step in steps if step <= cheap))
-        return min(width + -width % GUARD_BYTES, _WIDEST_GUARD_BYTES)
+        rounded_up = width + -width % GUARD_BYTES
+        return min(rounded_up, _WIDEST_GUARD_BYTES)
 
     @property
     def has_gaps(self) -> bool:
@@ -91,7 +98,7 @@ class Layout:
 
     @property
     def element_strides(self) -> tuple[int, ...]:
-        """For each stored axis."""
+        """The step along each stored axis, in elements."""
         return tuple(math.prod(self.stored_shape[axis + 1 :]) for axis in range(len(self.stored_shape)))
 
     def in_stored_order(self, values: Array) -> Array:
@@ -104,7 +111,7 @@ class Layout:
         return values.transpose(np.argsort(self.order)) if self.order else values
 
     def coordinates(self, element: int) -> list[int]:
-        """Of an element of the stored array, as an index into the values. That of a gap lies outside them."""
+        """The index into the values of an element of the stored array. That of a gap lies outside them."""
         stored = np.unravel_index(element - self.offset, self.stored_shape)
         index = [int(position) - span.start for position, span in zip(stored, self.box, strict=True)]
         return [index[axis] for axis in np.argsort(self.order)] if self.order else index
@@ -114,11 +121,11 @@ class Layout:
 
     @cached_property
     def is_one_dense_piece(self) -> bool:
-        """Most are, and need no cutting."""
+        """Whether it is small and has no gaps. Most are, and need no cutting."""
         return 0 < self.nbytes <= _PIECE_BYTES and not self.has_gaps
 
     def pieces(self) -> Iterator[Piece]:
-        """They cover the whole buffer, in order."""
+        """Blocks that cover the whole buffer, in order."""
         most = max(_PIECE_BYTES // max(self.dtype.itemsize, 1), 1)
         shape, rank = self.stored_shape, len(self.stored_shape)
         for start in range(0, self.offset, most):  # as if the first row went on to the left
@@ -145,13 +152,16 @@ class Layout:
 
 @dataclass(frozen=True)
 class StridedLayout(Layout):
-    """The values lie `strides` elements apart, in any order, and several may be one. `stored_shape` is their own."""
+    """A layout whose values lie `strides` elements apart, in any order. Several may share one element.
+
+    `stored_shape` is the values' own.
+    """
 
     strides: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, values: Array, strides: Sequence[int]) -> "StridedLayout":
-        """`values` is not empty, and no stride is negative."""
+        """The layout of `values` with these strides. `values` is not empty, and no stride is negative."""
         return cls(values.dtype, values.shape, Layout.dense(values).box, strides=tuple(strides))
 
     @cached_property

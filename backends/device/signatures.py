@@ -45,7 +45,7 @@ class Parameter:
         return f"{self.type_name} {self.name}"
 
     def check_elements(self, dtype: np.dtype[Any]) -> None:
-        """Raises TypeError."""
+        """Raise TypeError unless an array of `dtype` can be given for it."""
         if self.element is None or dtype == self.element:
             return
         # No kernel language has these, so they travel as integers of their width.
@@ -103,13 +103,13 @@ def _is_number(item: object) -> bool:
     return isinstance(item, int | float | numbers.Real) or (isinstance(item, np.generic) and is_real(item.dtype))
 
 
-# Put the arguments of a call, by position and by name, in the order of the kernel's parameters.
-
-
 def in_order(
     kernel: str, parameters: Sequence[Parameter], positional: Sequence[Any], named: Mapping[str, Any]
 ) -> Sequence[Any]:
-    """Raises UsageError unless each parameter gets exactly one."""
+    """The arguments of a call, by position and by name, in the order of the kernel's parameters.
+
+    Raises UsageError unless each parameter gets exactly one.
+    """
     if not named and len(positional) == len(parameters):
         return positional
     signature = f"{kernel}({', '.join(map(str, parameters))})"

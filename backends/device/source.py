@@ -1,6 +1,13 @@
 """A kernel's text, and every header that it might include.
 
-Conditions are left to the compiler: headers in a false branch are read too, and do no harm.
+A `Source` reads the files for one build. Conditions are left to the compiler: headers in a false branch are read too,
+and do no harm. Its `BuildInputs` remember each file that was read or looked for in vain, and so can tell when the build
+is out of date.
+
+`staged` then makes a compiler see just what was read, with any fault that `mutate` has planted: where need be, an
+include is pointed at a copy of its header. Every line keeps its number, so that errors name the author's files and
+lines. Only the compiler may know what `#include MACRO` names. It is made to say so in its log, and the source is read
+again with that answer.
 """
 
 import codecs
@@ -23,54 +30,7 @@ from kerncheck.framework.checks.elements import is_float
 from kerncheck.framework.host.places import shortened
 from kerncheck.framework.model.errors import BuildError, UsageError
 
-# All that a build has read or looked for, and whether it is still the same.
-
 _SETTLED_NANOSECONDS = 2_000_000_000  # a younger file could change again without getting a new time
-
-Stamp = tuple[int, int, int, int] | None
-
-
-def stamp_of(file: str) -> Stamp:
-    try:
-        status = os.stat(file)  # noqa: PTH116 - before every launch, and a Path costs more than the call
-    except OSError:
-        return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
-
-
-class BuildInputs:
-    def __init__(self) -> None:
-        self.digests: dict[str, str] = {}
-        self._stamps: dict[str, Stamp] = {}  # of the files that need not be read to know that they are the same
-
-    def read(self, file: str) -> bytes:
-        try:
-            content = Path(file).read_bytes()
-        except OSError:
-            self._note(file, ABSENT)
-            raise
-        self._note(file, digest_of(content))
-        return content
-
-    def add(self, file: str) -> None:
-        """One that the compiler has read, or that would be read if it were there."""
-        if file not in self.digests:
-            self._note(file, digest_of_file(file))
-
-    def are_unchanged(self) -> bool:
-        for file, digest in self.digests.items():
-            stamp = stamp_of(file)
-            if file in self._stamps and stamp == self._stamps[file]:
-                continue
-            if digest_of_file(file) != digest:
-                return False
-            if stamp is None or stamp[0] < time.time_ns() - _SETTLED_NANOSECONDS:
-                self._stamps[file] = stamp
-        return True
-
-    def _note(self, file: str, digest: str) -> None:
-        self.digests[file] = digest
-        note_read(file, digest)
 
 
 COMMENT = r"/\*(?:[^*]|\*(?!/))*+\*/|//(?:\\\n|[^\n])*+"
@@ -86,6 +46,7 @@ _INCLUDE = re.compile(
 _RAW_STRING = re.compile(rf'(?:\s|{COMMENT})*+R"(?P<mark>\w*)\(')
 
 Defines = tuple[tuple[str, str], ...]
+Stamp = tuple[int, int, int, int] | None
 Site = tuple[str, int]  # a file, and which of its includes
 
 
@@ -154,7 +115,7 @@ class Source:
 
     @classmethod
     def of_text(cls, text: str) -> "Source":
-        """For text with no file, macros or headers."""
+        """The source of a text with no file, macros or headers."""
         return cls(Fragment("<source>", 1, text))
 
     @property
@@ -217,18 +178,64 @@ class Source:
 
 
 def _unwrapped(fragment: Fragment) -> Fragment:
-    """Some projects keep each kernel file as one raw string, for their C++ to include. All else keeps its place."""
+    """The text with blanks for the quotes, if it is one raw string, as some projects keep for their C++ to include."""
     if not (opening := _RAW_STRING.match(fragment.text)):
         return fragment
     quotes = rf'\bR"{opening["mark"]}\(|^[ \t]*\){opening["mark"]}";?|\){opening["mark"]}";?(?=\s*\Z)'
     return replace(fragment, text=re.sub(quotes, lambda found: " " * len(found[0]), fragment.text, flags=re.MULTILINE))
 
 
+class BuildInputs:
+    """All the files that a build has read or looked for, and whether they are still the same."""
+
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+        self._stamps: dict[str, Stamp] = {}  # of the files that need not be read to know that they are the same
+
+    def read(self, file: str) -> bytes:
+        try:
+            content = Path(file).read_bytes()
+        except OSError:
+            self._note(file, ABSENT)
+            raise
+        self._note(file, digest_of(content))
+        return content
+
+    def add(self, file: str) -> None:
+        """Note a file that the compiler has read, or that would be read if it were there."""
+        if file not in self.digests:
+            self._note(file, digest_of_file(file))
+
+    def are_unchanged(self) -> bool:
+        for file, digest in self.digests.items():
+            stamp = stamp_of(file)
+            if file in self._stamps and stamp == self._stamps[file]:
+                continue
+            if digest_of_file(file) != digest:
+                return False
+            if stamp is None or stamp[0] < time.time_ns() - _SETTLED_NANOSECONDS:
+                self._stamps[file] = stamp
+        return True
+
+    def _note(self, file: str, digest: str) -> None:
+        self.digests[file] = digest
+        note_read(file, digest)
+
+
+def stamp_of(file: str) -> Stamp:
+    """What changes when a file does, without reading it. None if there is no file."""
+    try:
+        status = os.stat(file)  # noqa: PTH116 - before every launch, and a Path costs more than the call
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
 # Python values as the text of macros.
 
 
 def spelled(values: Mapping[str, object]) -> Defines:
-    """A macro whose value is None is not defined."""
+    """Each macro with its value as C would have it. One whose value is None is not defined."""
     return tuple((name, _spelling(name, value)) for name, value in values.items() if value is not None)
 
 
@@ -255,9 +262,7 @@ def _literal(number: float, digits: str, suffix: str) -> str:
     return f"({dividend}{suffix} / 0.0{suffix})"  # GLSL has no name for these, and C only with a header
 
 
-# Hand a Source to a C compiler, so that it reads what we have read, and names the author's files and lines.
-#
-# Each include is pointed at a copy of its header. The compiler itself then deals with conditions, guards and lines.
+# Handing a Source to a C compiler.
 
 _QUESTION = """#define KERNCHECK_QUOTE(...) #__VA_ARGS__
 #define KERNCHECK_VALUE(...) KERNCHECK_QUOTE(__VA_ARGS__)
@@ -304,10 +309,14 @@ def answer_in(log: str, source: Source) -> tuple[Site, str] | None:
 
 
 def with_origins(log: str, source: Source) -> str:
-    """For a compiler that ignores `#line`, as NVIDIA's and Oclgrind's do. Paths are also shortened."""
+    """The log with the author's files and lines, and with short paths.
+
+    That is for a compiler that ignores `#line`, as NVIDIA's and Oclgrind's do.
+    """
     headers, root = list(source.headers), source.root
+    added_lines = len(source.defines) + 1  # the root follows its macros and a `#line`, and a header only a `#line`
     log = _COPY.sub(lambda found: f"{headers[int(found[1])]}:{int(found[2]) - 1}", log)
-    log = _UNNAMED_ROOT.sub(lambda found: f"{root.file}:{int(found[1]) - len(source.defines) - 2 + root.line}", log)
+    log = _UNNAMED_ROOT.sub(lambda found: f"{root.file}:{root.line - 1 + int(found[1]) - added_lines}", log)
     for file in root.file, *headers:
         log = log.replace(file, shortened(file))
     return log.strip()
@@ -318,6 +327,8 @@ def _sites(source: Source) -> list[Site]:
 
 
 class _Stage:
+    """The texts of a source as a compiler gets them, with their headers at `places`."""
+
     def __init__(self, source: Source, folder: Path, copies: bool, asks: bool) -> None:
         self._source, self._folder, self._asks = source, folder, asks
         self.places = {
@@ -325,7 +336,7 @@ class _Stage:
         }
 
     def rendered(self, fragment: Fragment) -> str:
-        """Every line keeps its number, since a `#line` in a false branch would be ignored."""
+        """The text, with its includes redirected. Lines keep their numbers, as a false branch ignores a `#line`."""
         text = fragment.text
         for include in reversed(self._source.includes[fragment]):
             start, end = include.operand

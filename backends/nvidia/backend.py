@@ -22,6 +22,8 @@ _NO_BINDINGS = (
 
 
 class OnGpu(Backend, Allocator):
+    """A backend whose device may be an NVIDIA GPU. `gpu` is None until one is open."""
+
     gpu: "Gpu | None" = None
     is_sanitizing = False
     _culprit: ClassVar[str | None] = None  # the case that has stopped the GPU, for all backends of the process
@@ -35,7 +37,7 @@ class OnGpu(Backend, Allocator):
         return sanitizer.commands() if self.is_sanitizing else ()
 
     def list_gpus(self, names: Callable[[], Sequence[str]]) -> list[Device]:
-        """If the driver does not start, a GPU is listed all the same. Opening it will say why."""
+        """A device for each name. If the driver does not start, one is listed all the same, and opening it says why."""
         with _explaining_refusal():
             try:
                 return [Device(name, is_gpu=True, handle=index) for index, name in enumerate(names())]
@@ -105,7 +107,10 @@ class OnGpu(Backend, Allocator):
 
 @contextmanager
 def _explaining_refusal() -> Iterator[None]:
-    """A device that the sanitizer does not take fails in odd ways, and only its log says why."""
+    """Look for the sanitizer's refusal after the block.
+
+    A device that it does not take fails in odd ways, and only its log says why.
+    """
     try:
         yield
     finally:

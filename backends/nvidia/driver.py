@@ -14,9 +14,7 @@ from kerncheck.framework.checks.expectations import skip
 from ..device.launch import DeviceFault, IllegalAddress, MisalignedAddress
 from ..device.memory import Memory
 
-# NVIDIA's driver.
-
-__all__ = ["DriverError", "Gpu", "api", "checked", "gpu_names"]
+__all__ = ["DriverError", "Gpu", "GpuMemory", "api", "checked", "gpu_names"]
 
 _Result = api.CUresult
 _FAULTS = {
@@ -27,9 +25,12 @@ _FAULTS = {
     _Result.CUDA_ERROR_INVALID_PC: "jumped to an illegal address",
     _Result.CUDA_ERROR_LAUNCH_FAILED: "trapped, or made the GPU fail in another way",
 }
+_FENCE_BYTES = 1 << 26  # of addresses on each side, for a stray row may lie far away
 
 
 class DriverError(RuntimeError):
+    """A status of the driver's that is not put down to a kernel."""
+
     def __init__(self, result: Any) -> None:
         super().__init__(f"CUDA answers {result.name}")
         self.result = result
@@ -59,7 +60,7 @@ def _at_start(answer: tuple[Any, ...]) -> Any:
 
 
 def gpu_names() -> list[str]:
-    """Empty without a driver or a GPU. Raises RuntimeError if the driver does not start."""
+    """The name of each GPU, and none without a driver. Raises RuntimeError if the driver does not start."""
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -87,21 +88,18 @@ class Gpu:
         return int(checked(api.cuDeviceGetAttribute(attribute, self._device)))
 
     def enter(self) -> None:
-        """Before other calls, since each thread has its own current device."""
+        """Make it current, before other calls: each thread has its own current device."""
         checked(api.cuCtxSetCurrent(self._context))
 
     def wait(self) -> None:
-        """For the work on all streams. Raises DeviceFault."""
+        """Wait for the work on all streams. Raises DeviceFault."""
         self.enter()
         checked(api.cuCtxSynchronize())
 
 
-# Memory on an NVIDIA GPU.
-
-_FENCE_BYTES = 1 << 26  # of addresses on each side, for a stray row may lie far away
-
-
 class GpuMemory(Memory):
+    """A block of memory on a GPU, which is freed with this object."""
+
     def __init__(self, gpu: Gpu, address: int, size: int, free: Callable[[], object]) -> None:
         self._gpu, self._address, self.size = gpu, address, size
         weakref.finalize(self, free).atexit = False  # errors of a lost device are ignored
@@ -114,7 +112,7 @@ class GpuMemory(Memory):
 
     @classmethod
     def fenced(cls, gpu: Gpu, size: int, at_end: bool) -> Self:
-        """At one end of a mapping, which lies amid addresses that are reserved and not mapped."""
+        """A block at one end of a mapping, which lies amid addresses that are reserved and not mapped."""
         gpu.enter()
         properties, access = api.CUmemAllocationProp(), api.CUmemAccessDesc()
         properties.type = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -122,7 +120,8 @@ class GpuMemory(Memory):
         for location in properties.location, access.location:
             location.type, location.id = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, gpu.index
         smallest = api.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
-        mapped = size + -size % checked(api.cuMemGetAllocationGranularity(properties, smallest))
+        page_bytes = checked(api.cuMemGetAllocationGranularity(properties, smallest))
+        mapped = size + -size % page_bytes  # rounded up
         pages = checked(api.cuMemCreate(mapped, properties, 0))
         reserved = int(checked(api.cuMemAddressReserve(mapped + 2 * _FENCE_BYTES, 0, 0, 0)))
         start = reserved + _FENCE_BYTES

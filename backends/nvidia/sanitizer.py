@@ -20,10 +20,17 @@ _TOOLS = {
 }
 _OPTIONS = ["--print-limit=0", "--show-backtrace=device", "--strip-paths=no", "--force-blocking-launches"]
 
+_PREFIX = re.compile(r"^=========(?: |$)", re.MULTILINE)
+_PLACE = re.compile(r" in (\S.*?):(\d+)(?: \[\d+ hazards\])?$", re.MULTILINE)
+_ACCESS = re.compile(r"Invalid (?:__\w+__ )?(read|write|atomic)")
+_DETAIL = re.compile(r"^\s*((?:by thread|and is \d).*)", re.MULTILINE)
+_REFUSAL = re.compile(r"^=+ (?:Error: |Internal Sanitizer Error: )(?!Race)(.*)", re.MULTILINE)
+_SHOWN_FAULTS = 5
+
 
 @functools.cache
 def commands() -> list[list[str]]:
-    """One for each tool. Raises UsageError if there is none."""
+    """For each tool, the command that starts a worker under it. Raises UsageError if there is no sanitizer."""
     if not (program := shutil.which("compute-sanitizer") or _in_toolkit("compute-sanitizer")):
         raise UsageError("--sanitize needs compute-sanitizer for the GPU. Put the CUDA toolkit's bin/ on the PATH.")
     found = []
@@ -36,12 +43,12 @@ def commands() -> list[list[str]]:
 
 
 def own_log() -> Path | None:
-    """None unless the sanitizer has started this process."""
+    """The log of the sanitizer that has started this process, if one has."""
     return Path(os.environ[_LOG_VARIABLE]) if _LOG_VARIABLE in os.environ else None
 
 
 def check_for_refusal() -> None:
-    """Raises MachineError if the sanitizer has started this process, and then refused the device."""
+    """Raise MachineError if the sanitizer has started this process, and then refused the device."""
     if (log := own_log()) and log.is_file():
         check_consent(log.read_text(errors="replace"))
 
@@ -61,22 +68,15 @@ def _folder() -> "tempfile.TemporaryDirectory[str]":
 
 # From compute-sanitizer's log to failures.
 
-_PREFIX = re.compile(r"^=========(?: |$)", re.MULTILINE)
-_PLACE = re.compile(r" in (\S.*?):(\d+)(?: \[\d+ hazards\])?$", re.MULTILINE)
-_ACCESS = re.compile(r"Invalid (?:__\w+__ )?(read|write|atomic)")
-_DETAIL = re.compile(r"^\s*((?:by thread|and is \d).*)", re.MULTILINE)
-_REFUSAL = re.compile(r"^=+ (?:Error: |Internal Sanitizer Error: )(?!Race)(.*)", re.MULTILINE)
-_SHOWN_FAULTS = 5
-
 
 def check_consent(log: str) -> None:
-    """Raises MachineError if the tool says that it cannot do its work."""
+    """Raise MachineError if the tool says in this log that it cannot do its work."""
     if found := _REFUSAL.search(log):
         raise MachineError(f"compute-sanitizer cannot check this GPU, so --sanitize cannot. It says: {found[1]}")
 
 
 def failures_in(log: str, marker: str) -> list[Failure]:
-    """One for each kind and place, since each thread has its own report. The kernel `marker` is left out."""
+    """A failure for each kind and place, since each thread has its own report. The kernel `marker` is left out."""
     faults: dict[object, Failure] = {}
     for entry in re.split(r"\n(?=\S)", _PREFIX.sub("", log)):
         if marker not in entry and " at " in entry and not entry.startswith(" "):

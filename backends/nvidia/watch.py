@@ -1,4 +1,8 @@
-"""Follow compute-sanitizer's log, from a process that it has started."""
+"""Follow compute-sanitizer's log, from a process that it has started.
+
+Another process writes the log, and may lag. So a faulty kernel of our own, the marker, follows each launch: once its
+report is in the log, so are the launch's. That also proves that the tool is still looking.
+"""
 
 import functools
 import re
@@ -40,10 +44,7 @@ _MARKER_CODE = b""".version 7.0
 
 
 class Watch:
-    """Another process writes the log, and may lag. So a faulty kernel of our own marks the end of a launch's reports.
-
-    That also proves that the tool is still looking.
-    """
+    """A reader of the log, which knows how far it has got."""
 
     def __init__(self, gpu: Gpu, log: Path, checks_memory: bool) -> None:
         gpu.enter()
@@ -59,6 +60,7 @@ class Watch:
             context.fail(failure)
 
     def _until_marker(self) -> str:
+        """Launch the marker, and give what is new in the log once that has been reported."""
         arguments = np.array([self._stray.ctypes.data], np.uintp)
         try:
             self._gpu.enter()
@@ -86,6 +88,6 @@ class Watch:
 
 @functools.cache
 def watch_over(index: int) -> Watch | None:
-    """None unless the sanitizer has started this process. Its backends share one, as they do the log."""
+    """The watch over this GPU, if the sanitizer has started this process. Its backends share it, as they do the log."""
     log = own_log()
     return Watch(Gpu(index), log, checks_memory=log.name == "memcheck") if log else None

@@ -22,12 +22,14 @@ ELEMENT_DEFINES: dict[DataType, dict[str, object]] = {
 
 
 class Work(NamedTuple):
+    """How many work items a launch needs along each axis, and the size of their groups."""
+
     items: tuple[int, int, int]
     group: tuple[int, int, int] = (32, 4, 1)  # one for each kernel, since PoCL compiles again for every new size
 
 
 def launch(name: str, work: Work, *arguments: Any, **defines: object) -> None:
-    """Each tensor among the arguments is followed by its View."""
+    """Run the bundled kernel `name`, in whole groups. Each tensor among the arguments is followed by its View."""
     backend.require_device()
     passed = []
     for argument in arguments:
@@ -52,4 +54,5 @@ def strips(tensor: Tensor, strip: int) -> Work:
 
 
 def blocks(extent: int, block: int) -> int:
+    """How many blocks cover the extent."""
     return -(-extent // block)

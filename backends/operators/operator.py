@@ -1,4 +1,4 @@
-"""What all operators have in common."""
+"""What all operators have in common: their base class, the usual rules, and how a kernel finds a tensor's elements."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -13,9 +13,16 @@ from kerncheck.framework.checks.elements import Array
 from ..device.backend import KernelBackend
 from ..device.tensor import Tensor
 
+MAX_ELEMENTS = 2**31 - 1  # kernels index with 32-bit integers
+_VIEW = np.dtype(
+    [("shape", "i4", 4), ("stride", "i4", 4), ("first", "i4"), ("channels_last", "i4"), ("scale", "f4"), ("zero", "i4")]
+)
+
+P = ParamSpec("P")
+
 
 class Operator(ABC):
-    """A subclass sets `backend`, and defines three steps.
+    """Kernels, with the rules for their tensors. A subclass sets `backend`, and defines three steps.
 
     The class method `validate(infos..., parameters...)` gives a `Status`. `configure(tensors..., parameters...)` takes
     the same arguments, fills in the outputs and asks for padding. `run()` is called once the tensors are allocated.
@@ -52,10 +59,6 @@ def _as_info(argument: Any) -> Any:
 
 # The rules that most operators have.
 
-MAX_ELEMENTS = 2**31 - 1  # kernels index with 32-bit integers
-
-P = ParamSpec("P")
-
 
 def first_broken(rules: Callable[P, Iterator[Status]]) -> Callable[P, Status]:
     """Decorate a generator of `Status`. The call then gives the first that is broken, or else a true one.
@@ -77,7 +80,7 @@ def first_broken(rules: Callable[P, Iterator[Status]]) -> Callable[P, Status]:
 
 @first_broken
 def input_rules(input: TensorInfo, data_types: Collection[DataType]) -> Iterator[Status]:
-    """`input_type`, `input_empty`, `too_large`, `symmetric_offset` and `scale_count`."""
+    """The rules for any input: `input_type`, `input_empty`, `too_large`, `symmetric_offset` and `scale_count`."""
     if input.data_type not in data_types:
         yield Status("input_type", f"the input is {input.data_type}, not one of {', '.join(map(str, data_types))}")
     if input.is_empty:
@@ -87,7 +90,7 @@ def input_rules(input: TensorInfo, data_types: Collection[DataType]) -> Iterator
 
 @first_broken
 def output_rules(output: TensorInfo, wanted: TensorInfo) -> Iterator[Status]:
-    """`output_type`, `output_layout` and `output_shape`, then the last three of `input_rules`.
+    """The rules for any output: `output_type`, `output_layout`, `output_shape`, and the last three of `input_rules`.
 
     An empty output is not given yet: `configure` will make it `wanted`.
     """
@@ -126,15 +129,11 @@ def _tensor_rules(info: TensorInfo) -> Iterator[Status]:
         yield Status("scale_count", f"{count} scales fit neither {shape[2]} channel(s) nor {shape[3]} batch(es)")
 
 
-# How the bundled OpenCL and C kernels learn where a tensor's elements lie: their struct `View`.
-
-_VIEW = np.dtype(
-    [("shape", "i4", 4), ("stride", "i4", 4), ("first", "i4"), ("channels_last", "i4"), ("scale", "f4"), ("zero", "i4")]
-)
-
-
 def view_of(tensor: Tensor) -> Array:
-    """Codes with no quantisation stand for themselves."""
+    """The struct `View`, which tells the bundled OpenCL and C kernels where a tensor's elements lie.
+
+    Codes with no quantisation stand for themselves.
+    """
     info = tensor.info
     layout = tensor.extents, tensor.strides, tensor.offset, info.data_layout is DataLayout.NHWC
     return np.array((*layout, info.quantization.scale or 1, info.quantization.offset), _VIEW)

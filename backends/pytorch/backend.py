@@ -11,8 +11,6 @@ from kerncheck.framework.checks.elements import Array
 from ..device.memory import HostMemory, Memory, renew_stock
 from ..nvidia.backend import OnGpu
 
-# The PyTorch backend.
-
 _WRAPPER = Template("""import torch
 import triton
 import triton.language as tl

@@ -54,6 +54,6 @@ class Function:
 
 
 def _name_of_object(function: object) -> str:
-    """A custom operator has one only in private."""
+    """A name for a callable that has no `__name__`. A custom operator has one only in private."""
     name = getattr(function, "_name", None)
     return name if isinstance(name, str) else type(function).__name__

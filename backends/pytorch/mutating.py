@@ -1,4 +1,9 @@
-"""For `mutate`: which `@triton.jit` functions a launch reaches, and the faults that can be planted in them."""
+"""For `mutate`: which `@triton.jit` functions a launch reaches, and the faults that can be planted in them.
+
+Each function is a text of its own, and reaches those that its global names stand for. While `mutate` traces, a launch
+saves its texts with their faults. Under a mutant, it changes the source that Triton holds in memory, for the compiler
+and for the interpreter. No file is edited, so a worker has to put the true text back when the mutant changes.
+"""
 
 import ast
 import functools
@@ -18,7 +23,28 @@ from kerncheck.framework.model.mutation import Fault, Mutation, Trace, UsedText,
 
 from ..device.cache import cache_folder
 
-# For `mutate`: which `@triton.jit` functions a launch reaches, and their text with a fault in it.
+_COMPARISONS = {ast.Lt: "<=", ast.LtE: "<", ast.Gt: ">=", ast.GtE: ">", ast.Eq: "!=", ast.NotEq: "=="}
+_OPERATORS = {
+    ast.Add: "-",
+    ast.Sub: "+",
+    ast.Mult: "+",
+    ast.Div: "*",
+    ast.FloorDiv: "*",
+    ast.Mod: "//",
+    ast.LShift: ">>",
+    ast.RShift: "<<",
+}
+_TERMS = ast.Add, ast.Sub, ast.Mult, ast.Div
+_RENAMINGS = {
+    "min-max": {"min": "max", "max": "min", "minimum": "maximum", "maximum": "minimum"},
+    "rounding": {"floor": "ceil", "ceil": "floor", "rint": "trunc", "round": "rint"},
+    "narrowing": {"float64": "float32", "float32": "float16", "int64": "int32"},
+}
+_MASKING = "mask", "other", "boundary_check", "padding_option"
+_HINTS = re.compile(r"static_assert|static_print|device_assert|device_print|assume")  # they compute nothing
+_LOWEST = re.compile(r"""-\s*float\(["']inf["']\)|float\(["']-inf["']\)|-\s*\d+\.?\d*[eE]\+?\d+""")
+_SIGN = re.compile(r"(?:\s|[()\\]|#.*)*([-+*/%<>=!&]+)[ \t]*")
+
 
 _planted: Mutation | None = None
 _refreshed: set[Any] | None = None  # the functions that are as `_planted` wants them; None if none was ever changed
@@ -61,7 +87,7 @@ def _trace(reach: Sequence[Any], backend: str, folder: Path) -> str:
 
 
 def _plant(mutation: Mutation | None, reach: Sequence[Any]) -> None:
-    """A caller holds its helpers' code, so all are built anew."""
+    """Give each function the text that `mutation` wants. A caller holds its helpers' code, so all are built anew."""
     global _planted, _refreshed
     if _refreshed is None or mutation != _planted:
         _planted, _refreshed = mutation, set()
@@ -107,49 +133,27 @@ def _nodes_of(function: Any) -> Iterator[ast.AST]:
     return ast.walk(ast.parse(unindented(_text_of(function).text)))
 
 
-# The small faults that can be planted in a `@triton.jit` function.
-
-_COMPARISONS = {ast.Lt: "<=", ast.LtE: "<", ast.Gt: ">=", ast.GtE: ">", ast.Eq: "!=", ast.NotEq: "=="}
-_OPERATORS = {
-    ast.Add: "-",
-    ast.Sub: "+",
-    ast.Mult: "+",
-    ast.Div: "*",
-    ast.FloorDiv: "*",
-    ast.Mod: "//",
-    ast.LShift: ">>",
-    ast.RShift: "<<",
-}
-_TERMS = ast.Add, ast.Sub, ast.Mult, ast.Div
-_RENAMINGS = {
-    "min-max": {"min": "max", "max": "min", "minimum": "maximum", "maximum": "minimum"},
-    "rounding": {"floor": "ceil", "ceil": "floor", "rint": "trunc", "round": "rint"},
-    "narrowing": {"float64": "float32", "float32": "float16", "int64": "int32"},
-}
-_MASKING = "mask", "other", "boundary_check", "padding_option"
-_HINTS = re.compile(r"static_assert|static_print|device_assert|device_print|assume")  # they compute nothing
-_LOWEST = re.compile(r"""-\s*float\(["']inf["']\)|float\(["']-inf["']\)|-\s*\d+\.?\d*[eE]\+?\d+""")
-_SIGN = re.compile(r"(?:\s|[()\\]|#.*)*([-+*/%<>=!&]+)[ \t]*")
+# Finding the faults of one function.
 
 
 def faults_in(text: str) -> list[Fault]:
-    """`text` is a function with its decorators, as it stands in its file. No two give the same code."""
+    """The faults of a function, given with its decorators as it stands in its file. No two give the same code."""
     finder = _Finder(text)
-    distinct = {ast.dump(ast.parse(unindented(text))): None}
+    seen = {ast.dump(ast.parse(unindented(text)))}
     faults = []
     for fault in sorted(finder.faults(), key=lambda fault: fault.start):
         try:
             code = ast.dump(ast.parse(unindented(fault.planted_in(text))))
         except SyntaxError:  # it has taken the brackets around a line's end with it
             continue
-        if code not in distinct:
-            distinct[code] = None
+        if code not in seen:
+            seen.add(code)
             faults.append(fault)
     return faults
 
 
 def unindented(text: str) -> str:
-    """By the margin of its first line, also if a line inside brackets has less."""
+    """The text less the margin of its first line, also if a line inside brackets has less."""
     return re.sub(rf"(?m)^[ \t]{{0,{_margin_of(text)}}}", "", text)
 
 
@@ -158,6 +162,8 @@ def _margin_of(text: str) -> int:
 
 
 class _Finder:
+    """Walks one function's syntax tree, and gives faults as spans of its text."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = text.split("\n")
@@ -225,7 +231,7 @@ class _Finder:
             yield self._replacing("rounding", node, f"(({values[0]}) // ({values[1]}))")
 
     def _without_mask(self, call: ast.Call, unmasked: int) -> Iterator[Fault]:
-        """`unmasked` arguments come before the mask, if that goes by position."""
+        """The call without its mask, if it has one. `unmasked` arguments come before a mask that goes by position."""
         keywords = [keyword for keyword in call.keywords if keyword.arg not in _MASKING]
         if len(call.args) > unmasked or len(keywords) < len(call.keywords):
             kept = ", ".join(map(ast.unparse, [*call.args[:unmasked], *keywords]))
@@ -249,8 +255,9 @@ class _Finder:
         return self._offset(node.end_lineno, node.end_col_offset)
 
     def _offset(self, line: int, column: int) -> int:
-        """The parser counts bytes, and has not seen the margin."""
-        return self._line_starts[line - 1] + len(self._lines[line - 1].encode()[: self._margin + column].decode())
+        """The place in the text of a node's position. The parser counts bytes, and has not seen the margin."""
+        before = self._lines[line - 1].encode()[: self._margin + column].decode()
+        return self._line_starts[line - 1] + len(before)
 
 
 def _called(node: ast.expr) -> str:

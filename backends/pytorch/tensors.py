@@ -30,7 +30,7 @@ class _Bytes:
 
 
 def tensor_in(view: View, dtype: Any, shape: Sequence[int], strides: Sequence[int], device: Any) -> Any:
-    """Its storage is the view's bytes and no more, as if PyTorch had allocated it."""
+    """A tensor whose storage is the view's bytes and no more, as if PyTorch had allocated it."""
     if not view.size:
         return torch.empty(shape, dtype=dtype, device=device)
     if device.type == "cpu":
@@ -41,7 +41,7 @@ def tensor_in(view: View, dtype: Any, shape: Sequence[int], strides: Sequence[in
 
 
 def torch_type(dtype: np.dtype[Any]) -> Any:
-    """Raises TypeError."""
+    """PyTorch's type of the same name. Raises TypeError if it has none."""
     if not (dtype.isnative and isinstance(found := getattr(torch, dtype.name, None), torch.dtype)):
         raise TypeError(f"has the type {dtype}, which PyTorch lacks")
     return found
@@ -49,7 +49,7 @@ def torch_type(dtype: np.dtype[Any]) -> Any:
 
 @functools.cache
 def numpy_type(dtype: Any) -> np.dtype[Any]:
-    """One that NumPy cannot compute with, such as two 4-bit floats in a byte, travels as its bits."""
+    """NumPy's type for one of PyTorch's. One that it lacks, such as two 4-bit floats in a byte, travels as its bits."""
     with contextlib.suppress(TypeError):  # only some releases of ml_dtypes have complex32
         if dtype is not torch.complex32 and is_number(found := element_type(dtype)):
             return found
@@ -61,11 +61,10 @@ def values_of(tensor: Any) -> Array:
     return to_numpy(tensor.view(torch_type(dtype)) if dtype.kind == "u" else tensor)
 
 
-# The arrays and tensors among a call's arguments, and how each lies in memory.
-
-
 @dataclass
 class TensorArgument:
+    """An array or a tensor among a call's arguments, and how it is to lie in memory."""
+
     parameter: Parameter
     array: Array  # with its layout, as `padded` gives it
     dtype: Any
@@ -73,7 +72,7 @@ class TensorArgument:
 
     @classmethod
     def of(cls, name: str, given: Any, stress: Stress) -> Self:
-        """Raises TypeError."""
+        """The argument for what was given, with its own strides or those of a trial. Raises TypeError."""
         if is_tensor := isinstance(given, torch.Tensor):
             if given.layout is not torch.strided or given.is_quantized or given.is_meta:
                 raise TypeError("is sparse, quantized or without data. Pass its parts, and join them in the callable")
@@ -96,7 +95,7 @@ class TensorArgument:
 
 
 def becomes_tensor(value: object) -> bool:
-    """A Python number could not keep a scalar's type, unless that is the default one."""
+    """Whether it is an array, or a NumPy scalar whose type a Python number could not keep."""
     return not isinstance(value, np.int64 | np.float64) and (is_array(value) or isinstance(value, np.generic))
 
 
@@ -108,7 +107,10 @@ def _layout(values: Array, strides: Sequence[int]) -> Layout:
 
 
 def _harsher(name: str, values: Array, stress: Stress) -> Layout | None:
-    """One input at a time, or the refusal of one would hide that another is misread."""
+    """The layout that a trial of `strided` wants for this input, if any.
+
+    One input at a time, or the refusal of one would hide that another is misread.
+    """
     for words, strides in _other_strides(values.shape):
         if stress.meets(Condition.STRIDED, f"`{name}` {words}", (name, words)):
             return StridedLayout.of(values, strides)

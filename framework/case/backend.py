@@ -40,7 +40,7 @@ class Backend(ABC):
 
     @abstractmethod
     def list_devices(self) -> list[Device]:
-        """Empty if the runtime is missing."""
+        """The devices that the runtime offers. There are none if it is missing."""
 
     @abstractmethod
     def open(self, device: Device) -> None:
@@ -105,7 +105,7 @@ def connect(backend: Backend, devices: Sequence[Device]) -> None:
 
 
 def try_device(backend: Backend, device: Device) -> str | None:
-    """Why it does not work, as a listed one may not. Raises MachineError if it is not to blame."""
+    """Open and probe a device, and say why it does not work, if so. Raises MachineError if it is not to blame."""
     backend.device = None
     try:
         backend.open(device)
@@ -164,7 +164,8 @@ def device_turns(backends: Collection[Backend], texts: Sequence[str]) -> list[li
             queues.setdefault(best.partition(":")[0], {}).setdefault(best, text if len(of_each_backend) == 1 else best)
     if (count := max(map(len, queues.values()))) == 1:
         return [list(texts)]
-    return [[list(queue.values())[: turn + 1][-1] for queue in queues.values()] for turn in range(count)]
+    in_order = [list(queue.values()) for queue in queues.values()]
+    return [[own[min(turn, len(own) - 1)] for own in in_order] for turn in range(count)]
 
 
 def _sanitized(imported: Collection[str]) -> list[str]:

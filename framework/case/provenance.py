@@ -3,6 +3,10 @@
 Reports, `--resume` and Dask compare them, so that results from different code never pass for one run.
 A **source** is a file of the user's, which is the same on every machine. The **surroundings** are variables,
 installed packages and the machine's own files. Unlike machines differ in those, so only `--resume` compares them.
+A file that a suite has generated is neither, since it follows from that suite.
+
+A process notes what it reads, and tells the listener that `follow` has given it. A `Ledger` gathers the digests, and
+marks an entry CHANGED once it has had two.
 """
 
 import functools
@@ -27,7 +31,7 @@ Listener = Callable[[dict[str, str]], None]
 
 
 class Surrounding(StrEnum):
-    """How the name of such an entry starts."""
+    """The kinds of surroundings. Each value is how the name of such an entry starts."""
 
     VARIABLE = "the variable "
     PACKAGE = "the package "
@@ -44,8 +48,7 @@ class Ledger:
 
     def add(self, digests: Mapping[str, str]) -> None:
         for path, digest in digests.items():
-            known = self.digests.get(path, digest)
-            merged = GENERATED if GENERATED in (known, digest) else digest if known == digest else CHANGED
+            merged = _merged(self.digests.get(path, digest), digest)
             if merged != self.digests.get(path):
                 self.digests[path] = self._news[path] = merged
 
@@ -55,6 +58,12 @@ class Ledger:
 
     def changed_sources(self) -> list[str]:
         return [path for path, digest in self.digests.items() if digest == CHANGED and not is_surrounding(path)]
+
+
+def _merged(known: str, digest: str) -> str:
+    if GENERATED in (known, digest):
+        return GENERATED
+    return digest if known == digest else CHANGED
 
 
 def digest_of(content: bytes) -> str:
@@ -73,7 +82,7 @@ def is_surrounding(entry: str) -> bool:
 
 
 def with_digests(entries: Mapping[str, str]) -> dict[str, str]:
-    """For the runner: with the digests of the surroundings filled in."""
+    """The entries, with the digests of the surroundings filled in. That is the runner's job."""
     return {entry: digest_of_surrounding(entry) if digest == _USED else digest for entry, digest in entries.items()}
 
 
@@ -91,7 +100,7 @@ def digest_of_surrounding(entry: str) -> str:
 
 
 def _sizes_and_times(place: str) -> Iterator[tuple[str, int, int]]:
-    """Of a file, or of all in a folder. To read them would take too long."""
+    """What stands for the content of a file, or of all in a folder. To read them would take too long."""
     for folder, folders, files in os.walk(place) if Path(place).is_dir() else [("", [], [place])]:
         folders[:] = [name for name in folders if name != "__pycache__"]
         for name in files:
@@ -99,9 +108,11 @@ def _sizes_and_times(place: str) -> Iterator[tuple[str, int, int]]:
             yield name, status.st_size, status.st_mtime_ns
 
 
+# What this process has read.
+
 _process_started = time.time()
 _first_environment = dict(os.environ)  # what a suite sets follows from that suite
-_read: list[tuple[str, str]] = []
+_read: list[tuple[str, str]] = []  # until there is a follower to tell
 _follower: tuple[Path, Listener] | None = None
 _surroundings: set[str] = set()
 _sources: set[str] = set()
@@ -146,12 +157,12 @@ def note_surrounding(kind: Surrounding, name: str) -> None:
 
 
 def is_in_package(file: str) -> bool:
-    """Of this Python, or of another whose packages are on the path."""
+    """Whether it is in a package of this Python, or of another whose packages are on the path."""
     return any(folder in file for folder in _PACKAGE_FOLDERS)
 
 
 def note_package(file: str) -> bool:
-    """The installed package that holds `file`, if one does."""
+    """Note the installed package that holds `file`, and say whether one does."""
     for folder in _PACKAGE_FOLDERS:
         if folder in file:
             note_surrounding(Surrounding.PACKAGE, file.partition(folder)[2].partition("/")[0])
@@ -160,7 +171,7 @@ def note_package(file: str) -> bool:
 
 
 def note_source_text(file: str, name: str, text: str) -> None:
-    """Source that `file` has put together as it loads. Inside a case, what the text is made from has to do."""
+    """Note source that `file` has put together as it loads. Inside a case, what the text is made from has to do."""
     if not attempt.current and not is_installed(file):
         digest = digest_of(ascii(text).encode())
         _tell(f"{file}:{name}:{digest}", digest)  # a file can make many kernels of one name
@@ -175,7 +186,7 @@ def follow(folder: Path, listener: Listener) -> None:
 
 
 def pass_on(digests: dict[str, str]) -> None:
-    """Files that another process has read for this one."""
+    """Tell the listener of files that another process has read for this one."""
     if _follower and digests:
         _follower[1](digests)
 
@@ -189,12 +200,12 @@ def _tell(entry: str, digest: str) -> None:
 
 
 def _is_the_machines(file: str) -> bool:
-    """A kernel inside an installed package is a source like any other."""
+    """Whether it belongs to the system. A kernel inside an installed package is a source like any other."""
     return file.startswith("/etc/") or (is_installed(file) and not is_in_package(file))
 
 
 def _is_generated(file: str) -> bool:
-    """A file that a suite has written follows from that suite, and may well be gone afterwards."""
+    """Whether a suite seems to have written it. Such a file follows from that suite, and may well be gone later."""
     path = Path(file)
     if not os.path.exists(path):  # noqa: PTH110 - this one never raises
         return Path(tempfile.gettempdir()) in path.parents[1:] and _is_generated(str(path.parent))
@@ -207,7 +218,7 @@ def _is_generated(file: str) -> bool:
 
 
 def _is_newer(file: str, moment: float) -> bool:
-    """A time in the future, as a file from another machine may have, says nothing."""
+    """Whether it has changed since then. A time in the future, as from another machine, says nothing."""
     try:
         return moment - _CLOCK_TICK < Path(file).stat().st_mtime < time.time() + _CLOCK_TICK
     except OSError:

@@ -14,7 +14,7 @@ _inbox: IO[bytes] | None = None
 
 
 def open_inbox() -> None:
-    """Before suites are imported, since they may start processes that cases use later."""
+    """Become the process that is reported to. Call it before suites are imported, which may start processes."""
     global _inbox
     _inbox = _inbox or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it is in use until the process ends
     os.environ[_VARIABLE] = f"/proc/{os.getpid()}/fd/{_inbox.fileno()} {os.fstat(_inbox.fileno()).st_ino}"
@@ -25,7 +25,7 @@ def is_child() -> bool:
 
 
 def send(**message: Any) -> bool:
-    """Whether it has arrived."""
+    """Report to the process that runs the case, and say whether the message has arrived."""
     path, _, inode = os.environ.get(_VARIABLE, "").partition(" ")
     try:
         if str(os.stat(path).st_ino) != inode:  # noqa: PTH116

@@ -32,7 +32,7 @@ _listings: set[tuple[CodeType, int]] = set()  # the lines that go through all va
 
 
 def watch() -> None:
-    """From now on, until the process ends."""
+    """Start to notice, until the process ends."""
     global _folder
     if _folder is None:
         _folder = os.getcwd()  # noqa: PTH109
@@ -43,7 +43,7 @@ def watch() -> None:
 
 
 def note_import(file: str) -> None:
-    """A module that is not loaded from the user's source."""
+    """Note a module that is not loaded from the user's source."""
     if _folder is not None and not provenance.note_package(file) and is_users(file) and file.endswith(".so"):
         _note_opened(file)
 
@@ -51,7 +51,8 @@ def note_import(file: str) -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS:
         return
-    path, (caller, is_through_package) = arguments[event == "os.rename"], _caller()
+    path = arguments[1] if event == "os.rename" else arguments[0]  # a rename writes its destination
+    caller, is_through_package = _caller()
     if not isinstance(path, str | bytes | os.PathLike) or not (caller and is_users(caller.f_code.co_filename)):
         return
     with suppress(OSError, ValueError):  # the caller will meet it too
@@ -77,7 +78,7 @@ def _caller() -> tuple[FrameType | None, bool]:
 
 
 def _is_far(file: str) -> bool:
-    """From the project, as a toolkit or a package's own settings are."""
+    """Whether it lies far from the project, as a toolkit or a package's own settings do."""
     return os.path.commonpath([file, _folder or "/"]) in _SHARED_FOLDERS - {_folder}
 
 
@@ -107,7 +108,10 @@ def _note_opened(file: str, *, is_the_machines: bool = False) -> None:
 
 
 class _Environment(os._Environ):  # type: ignore[type-arg]  # noqa: SLF001
-    """A copy of all variables, as for a child process, is no reading: some differ from shell to shell."""
+    """An `os.environ` that notes the variables which the user's code reads.
+
+    A copy of all variables, as for a child process, is no reading: some differ from shell to shell.
+    """
 
     def __getitem__(self, name: str) -> Any:
         if isinstance(name, str) and (line := _users_line()) and line not in _listings:

@@ -20,12 +20,13 @@ _VALUE_WIDTH = 200
 
 
 class CallSite:
+    """One call or `assert` in a frame, known by the instruction that was running."""
+
     def __init__(self, frame: FrameType, instruction: int) -> None:
         self._frame = frame
         self._file = frame.f_code.co_filename
-        self._line, end_line, _, end_column = next(
-            itertools.islice(frame.f_code.co_positions(), instruction // 2, None)
-        )
+        positions = frame.f_code.co_positions()  # one for every two bytes of code
+        self._line, end_line, _, end_column = next(itertools.islice(positions, instruction // 2, None))
         self._end = (end_line, end_column)
 
     @classmethod
@@ -48,18 +49,16 @@ class CallSite:
 
     def operands(self) -> list[ast.expr]:
         """The arguments of the call, or the condition of the `assert`. Empty if the source is not to be had."""
-        nodes = list(ast.walk(_parsed("".join(linecache.getlines(self._file)))))
-        for node in nodes:
+        for node in self._nodes():
             if isinstance(node, ast.Assert) and node.lineno <= (self._line or 0) <= (node.end_lineno or 0):
                 return [node.test]
-            if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == self._end:
+            if isinstance(node, ast.Call) and self._ends_here(node):
                 return [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg != "level")]
         return []
 
     def discards_result(self) -> bool:
         """Whether the call is a whole statement."""
-        nodes = ast.walk(_parsed("".join(linecache.getlines(self._file))))
-        return any(isinstance(node, ast.Expr) and (node.end_lineno, node.end_col_offset) == self._end for node in nodes)
+        return any(isinstance(node, ast.Expr) and self._ends_here(node) for node in self._nodes())
 
     def statement(self) -> str:
         return linecache.getline(self._file, self._line or 0).strip()
@@ -78,6 +77,12 @@ class CallSite:
                     values[expression] = shown(value)
         lines = [f"{expression} = {text}" for expression, text in values.items()]
         return "\n".join([template.format(ast.unparse(operands[0])), *lines])
+
+    def _nodes(self) -> Iterator[ast.AST]:
+        return ast.walk(_parsed("".join(linecache.getlines(self._file))))
+
+    def _ends_here(self, node: ast.expr | ast.stmt) -> bool:
+        return (node.end_lineno, node.end_col_offset) == self._end
 
 
 def callers_place() -> str:
@@ -106,9 +111,8 @@ def _parsed(source: str) -> ast.AST:
 
 def _variables(node: ast.AST) -> Iterator[ast.AST]:
     """Names with their attributes and subscripts, but no call: evaluating one again could change something."""
-    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not any(
-        isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)
-    ):
+    has_effects = any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
+    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not has_effects:
         yield node
         return
     for child in ast.iter_child_nodes(node):

@@ -1,4 +1,9 @@
-"""Compare two arrays of one shape and type, a piece at a time, so that little memory is needed."""
+"""Compare two arrays of one shape and type, a piece at a time, so that little memory is needed.
+
+Only elements that differ, or may hold poison, are judged. Each gets a usage: its error as a share of what the tolerance
+allows, or the plain difference if there is none. Poison has an infinite usage. So has a NaN or an infinity on one side
+alone, unless a derived bound admits it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +19,8 @@ _CHUNK = 1 << 15
 
 @dataclass
 class Comparison:
+    """What `compare` has found."""
+
     compared: int
     wrong: Array | None = None  # true where an element mismatches; None if none does
     worst: int = -1  # the flat index of the element that is furthest from its reference, for what is allowed
@@ -49,7 +56,7 @@ def compare(target: Array, reference: Array, tolerance: Tolerance | None, mask: 
 
 
 def is_match(target: Array, reference: Array, tolerance: Tolerance | None) -> bool:
-    """Quick when they do not match."""
+    """Whether all elements match. It stops at the first piece that does not."""
     return all(
         compare(left, right, at_flat_indices(tolerance, slice(start, start + len(left)))).wrong is None
         for start, (left, right) in chunks(target, reference)
@@ -72,7 +79,7 @@ def chunks(*arrays: Array) -> Iterator[tuple[int, tuple[Array, ...]]]:
 
 
 def _usage(target: Array, reference: Array, tolerance: Tolerance | None) -> Floats:
-    """For elements that may differ. NaN matches only NaN, an infinity only itself, and poison nothing."""
+    """The usage of elements that may differ. NaN matches only NaN, an infinity only itself, and poison nothing."""
     if target.dtype.names:
         fields = (_usage(target[name], reference[name], tolerance) for name in target.dtype.names)
         worst: Floats = np.max([usage.reshape(len(target), -1).max(axis=1, initial=0) for usage in fields], axis=0)

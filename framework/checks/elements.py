@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 
 def element_type(given: DTypeLike | DataType) -> np.dtype[Any]:
-    """Of NumPy or of ml_dtypes. A type of PyTorch's goes by its name. Raises TypeError."""
+    """The type of NumPy or of ml_dtypes that is meant. One of PyTorch's goes by its name. Raises TypeError."""
     if isinstance(given, DataType):
         return given.dtype
     if type(given).__module__ == "torch":
@@ -67,7 +67,7 @@ def parts_of(values: Array) -> list[Array]:
 
 
 def any_in_element(flags: Array, ndim: int) -> Array:
-    """A field may be an array, which adds axes behind the structure's own `ndim`."""
+    """One flag for each element of a structure. A field may be an array, which adds axes behind the first `ndim`."""
     return np.asarray(flags.any(axis=tuple(range(ndim, flags.ndim))))
 
 
@@ -119,6 +119,7 @@ def steps_between(target: Array, reference: Array) -> Floats:
 
 
 def _rank(values: Array) -> Array:
+    """Each float's place among the values of its type, counted from 0."""
     sign = 1 << (width_of(values.dtype) - 1)
     if limits_of(values.dtype).min >= 0:  # a type for scales, which has no sign
         return bits(values)

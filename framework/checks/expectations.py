@@ -94,6 +94,7 @@ def check_blocks_were_entered() -> None:
 
 
 def _unentered_site() -> CallSite:
+    """The caller's site, noted as unused until a `with` enters its block."""
     site = CallSite.of_caller()
     if attempt.is_in_case():
         attempt.active().unentered[site] = None
@@ -128,6 +129,7 @@ def _expect_outcome(site: CallSite, level: LogLevel, wanted: type[Exception] | N
 
 
 def _count(check: str, level: LogLevel, *operands: object) -> None:
+    """Count a check, unless its operands are such that it could not mean what it says."""
     _check_level(check, level)
     for operand in operands:
         if isinstance(operand, int | type):  # a type such as np.float32 has `ndim` too

@@ -1,4 +1,9 @@
-"""The failure that a mismatch becomes: its figures, and the patterns that hold for every wrong element."""
+"""The failure that a mismatch becomes: its figures, and the patterns that hold for every wrong element.
+
+A pattern says where the tensor is wrong, such as in its last column, or how, such as by a constant factor. A false one
+would send the reader astray. So each is tried on all wrong elements, and most are named only if those are too many to
+fit it by chance. Nothing here changes a verdict.
+"""
 
 import math
 import operator
@@ -14,13 +19,20 @@ from .elements import Array, is_float, is_integer, steps_between, widened
 from .mismatch import Mismatch, picture
 from .outputs import OutputHistory
 
-# The failure that a mismatch becomes.
+_AXES = ("column", "row", "channel", "batch")  # from the last
+_WIDEST_BORDER = 4
+_CHANCE_OF_A_FALSE_PATTERN = 1e-3
+_SCANNED_AT_ONCE = 4096
+_FEWEST_FOR_A_LAW = 4  # fewer wrong values fit a factor or a shift by chance
 
 
 def explained_mismatch(
     mismatch: Mismatch, compared: int, shape: tuple[int, ...], fraction: float, history: OutputHistory | None
 ) -> Failure:
-    """`shape` is that of the whole reference, and `fraction` of the compared elements were allowed to differ."""
+    """The failure, with its text and its picture.
+
+    `shape` is that of the whole reference, and `fraction` of the compared elements were allowed to differ.
+    """
     count, never_written, dtype = mismatch.count, mismatch.never_written, mismatch.target.dtype
     lines = [f"{count:,} of {compared:,} elements differ ({100 * count / compared:.3g}%) in {dtype}{list(shape)}."]
     if attempt.active().stress.trial and (news := lost_finiteness(mismatch)):
@@ -64,12 +76,7 @@ def _caption(mismatch: Mismatch, computed_from_poison: int) -> str:
     return ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)
 
 
-# Where a tensor is wrong. Each statement holds for every wrong element.
-
-_AXES = ("column", "row", "channel", "batch")  # from the last
-_WIDEST_BORDER = 4
-_CHANCE_OF_A_FALSE_PATTERN = 1e-3
-_SCANNED_AT_ONCE = 4096
+# Where a tensor is wrong.
 
 
 def place_patterns(mismatch: Mismatch) -> list[str]:
@@ -131,7 +138,7 @@ def _noun(ndim: int, axis: int) -> str:
 
 
 def _is_unlikely(share: float, mismatch: Mismatch) -> bool:
-    """That scattered errors would all fall into this share of the tensor."""
+    """Whether scattered errors would hardly all fall into this share of the tensor."""
     return share**mismatch.count < _CHANCE_OF_A_FALSE_PATTERN
 
 
@@ -145,7 +152,7 @@ def _reach(flags: Array, axis: int) -> tuple[int, int]:
 
 
 def _last_set(flags: Array) -> int:
-    """A piece at a time, since `argmax` would copy the whole reversed array."""
+    """The index of the last flag that is set. It looks a piece at a time, since `argmax` would copy them all."""
     end = len(flags)
     while end > _SCANNED_AT_ONCE and not flags[end - _SCANNED_AT_ONCE : end].any():
         end -= _SCANNED_AT_ONCE
@@ -153,27 +160,17 @@ def _last_set(flags: Array) -> int:
     return start + int(np.flatnonzero(flags[start:end])[-1])
 
 
-# How a tensor's values are wrong. Each statement holds for every wrong element.
-
-_FEWEST_FOR_A_LAW = 4  # fewer wrong values fit a factor or a shift by chance
+# How its values are wrong.
 
 
 def value_patterns(mismatch: Mismatch) -> list[str]:
-    """The first that holds, if any does."""
+    """The first law that the wrong values follow, if there is one."""
     if not (is_integer(mismatch.target.dtype) or is_float(mismatch.target.dtype)):
         return []
+    laws = _added_to_poison, _transposed, _channels_last, _shifted, _not_finite, _one_step_off, _zero, _linear
     with np.errstate(all="ignore"):
-        for pattern in (
-            _added_to_poison,
-            _transposed,
-            _channels_last,
-            _shifted,
-            _not_finite,
-            _one_step_off,
-            _zero,
-            _linear,
-        ):
-            if text := pattern(mismatch):
+        for law in laws:
+            if text := law(mismatch):
                 return [text]
     return []
 
@@ -189,7 +186,7 @@ def lost_finiteness(mismatch: Mismatch) -> str | None:
 
 
 def _added_to_poison(mismatch: Mismatch) -> str | None:
-    """Integers start as noise. A float's NaN hides what was added to it."""
+    """A sum into an output that was never set. It shows in integers, which start as noise; a NaN hides it."""
     if mismatch.poison is None or not is_integer(mismatch.target.dtype):
         return None
     if mismatch.count * mismatch.target.itemsize < _FEWEST_FOR_A_LAW:
@@ -259,7 +256,7 @@ def _zero(mismatch: Mismatch) -> str | None:
 
 
 def _linear(mismatch: Mismatch) -> str | None:
-    """The worst element gives a factor and an offset, which are then tried on all the others."""
+    """A constant factor or offset. The worst element gives both, which are then tried on all the others."""
     if mismatch.count < _FEWEST_FOR_A_LAW:
         return None
     worst_target = float(mismatch.target.flat[mismatch.worst])

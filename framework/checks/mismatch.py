@@ -13,14 +13,19 @@ from .elements import Array, any_in_element, bits, distance, is_float, is_number
 from .outputs import is_marked
 from .tolerance import PerElement, Pick, Tolerance, alternatives, of_elements
 
-# Put a mismatch into a few lines, however many elements differ.
-
 # One wrong byte in 256 equals its poison by chance, so noise proves something only if it is found this much oftener.
 _TIMES_CHANCE = 32
+
+# A picture has few enough cells for each to be several pixels wide, also on a phone.
+_VECTOR_CELLS = 200
+_PLANE_CELLS, _USUAL_SIDE, _LONGEST_SIDE = 576, 24, 48
+_VECTOR_CLOSE_UP, _PLANE_CLOSE_UP = (1, 48), (8, 24)
 
 
 @dataclass
 class Mismatch:
+    """Two arrays that differ, and where they do."""
+
     target: Array
     reference: Array
     tolerance: Tolerance | None
@@ -35,7 +40,7 @@ class Mismatch:
         return int(np.count_nonzero(self.wrong))
 
     def would_match(self, target: Array, pick: Pick) -> bool:
-        """Whether this matches `pick(reference)`."""
+        """Whether `target` matches `pick(reference)`."""
         return is_match(target, pick(self.reference), of_elements(self.tolerance, pick))
 
     @cached_property
@@ -60,14 +65,14 @@ class Mismatch:
         return max(count - self.never_written, 0)  # the narrowest floats have a finite poison
 
     def holds_poison(self, pick: Pick) -> Array:
-        """Where `pick(target)` does."""
+        """Where `pick(target)` still holds its poison."""
         found = is_marked(pick(self.target))
         if self.poison is None or not self.never_written:
             return found
         return np.asarray(found | (bits(pick(self.target)) == bits(pick(self.poison))))
 
     def wrong_fields(self) -> list[str]:
-        """Of a structured type."""
+        """The fields of a structured type in which a wrong element differs."""
         fields = ((name, self.target[name], self.reference[name]) for name in self.target.dtype.names or ())
         found = ((name, compare(target, reference, self.tolerance).wrong) for name, target, reference in fields)
         return [
@@ -77,6 +82,7 @@ class Mismatch:
         ]
 
     def element(self, flat_index: int) -> str:
+        """One element in words: its place, its two values and their difference."""
         index = np.unravel_index(flat_index, self.reference.shape)
         alone = (*(slice(at, at + 1) for at in index), np.newaxis)  # a scalar would make True of a poisoned bool
         target, reference = self.target[alone].ravel(), self.reference[alone].ravel()
@@ -94,19 +100,15 @@ class Mismatch:
         return f"at [{coordinates}]: {text}" if index else text
 
 
-# A mismatch in a few hundred cells, small enough to keep in the results. docs/results.md describes the format.
-
-# Few enough for each to be several pixels wide, also on a phone.
-_VECTOR_CELLS = 200
-_PLANE_CELLS, _USUAL_SIDE, _LONGEST_SIDE = 576, 24, 48
-_VECTOR_CLOSE_UP, _PLANE_CLOSE_UP = (1, 48), (8, 24)
+# The picture: a few hundred cells, small enough to keep in the results. docs/results.md describes the format.
 
 
 def picture(mismatch: Mismatch, caption: str) -> dict[str, Any]:
     """The plane of the worst element. Then a close-up, and all planes, where those would show more."""
     shape = mismatch.wrong.shape
     long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
-    leading = [int(at) for at in np.unravel_index(mismatch.worst, shape)[: long_axes[-2]]] if long_axes[2:] else []
+    has_several_planes = len(long_axes) > 2
+    leading = [int(at) for at in np.unravel_index(mismatch.worst, shape)[: long_axes[-2]]] if has_several_planes else []
     plane = _Plane(mismatch, leading)
     views = [overview := plane.overview()]
     if max(overview["wrong"]) > 1:  # a stride among them would not show
@@ -122,7 +124,8 @@ class _Plane:
     def __init__(self, mismatch: Mismatch, leading: list[int]) -> None:
         self._mismatch, self._leading = mismatch, leading
         self._shape, wrong = mismatch.wrong.shape or (1,), np.asarray(mismatch.wrong[tuple(leading)])
-        self._columns = [1, *(extent for extent in wrong.shape if extent > 1)][-1]
+        long_extents = [extent for extent in wrong.shape if extent > 1]
+        self._columns = long_extents[-1] if long_extents else 1
         self._wrong = wrong.reshape(-1, self._columns)
         self._start = int(np.ravel_multi_index([*leading, *[0] * wrong.ndim], self._shape)) if leading else 0
         self._worst = divmod(mismatch.worst - self._start, self._columns)
@@ -163,7 +166,7 @@ class _Plane:
         return int(block[self._picker(block)(self._mismatch.mask).argmax()]), 0  # one that was compared, if any
 
     def _gravest(self, at: Array) -> int:
-        """One that was never written, or else one that is not finite, or else the furthest off."""
+        """The element to show: one that was never written, or else one that is not finite, or else the furthest off."""
         mismatch, pick = self._mismatch, self._picker(at)
         if (unwritten := mismatch.holds_poison(pick)).any() or not is_number(mismatch.target.dtype):
             return int(at[unwritten.argmax()])
@@ -203,7 +206,7 @@ def _cell_counts(rows: int, columns: int) -> tuple[int, int]:
 
 
 def _spelt(values: Array) -> str:
-    """As text, which keeps the digits of any type. A structure has no one value."""
+    """The values as text, which keeps the digits of any type. A structure has no one value."""
     if not is_number(values.dtype):
         return ""
     if values.dtype.kind == "c":

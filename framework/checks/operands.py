@@ -14,7 +14,7 @@ from .outputs import DeviceTensor, history_of, is_marked, owner_of, poison
 
 
 def is_array(value: object) -> bool:
-    """Of any library."""
+    """Whether it is an array of any library."""
     return hasattr(value, "__dlpack__") and not isinstance(value, type)
 
 
@@ -23,7 +23,7 @@ def is_masked(value: object) -> bool:
 
 
 def to_numpy(value: Any) -> Array:
-    """From any device. JAX arrays convert by themselves."""
+    """The value as a NumPy array, from any device. JAX arrays convert by themselves."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(value, torch.Tensor):
         return _from_torch(torch, value)
@@ -76,7 +76,7 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
 
 
 def _typed_like(value: Any, array: Array, other: Array) -> Array:
-    """A Python number has no width of its own, so it takes that of the other side, as in NumPy's arithmetic."""
+    """`array`, in the type of `other` if `value` is a Python number that fits it, as in NumPy's arithmetic."""
     dtype = other.dtype
     if type(value) in (int, float, complex) and dtype.kind == "c":
         fits = not np.isfinite(array) or abs(value) <= float(np.finfo(dtype).max)

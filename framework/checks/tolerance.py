@@ -18,7 +18,7 @@ Pick = Callable[[Array], Array]
 
 
 class Tolerance(ABC):
-    """`a | b` accepts an element that meets either."""
+    """How far an element may be from its reference. `a | b` accepts an element that meets either."""
 
     @abstractmethod
     def usage(self, target: Array, reference: Array) -> Floats:
@@ -33,7 +33,7 @@ class Tolerance(ABC):
 
 
 class PerElement(Tolerance):
-    """It holds arrays of the reference's shape, so it has to follow the reference's elements."""
+    """A tolerance that holds arrays of the reference's shape, and so has to follow the reference's elements."""
 
     @abstractmethod
     def of_elements(self, pick: Pick) -> Self:
@@ -46,6 +46,8 @@ class PerElement(Tolerance):
 
 @dataclass(frozen=True, repr=False)
 class _Bound(Tolerance):
+    """A tolerance that is given by one value."""
+
     value: float
 
     def __post_init__(self) -> None:
@@ -109,6 +111,8 @@ class _AbsoluteBounds(PerElement):
 
 @dataclass(frozen=True, repr=False)
 class _Either(Tolerance):
+    """What `first | second` gives."""
+
     first: Tolerance
     second: Tolerance
 
@@ -123,14 +127,14 @@ class _Either(Tolerance):
 
 
 def alternatives(tolerance: Tolerance | None) -> list[Tolerance]:
-    """Those that `|` has joined."""
+    """The tolerances that `|` has joined."""
     if isinstance(tolerance, _Either):
         return alternatives(tolerance.first) + alternatives(tolerance.second)
     return [tolerance] if tolerance else []
 
 
 def fitted(tolerance: Tolerance | None, reference: Array) -> Tolerance | None:
-    """With each array of bounds broadcast to the reference. Raises UsageError if one does not fit."""
+    """The tolerance, with each array of bounds broadcast to the reference. Raises UsageError if one does not fit."""
 
     def fit(part: Tolerance) -> Tolerance:
         if not (isinstance(part, AbsoluteTolerance) and isinstance(part.value, np.ndarray)):

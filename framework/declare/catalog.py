@@ -20,6 +20,8 @@ from .suite import Test
 
 
 class Case(NamedTuple):
+    """One row of one test."""
+
     id: int
     name: str
     test: Test
@@ -28,6 +30,8 @@ class Case(NamedTuple):
 
 
 class Catalog:
+    """The tests of a run. Ids count through the rows of each in turn, from 0."""
+
     def __init__(self, tests: Sequence[Test], folder: Path, left_out: Mapping[Path, int] = {}) -> None:
         self.folder = folder  # the one that holds all suite files
         self.left_out = left_out  # files that were imported and not selected, each with the number of its tests
@@ -71,15 +75,14 @@ class Catalog:
         if (position := self._positions.get(test_name)) is None:
             return None
         dataset = self._tests[position].dataset
-        if not (
-            labels := re.fullmatch(":".join(rf"{column}=(.*?)(?:#\d+)?" for column in dataset.columns), description)
-        ):
+        each_column = ":".join(rf"{column}=(.*?)(?:#\d+)?" for column in dataset.columns)
+        if not (labels := re.fullmatch(each_column, description)):
             return None
         ids = (self._starts[position] + index for index in dataset.find(labels.groups()))
         return next((case_id for case_id in ids if self.case(case_id).name == name), None)
 
     def fingerprint(self) -> str:
-        """Equal for two catalogues only if an id means the same case in both."""
+        """A digest that is equal for two catalogues only if an id means the same case in both."""
         digest = hashlib.sha256()
         for test, ids in self.tests():
             digest.update(ascii((test.name, test.mode.name, ids, test.dataset.structure())).encode())
@@ -93,7 +96,7 @@ class Catalog:
 
 
 def integers_in(value: Any) -> tuple[int, ...]:
-    """Empty unless the value is an integer or a shape."""
+    """The numbers of an integer or a shape. Any other value has none."""
     if type(value) is int or isinstance(value, np.integer):
         return (int(value),)
     if isinstance(value, Size2D):
@@ -103,7 +106,7 @@ def integers_in(value: Any) -> tuple[int, ...]:
 
 
 def check_overrides(catalog: Catalog, ids: Sequence[int], overrides: Sequence[str]) -> None:
-    """Before any case runs, so that a bad `--set` is an error and not a crash."""
+    """Try `--set` on these cases before any runs, so that a bad one is an error and not a crash."""
     if overrides:
         for case_id in ids:
             overridden(catalog.case(case_id), overrides)
@@ -128,6 +131,7 @@ def overridden(case: Case, overrides: Sequence[str]) -> Case:
 
 
 def _like(value: Any, numbers: list[int]) -> Any:
+    """These numbers in the type of `value`."""
     if isinstance(value, tuple | list):
         return type(value)(numbers)
     if isinstance(value, TensorShape | Size2D):

@@ -1,4 +1,12 @@
-"""Find the suite files, and import them."""
+"""Find the suite files, and import them.
+
+Files are imported in sorted order, so the same files give the same ids in every process. A test belongs to the module
+whose import declares it. One in a file that is only imported is left out, unless that is a file of the user's whose
+name starts with `_`.
+
+The user's modules are compiled from their source, with asserts that count. Two suite folders may each have a
+`helpers.py`, so only one of those folders is on the path at a time.
+"""
 
 import ast
 import importlib
@@ -24,10 +32,10 @@ from .asserts import COUNTER, Counter, with_counted_asserts
 from .catalog import Catalog
 from .suite import Declarations, Test, all_declarations, declarations_of, stand_in
 
-# Find and import suite files.
-
 _BUNDLED = "kerncheck.suites"
 _NEVER_SUITES = ("setup.py", "conftest.py")
+_COUNTER = Counter("kerncheck_asserts")
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"))  # noqa: PTH118
 
 
 def collect(
@@ -56,7 +64,7 @@ def left_out_notice(file: Path, count: int) -> str:
 
 
 def suite_files(paths: Sequence[str]) -> list[Path]:
-    """Sorted, so that ids do not depend on the order of the arguments."""
+    """The files that these paths name or hold. Sorted, so that ids do not depend on the order of the arguments."""
     files: set[Path] = set()
     for path in map(Path, paths):
         if path.is_dir():
@@ -89,6 +97,8 @@ def _bundled() -> Catalog:
 
 
 class _Collection:
+    """The tests of the selected files, gathered as each is imported."""
+
     def __init__(self, files: Sequence[Path]) -> None:
         self._files = set(files)
         self._folder = Path(os.path.commonpath([file.parent for file in files] or [Path.cwd()]))
@@ -131,19 +141,18 @@ class _Collection:
 
 
 def _is_private(declarations: Declarations) -> bool:
-    """No folder selects such a file, so its cases belong to the suite that imports it."""
+    """Whether it is a user's file that no folder selects, so that its cases belong to the suite that imports it."""
     return declarations.file.name.startswith("_") and is_users(str(declarations.file))
 
 
-# Import the user's modules: from their source, with asserts that count, and beside the right neighbours.
-
-_COUNTER = Counter("kerncheck_asserts")
-_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"))  # noqa: PTH118
+# Importing the user's modules.
 
 
 class _Loader(SourceFileLoader):
+    """Loads a module of the user's: notes its source, and makes its asserts count."""
+
     def get_code(self, fullname: str) -> CodeType:
-        """Never from bytecode, which is trusted by size and time in seconds, and so could hide a quick edit."""
+        """Compile the source. Bytecode is trusted by size and time in seconds, and so could hide a quick edit."""
         source = self.get_data(self.path)
         if not note_package(self.path):
             note_read(self.path, digest_of(source))
@@ -159,9 +168,10 @@ class _Loader(SourceFileLoader):
 
 
 class _Neighbourhoods:
-    """One suite folder at a time is on the path. Modules of other folders make way if they are called the same.
+    """The suites' folders, of which one at a time is on the path.
 
-    As a finder, it also gives the user's modules our loader.
+    Modules of other folders make way if they are called the same. As a finder, it also gives the user's modules our
+    loader.
     """
 
     def __init__(self) -> None:
@@ -226,7 +236,7 @@ def root_of(file: Path) -> str:
 
 
 def import_file(file: Path, root: str) -> ModuleType:
-    """By its own name, so that it runs once even if a neighbour imports it; by another if that name is taken."""
+    """Import it by its own name, so that it runs once even if a neighbour imports it; by another if that is taken."""
     *packages, stem = parts = file.relative_to(root).with_suffix("").parts
     name = f"kerncheck_suite_{stem.replace('.', '_')}"
     if all("." not in part for part in parts) and parts[0] != "__main__":
@@ -244,13 +254,13 @@ def import_file(file: Path, root: str) -> ModuleType:
 
 
 def _put_on_path(folder: str) -> None:
-    """After the standard library, which a suite called select.py or copy.py must not replace."""
+    """Insert it after the standard library, which a suite called select.py or copy.py must not replace."""
     standard = [index for index, entry in enumerate(sys.path) if entry in _STANDARD_LIBRARY]
     sys.path.insert(max(standard, default=-1) + 1, folder)
 
 
 def _removed_from_modules(root: str, name: str) -> dict[str, ModuleType]:
-    """The module `name` and all inside it, if it came from `root`."""
+    """Take the module `name` and all inside it out of `sys.modules`, if it came from `root`."""
     spec = getattr(sys.modules.get(name), "__spec__", None)
     if not spec or not (spec.origin is None or spec.origin.startswith(os.path.join(root, name))):  # noqa: PTH118
         return {}

@@ -14,13 +14,16 @@ import numpy as np
 
 from ..model.errors import UsageError
 
-# Columns reach functions by name: `InputInfo` is the parameter `input_info`.
-
 RESERVED = ("rng", "fixture")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_LISTED_ITEMS = 5
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# Text that could be taken for the `#2` of a repeated value, or for the start of the next column.
+_AMBIGUOUS = re.compile(r"#\d+$|:\w+=")
 
 
 def parameter_name(column: str) -> str:
+    """The parameter that a column binds to: `InputInfo` is `input_info`."""
     name = _WORD_BREAK.sub("_", column).lower()
     return f"{name}_" if keyword.iskeyword(name) else name
 
@@ -72,15 +75,8 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(function)
 
 
-# How a value prints in a case name: the same in every process, on one line, and as in ACL where ACL has the type.
-
-_LISTED_ITEMS = 5
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-# Text that could be taken for the `#2` of a repeated value, or for the start of the next column.
-_AMBIGUOUS = re.compile(r"#\d+$|:\w+=")
-
-
 def label(value: object) -> str:
+    """How a value prints in a case's name: as `describe` has it, but quoted if it is unprintable or ambiguous."""
     text = describe(value)
     if _AMBIGUOUS.search(text) or not text.isprintable():
         return repr(text).replace(":", r"\x3a")
@@ -88,6 +84,7 @@ def label(value: object) -> str:
 
 
 def describe(value: Any) -> str:
+    """A value as text: the same in every process, and as in ACL where ACL has the type."""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Enum):

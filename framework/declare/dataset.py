@@ -1,4 +1,9 @@
-"""The dataset algebra. A dataset is an expression, and a row is computed from its index."""
+"""The dataset algebra. A dataset is an expression, and a row is computed from its index.
+
+`Listed` and `Counted` hold the values. `Product`, `Zipped`, `Chain` and `Filtered` hold other datasets, and turn an
+index of their own into indices of those. So a product is not expanded until a filter has to read it. `find` goes the
+other way, from how a row prints to its index, which is how a case is found by its name.
+"""
 
 import bisect
 import contextlib
@@ -20,11 +25,13 @@ Values = tuple[Any, ...]
 Labels = tuple[str, ...]
 
 MAX_SCANNED_ROWS = 10_000_000
-_SHORT = 64
+_SHORT = 64  # rows, up to which a chain indexes an operand by its labels
 _REMEMBERED_ROWS = 1024
 
 
 class Row(NamedTuple):
+    """The values of one row, and how they print."""
+
     values: Values
     labels: Labels  # how the values print
     unique_labels: Labels  # the same, with a `#2` where an earlier row prints alike
@@ -160,7 +167,9 @@ class Counted(Dataset):
         self._numbers = numbers
 
     def _count(self) -> int:
-        return max(0, -((self._numbers.start - self._numbers.stop) // self._numbers.step))
+        span = self._numbers.stop - self._numbers.start  # len() refuses a range that is longer than an index can hold
+        steps_rounded_up = -(-span // self._numbers.step)
+        return max(0, steps_rounded_up)
 
     def values_at(self, index: int) -> Values:
         return (self._numbers[index],)
@@ -179,7 +188,7 @@ class Counted(Dataset):
 
 
 class SideBySide(Dataset):
-    """A row is one row of each operand."""
+    """A dataset whose row is one row of each operand."""
 
     def __init__(self, operands: Sequence[Dataset], columns: Sequence[str] = ()) -> None:
         super().__init__(columns or [column for operand in operands for column in operand.columns], operands)
@@ -206,8 +215,13 @@ class SideBySide(Dataset):
         return Row(values, labels, unique_labels)
 
     def admits(self, index: int, values: Values) -> bool:
-        rest, parts = iter(values), zip(self.operands, self._split(index), strict=True)
-        return all(operand.admits(part, tuple(itertools.islice(rest, len(operand.columns)))) for operand, part in parts)
+        start = 0
+        for operand, part in zip(self.operands, self._split(index), strict=True):
+            stop = start + len(operand.columns)
+            if not operand.admits(part, values[start:stop]):
+                return False
+            start = stop
+        return True
 
     def _find_in_operands(self, labels: Labels) -> list[list[int]]:
         found, start = [], 0
@@ -230,6 +244,8 @@ class SideBySide(Dataset):
 
 
 class Product(SideBySide):
+    """Every combination of the operands' rows. The last operand varies fastest."""
+
     def _count(self) -> int:
         return math.prod(operand.size for operand in self.operands)
 
@@ -251,6 +267,8 @@ class Product(SideBySide):
 
 
 class Zipped(SideBySide):
+    """The first rows of all operands, then the second rows, and so on."""
+
     def __init__(self, operands: Sequence[Dataset], strict: bool) -> None:
         super().__init__(operands)
         self._strict = strict
@@ -272,6 +290,8 @@ class Zipped(SideBySide):
 
 
 class Chain(Dataset):
+    """The rows of each operand in turn."""
+
     def __init__(self, operands: Sequence[Dataset]) -> None:
         super().__init__(operands[0].columns, operands)
         for operand in operands:
@@ -287,7 +307,10 @@ class Chain(Dataset):
 
     @cached_property
     def _links(self) -> list[Dataset]:
-        """Without recursion, since `d = d + make(...)` in a loop nests as deep as the loop is long."""
+        """The operands, with those of nested chains in their place.
+
+        There is no recursion, since `d = d + make(...)` in a loop nests as deep as the loop is long.
+        """
         links, waiting = [], list(reversed(self.given))
         while waiting:
             if isinstance(operand := waiting.pop(), Chain):
@@ -311,6 +334,7 @@ class Chain(Dataset):
 
     @cached_property
     def starts(self) -> list[int]:
+        """The index of each operand's first row, and then the number of all rows."""
         return [0, *itertools.accumulate(operand.size for operand in self.operands)]
 
     def _count(self) -> int:
@@ -340,6 +364,8 @@ class Chain(Dataset):
 
 
 class Filtered(Dataset):
+    """The rows of `source` that all predicates accept."""
+
     def __init__(self, source: Dataset, predicate: Callable[..., object]) -> None:
         # A filter of a filter is one filter with two predicates, so that any number of them needs no recursion.
         self.source: Dataset = source.source if isinstance(source, Filtered) else source
@@ -351,6 +377,7 @@ class Filtered(Dataset):
 
     @cached_property
     def kept(self) -> "array[int]":
+        """Their indices in `source`, ascending."""
         if len(self.source) > MAX_SCANNED_ROWS:
             raise UsageError(
                 f"filter reads at most {MAX_SCANNED_ROWS:,} rows, and {self!r} has {len(self.source):,}. "
@@ -390,6 +417,7 @@ class Filtered(Dataset):
 
 
 def _numbered(labels: Labels, alike: list[int], index: int) -> Labels:
+    """The labels of row `index`, with `#2` if it is the second of the rows `alike`, and so on."""
     if index == alike[0]:
         return labels
     return (*labels[:-1], f"{labels[-1]}#{bisect.bisect_left(alike, index) + 1}")

@@ -1,4 +1,9 @@
-"""Which cases a command takes."""
+"""Which cases a command takes.
+
+The mode, `--case` and `--filter-id` work on ids, and keep a range a range, so they narrow a huge table at little cost.
+`--filter` and `--exclude` need each case's name, and see only what those have left. `--pairwise` keeps the pairs that
+are left after the filters. Shards are dealt out last.
+"""
 
 import difflib
 import itertools
@@ -18,11 +23,19 @@ from .suite import Test
 
 MAX_CASES = 10_000_000
 
+_ELLIPSIS = re.compile(r"(^|,)\s*\.\.\.\s*(,|$)")  # with its commas, which separate no items
+_ONE_ID = re.compile(r"\d{1,19}")
+_DASHED = re.compile(r"(\d{1,19})\s*-\s*(\d{1,19})")
+_DOTTED = re.compile(r"(\d{0,19})(?:\s*…\s*(\d{0,19}))+")  # either end may be open
+_SHARD = re.compile(r"(\d{1,6})\s*/\s*(\d{1,6})")
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The options that choose cases, as the command line gives them."""
+
     mode: str = "precommit"
     filter: str | None = None
     filter_id: str | None = None
@@ -60,7 +73,7 @@ class Selection:
         return itertools.islice(self._matching(catalog, self._candidates(catalog)), index - 1, None, count)
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
-        """This shard's. They are dealt out in turn, since neighbours take about equally long."""
+        """This shard's items. They are dealt out in turn, since neighbours take about equally long."""
         index, count = parse_shard(self.shard)
         return items[index - 1 :: count]
 
@@ -85,7 +98,7 @@ class Selection:
         return sorted(ids)
 
     def _pairwise_ids(self, catalog: Catalog, test: Test, ids: range) -> Sequence[int]:
-        """They hold every pair that the rows left by the filters hold."""
+        """Enough of a test's ids to hold every pair that the rows left by the filters hold."""
         rows = pairwise_rows(test.dataset)
         if len(rows) == len(ids):
             return ids
@@ -109,7 +122,7 @@ class Selection:
         return [ids[bisect_left(ids, span.start) : bisect_left(ids, span.stop)] for span in parse_ids(self.filter_id)]
 
     def _matching(self, catalog: Catalog, candidates: list[Sequence[int]]) -> Iterator[int]:
-        """Those whose names meet `--filter` and `--exclude`."""
+        """The candidates whose names meet `--filter` and `--exclude`."""
         ids = itertools.chain.from_iterable(candidates)
         if not (self.filter or self.exclude):
             return ids
@@ -141,12 +154,6 @@ def _no_such_case(name: str, catalog: Catalog) -> UsageError:
 
 
 # Read the ids of `--filter-id` and the fraction of `--shard`.
-
-_ELLIPSIS = re.compile(r"(^|,)\s*\.\.\.\s*(,|$)")  # with its commas, which separate no items
-_ONE_ID = re.compile(r"\d{1,19}")
-_DASHED = re.compile(r"(\d{1,19})\s*-\s*(\d{1,19})")
-_DOTTED = re.compile(r"(\d{0,19})(?:\s*…\s*(\d{0,19}))+")  # either end may be open
-_SHARD = re.compile(r"(\d{1,6})\s*/\s*(\d{1,6})")
 
 
 def parse_ids(text: str | None) -> list[range]:

@@ -18,13 +18,17 @@ from .asserts import count_asserts_of
 from .columns import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed
 
-# Work that many cases share.
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+_DECLARATIONS = "__kerncheck__"
+_ONE_ROW = Listed([], [()])
 
 
 class Fixture:
-    """Subclass it, and define the steps that you need. They are called in the order below, then the body.
+    """Work that many cases share. Subclass it, and define the steps that you need.
 
-    The instance given to `test_case` is a template: each case works on a shallow copy.
+    They are called in the order below, then the body. The instance given to `test_case` is a template: each case works
+    on a shallow copy.
     """
 
     target: Any = None
@@ -43,19 +47,11 @@ class Fixture:
         return self.target
 
     def compute_reference(self) -> Any:
-        """The result becomes `reference`."""
+        """Work out what the target should be. The result becomes `reference`."""
         return self.reference
 
     def teardown(self) -> None:
-        """Called after the body, and also if an earlier step has raised."""
-
-
-# `test_suite` and `test_case`. They only record declarations, in the module that is being imported.
-
-Body = TypeVar("Body", bound=Callable[..., Any])
-
-_DECLARATIONS = "__kerncheck__"
-_ONE_ROW = Listed([], [()])
+        """Clean up after the body, and also if an earlier step has raised."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +83,7 @@ class Test:
 
 @dataclass
 class Declarations:
-    """Those of one module."""
+    """The tests that one module has declared so far."""
 
     file: Path
     open_suites: list[str] = field(default_factory=list)
@@ -95,21 +91,14 @@ class Declarations:
     bodiless: set[tuple[str, str]] = field(default_factory=set)  # decorators that are not yet applied: where, and which
 
     def finished(self) -> list[Test]:
-        for place, decorator in sorted(self.bodiless):
+        """The tests, once the module has run. Raises UsageError for a decorator that has no body."""
+        if self.bodiless:
+            place, decorator = min(self.bodiless)
             raise UsageError(f"{place}: this {decorator} has no body. Write @ before it, above a function.")
         return self.tests
 
 
 all_declarations: list[Declarations] = []  # of every module that has declared something, in that order
-
-
-@contextmanager
-def _opened(name: str, suites: list[str]) -> Iterator[None]:
-    suites.append(name)
-    try:
-        yield
-    finally:
-        suites.pop()
 
 
 def test_suite(name: str) -> AbstractContextManager[None]:
@@ -195,7 +184,10 @@ test_suite.__test__ = test_case.__test__ = False  # type: ignore[attr-defined]
 
 
 def awaited_body(decorator: str, caller: FrameType) -> Callable[[], None]:
-    """The module is refused unless the answer is called, since a decorator that lacks its @ declares nothing."""
+    """A function to call once `decorator` has its body.
+
+    The module is refused unless it is called, since a decorator that lacks its @ declares nothing.
+    """
     bodiless, entry = _importing_module().bodiless, (located(*_declaring_place(caller)), decorator)
     bodiless.add(entry)
     return lambda: bodiless.discard(entry)
@@ -207,9 +199,18 @@ def declarations_of(module: ModuleType) -> Declarations:
 
 
 def stand_in(name: str, file: Path) -> Test:
-    """For a file that was skipped before it had declared anything, so that the skip is still reported."""
+    """A test for a file that was skipped before it had declared anything, so that the skip is still reported."""
     name = "".join(character if character.isprintable() and character != "@" else "_" for character in name)
     return Test(name, DatasetMode.ALL, _ONE_ROW, lambda: None, str(file), 1, file)
+
+
+@contextmanager
+def _opened(name: str, suites: list[str]) -> Iterator[None]:
+    suites.append(name)
+    try:
+        yield
+    finally:
+        suites.pop()
 
 
 def _declaring_place(frame: FrameType) -> tuple[str, int]:
@@ -219,7 +220,7 @@ def _declaring_place(frame: FrameType) -> tuple[str, int]:
 
 
 def _importing_module() -> Declarations:
-    """A shared function declares into the module that calls it, so look for the nearest module-level code."""
+    """The declarations of the nearest module-level code, since a shared function declares into its caller's module."""
     frame = sys._getframe()
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
@@ -262,8 +263,8 @@ def _checked_conditions(under: object, not_under: object) -> tuple[frozenset[Con
         raise UsageError(f'under takes a list of conditions, as in under=["in_place"]; got {under!r}.')
     reasons = _checked_reasons("not_under", "condition", '{"fenced": "it reads whole vectors"}', not_under)
     always = conditions_named(under, "under")
-    for both in sorted(always & conditions_named(reasons, "not_under")):
-        raise UsageError(f"{both} is both in under and in not_under. Take it out of one.")
+    if in_both := always & conditions_named(reasons, "not_under"):
+        raise UsageError(f"{min(in_both)} is both in under and in not_under. Take it out of one.")
     return always, {Condition(name): reason for name, reason in reasons.items()}
 
 

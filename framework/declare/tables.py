@@ -64,7 +64,7 @@ def _checked(function: str, datasets: Sequence[Dataset], advice: str = "") -> Se
 
 
 def _read_only(value: Any) -> Any:
-    """Cases share rows, so one case must not be able to change an array for the next."""
+    """The value, with its arrays read-only. Cases share rows, so none must be able to change one for the next."""
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False

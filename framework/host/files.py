@@ -40,6 +40,7 @@ def writing(path: Path) -> Iterator[TextIO]:
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
+    """Turn an OSError in the block into a UsageError that starts with `action`."""
     try:
         yield
     except OSError as error:
@@ -49,7 +50,7 @@ def explained(action: str) -> Iterator[None]:
 
 
 def trial_write(folder: str | Path) -> OSError | None:
-    """What a compiler would meet in this folder."""
+    """The error, if any, that a compiler would meet when it writes in this folder."""
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             file.write(bytes(_ROOM_FOR_A_BUILD))
@@ -59,14 +60,20 @@ def trial_write(folder: str | Path) -> OSError | None:
 
 
 def require_temporary_room() -> None:
-    """Ask before blaming a kernel or a device: compilers that run out of space say all kinds of things."""
+    """Raise MachineError if the temporary folder is full.
+
+    Ask before blaming a kernel or a device: compilers that run out of space say all kinds of things.
+    """
     folder = os.environ.get("TMPDIR") or "/tmp"  # not tempfile's choice, which passes over a folder that is full
     if (error := trial_write(folder)) and error.errno in _OUT_OF_SPACE:
         raise MachineError(f"Cannot write in {folder}: {error.strerror}. Free some space, or set TMPDIR to another.")
 
 
 def withdraw(path: Path, notice: str) -> None:
-    """In place of a report, so that neither an earlier one nor the lack of any hides a command that never ends."""
+    """Write a notice in place of a report.
+
+    Then neither an earlier report nor the lack of any hides a command that never ends.
+    """
     if path.is_file() or not path.exists():
         with writing(path) as file:
             file.write(notice)

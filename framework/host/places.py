@@ -12,8 +12,6 @@ from pathlib import Path
 
 from ..model.errors import UsageError
 
-# Whose a file is, and how to name it in a message.
-
 _INSTALLATION = Path(__file__).parents[2]
 _CONTRACTS = f"{_INSTALLATION / 'suites' / 'contracts'}/"
 _OUR_FOLDERS = (*(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends")), _CONTRACTS)
@@ -28,7 +26,7 @@ def is_ours(file: str) -> bool:
 
 
 def is_contract(file: str) -> bool:
-    """Such code declares and checks on the user's behalf, so messages name the line that has called on it."""
+    """Whether it is a contract, which acts on the user's behalf, so that messages name the line that called on it."""
     return file.startswith(_CONTRACTS)
 
 
@@ -49,7 +47,7 @@ def _installed_folders() -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def working_folder_kept() -> Iterator[str]:
-    """Around the user's code, which may leave the folder that this gives. Messages still name files from there."""
+    """Give the working folder, and return to it after the user's code. Messages still name files from there."""
     global _run_folder
     outer, here = _run_folder, os.getcwd()  # noqa: PTH109 - once for each case, and a Path costs ten times as much
     _run_folder = outer or here
@@ -78,9 +76,6 @@ def located(file: str, line: int | None) -> str:
 def source_line(file: str, line: int) -> str:
     lines = Path(file).read_text(encoding="utf-8", errors="replace").split("\n") if Path(file).is_file() else []
     return "".join(lines[line - 1 : line]).strip()
-
-
-# Show the user's frames, not ours.
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:

@@ -1,4 +1,9 @@
-"""C-like text before it is compiled: its comments, conditions and macros. This is slow to import."""
+"""C-like text before it is compiled: its comments, conditions and macros. This is slow to import.
+
+An `Outline` says where those lie, and decides no condition. It only ever blanks characters, so an offset means the same
+in the outline as in the text. `preprocessed` and `Expander` run a real preprocessor, for where no compiler will show
+what it has made of a text.
+"""
 
 import functools
 import re
@@ -8,8 +13,6 @@ from typing import Any, NamedTuple
 
 from pcpp import Preprocessor
 
-# What lies between the code of a C-like text: its comments, macros and conditions.
-
 _COMMENT = r"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*"
 _LITERAL = r"""R"(?P<mark>\w*)\(.*?\)(?P=mark)"|"(?:\\.|[^"\\\n])*"|(?<!\d)'(?:\\.[^'\n]*|[^'\\\n])'"""
 _COMMENTS_AND_LITERALS = re.compile(rf"(?P<comment>{_COMMENT})|{_LITERAL}", re.DOTALL)
@@ -17,9 +20,12 @@ _DIRECTIVE = re.compile(
     r"^[ \t]*#[ \t]*(?P<word>\w*)(?P<head>[ \t]+(?P<name>\w+)(?:\([^)]*\))?)?(?:\\\n|[^\n])*", re.MULTILINE
 )
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif")
+_TOKEN = re.compile(r"\w+|->|\S")
 
 
 class Macro(NamedTuple):
+    """Where a `#define` has its name, its body and its end."""
+
     name: str
     start: int  # of its name
     body: int
@@ -28,7 +34,10 @@ class Macro(NamedTuple):
 
 @dataclass
 class Outline:
-    """A region is the text that one branch of an #if governs, and is known by where it starts. The top level is 0."""
+    """Where a text has its comments, directives, macros and regions.
+
+    A region is the text that one branch of an #if governs, and is known by where it starts. The top level is 0.
+    """
 
     bare: str  # the text in ASCII, with blanks for its comments and for what its literals hold
     comments: list[tuple[int, str]] = field(default_factory=list)
@@ -40,7 +49,7 @@ class Outline:
         return next(region for start, region in reversed(self.regions) if start <= offset)
 
     def code(self, kept: Collection[int]) -> str:
-        """With blanks for the directives too, and for all but these regions. All else keeps its place."""
+        """`bare`, with blanks for the directives too, and for all but these regions. All else keeps its place."""
         ends = [*(start for start, _ in self.regions[1:]), len(self.bare)]
         dropped = [(start, end) for (start, region), end in zip(self.regions, ends, strict=True) if region not in kept]
         characters = bytearray(self.bare, "ascii")
@@ -76,13 +85,11 @@ def outline_of(text: str) -> Outline:
     return outline
 
 
-# The C preprocessor, for where no compiler will show what it has made of a text. It is slow to import.
-
-_TOKEN = re.compile(r"\w+|->|\S")
+# The preprocessor.
 
 
 class _Quiet(Preprocessor):  # type: ignore[misc]
-    """It is given only text that a compiler has accepted."""
+    """A preprocessor that reports nothing, since it is given only text that a compiler has accepted."""
 
     def on_error(self, file: str, line: int, message: str) -> None:
         pass
@@ -92,7 +99,7 @@ class _Quiet(Preprocessor):  # type: ignore[misc]
 
 
 def preprocessed(text: str, macros: Iterable[str]) -> list[str]:
-    """Its tokens. Each macro is written as it would be after `#define`."""
+    """The tokens of the text, once it is preprocessed. Each macro is written as it would be after `#define`."""
     preprocessor = _Quiet()
     for macro in macros:
         preprocessor.define(macro)
@@ -101,7 +108,7 @@ def preprocessed(text: str, macros: Iterable[str]) -> list[str]:
 
 
 class _Macros(dict[str, Any]):
-    """The preprocessor fetches a macro when it meets its name."""
+    """A table of macros that notes those in use: the preprocessor fetches one when it meets its name."""
 
     fetched: set[str]
 
@@ -124,7 +131,7 @@ class Expander:
             self._preprocessor.macros = self._macros
 
     def expand(self, code: str, *, is_use: bool = True) -> list[str]:
-        """Its tokens."""
+        """The tokens of `code`, with its macros expanded. They count as `used` only if `is_use`."""
         tokens: list[str] = _TOKEN.findall(code)
         if self._macros.keys().isdisjoint(tokens):
             return tokens

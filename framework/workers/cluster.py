@@ -1,4 +1,9 @@
-"""Run cases on a Dask cluster. Each Dask thread keeps a worker process of ours, so a crash never reaches Dask."""
+"""Run cases on a Dask cluster. Each Dask thread keeps a worker process of ours, so a crash never reaches Dask.
+
+The runner's `Cluster` sends batches of cases as tasks. On a Dask worker, `run_batch` hands each to a `Pool` of one
+process, which is kept for the run's next batch and closed once it has been idle for a few seconds. Dask's own processes
+never import a suite. Every answer names its devices and sources, and one that differs from the others ends the run.
+"""
 
 import contextlib
 import itertools
@@ -22,13 +27,16 @@ from .executor import Executor, ResultStream
 from .pool import Pool
 from .process import Ticket
 
-# The part of a cluster run that Dask's workers execute. They never import a suite: our own processes do.
-
 _SECONDS_IDLE = 5  # a runner that was killed cannot say that it is done
+_SECONDS_TO_CONNECT = 10
+_SECONDS_WITHOUT_WORKERS = 60
+_BATCH = 64
 
 
 @dataclass(frozen=True)
 class ClusterJob:
+    """What a Dask worker needs to know of a run. `token` tells it from other runs on the same cluster."""
+
     token: str
     settings: Settings
     folder: str
@@ -37,71 +45,17 @@ class ClusterJob:
 
 @dataclass(frozen=True)
 class Answer:
+    """The results of one batch, and the devices and sources that gave them."""
+
     devices: dict[str, str]
     turns: list[list[str]]
     records: list[bytes]
     sources: dict[str, str]
 
 
-_lock = threading.Lock()
-_idle: dict[Pool, tuple[str, threading.Timer]] = {}
-_ended: set[str] = set()
-
-
-def run_batch(run: ClusterJob, pickled_tickets: bytes) -> Answer | str:
-    """Or an error: as text, because Dask would log an exception's traceback."""
-    tickets = pickle.loads(pickled_tickets)  # opaque to Dask, which would search a dict for task keys
-    try:
-        with _borrowed_pool(run) as pool:
-            devices = pool.attach(run.fingerprint, tickets.__getitem__)
-            with contextlib.closing(pool.run(list(tickets), run.settings)) as results:
-                wanted = itertools.takewhile(lambda _: run.token not in _ended, results)
-                records = [result.to_line() for result in wanted]
-                return Answer(devices, pool.turns, records, dict(pool.sources.digests))
-    except UsageError as error:
-        return str(error)
-
-
-def end_run(token: str) -> None:
-    _ended.add(token)
-    for pool, (owner, _) in list(_idle.items()):
-        if owner == token:
-            _close_if_idle(pool)
-
-
-@contextlib.contextmanager
-def _borrowed_pool(run: ClusterJob) -> Iterator[Pool]:
-    with _lock:
-        if pool := next((pool for pool, (owner, _) in _idle.items() if owner == run.token), None):
-            _idle.pop(pool)[1].cancel()
-    pool = pool or Pool(run.settings, 1, run.folder if Path(run.folder).is_dir() else None)
-    try:
-        yield pool
-    except BaseException:
-        pool.close()
-        raise
-    timer = threading.Timer(0 if run.token in _ended else _SECONDS_IDLE, _close_if_idle, [pool])
-    timer.daemon = True
-    with _lock:
-        _idle[pool] = run.token, timer
-    timer.start()
-
-
-def _close_if_idle(pool: Pool) -> None:
-    with _lock:
-        was_idle = _idle.pop(pool, None)
-    if was_idle:
-        pool.close()
-
-
-# Run cases on a Dask cluster. Each Dask thread keeps a worker process of ours, so a crash never reaches Dask.
-
-_SECONDS_TO_CONNECT = 10
-_SECONDS_WITHOUT_WORKERS = 60
-_BATCH = 64
-
-
 class Cluster(Executor):
+    """The executor of `--scheduler`."""
+
     def __init__(self, settings: Settings, address: str) -> None:
         super().__init__()
         try:
@@ -137,7 +91,8 @@ class Cluster(Executor):
         batches = (list(ids[start : start + size]) for start in range(0, len(ids), size))
         tasks: set[Any] = set()
         while True:
-            tasks.update(map(self._submit, itertools.islice(batches, max(0, 2 * self._threads() - len(tasks)))))
+            room = max(0, 2 * self._threads() - len(tasks))
+            tasks.update(map(self._submit, itertools.islice(batches, room)))
             if not tasks:
                 return
             for task in self._wait_for_any(tasks):
@@ -183,7 +138,7 @@ class Cluster(Executor):
         return answer
 
     def _check_sources(self, theirs: dict[str, str]) -> None:
-        """A file that the runner lacks need only be the same on all workers."""
+        """Refuse a worker's files if they differ. One that the runner lacks need only be the same on all workers."""
         news = {path: digest for path, digest in theirs.items() if self.sources.digests.get(path) != digest}
         self.sources.add(news)
         for path, digest in news.items():
@@ -200,3 +155,57 @@ def _lost(error: Exception) -> UsageError:
         f"--scheduler: the cluster failed: {type(error).__name__}: {error}\n"
         "It needs at least one worker, each with this version of kerncheck. Mend it, then go on with --resume."
     )
+
+
+# What Dask's workers execute.
+
+_lock = threading.Lock()
+_idle: dict[Pool, tuple[str, threading.Timer]] = {}  # each with its run's token, and the timer that will close it
+_ended: set[str] = set()  # the tokens of runs
+
+
+def run_batch(run: ClusterJob, pickled_tickets: bytes) -> Answer | str:
+    """Run these cases. An error comes back as text, because Dask would log an exception's traceback."""
+    tickets = pickle.loads(pickled_tickets)  # opaque to Dask, which would search a dict for task keys
+    try:
+        with _borrowed_pool(run) as pool:
+            devices = pool.attach(run.fingerprint, tickets.__getitem__)
+            with contextlib.closing(pool.run(list(tickets), run.settings)) as results:
+                wanted = itertools.takewhile(lambda _: run.token not in _ended, results)
+                records = [result.to_line() for result in wanted]
+                return Answer(devices, pool.turns, records, dict(pool.sources.digests))
+    except UsageError as error:
+        return str(error)
+
+
+def end_run(token: str) -> None:
+    _ended.add(token)
+    for pool, (owner, _) in list(_idle.items()):
+        if owner == token:
+            _close_if_idle(pool)
+
+
+@contextlib.contextmanager
+def _borrowed_pool(run: ClusterJob) -> Iterator[Pool]:
+    with _lock:
+        if pool := next((pool for pool, (owner, _) in _idle.items() if owner == run.token), None):
+            _, closing = _idle.pop(pool)
+            closing.cancel()
+    pool = pool or Pool(run.settings, 1, run.folder if Path(run.folder).is_dir() else None)
+    try:
+        yield pool
+    except BaseException:
+        pool.close()
+        raise
+    timer = threading.Timer(0 if run.token in _ended else _SECONDS_IDLE, _close_if_idle, [pool])
+    timer.daemon = True
+    with _lock:
+        _idle[pool] = run.token, timer
+    timer.start()
+
+
+def _close_if_idle(pool: Pool) -> None:
+    with _lock:
+        was_idle = _idle.pop(pool, None)
+    if was_idle:
+        pool.close()

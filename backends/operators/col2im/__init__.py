@@ -9,8 +9,13 @@ from ...opencl.backend import backend
 from ..opencl import Work, blocks, launch
 from ..operator import Operator, first_broken, input_rules, output_rules
 
+_TILE, _TILE_ROWS = 64, 4
+_MOVED_AS = {1: "uchar", 2: "ushort", 4: "uint"}  # by size, so that a copy keeps every bit
+
 
 class Col2Im(Operator):
+    """The rules and the configuration of Col2Im, on any backend. A subclass launches the kernels."""
+
     data_types = (DataType.F32, DataType.F16, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
@@ -33,7 +38,7 @@ class Col2Im(Operator):
             yield Status("output_quantization", f"the output has {output.quantization}, not {input.quantization}")
 
     def configure(self, input: Tensor, output: Tensor, convolved_size: Size2D, groups: int = 1) -> None:
-        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        """Take the arguments, and describe the output in full. Raises ValueError unless `validate` accepts them."""
         self.require_valid(input, output, convolved_size, groups)
         output.auto_initialise(_output_info(input.info, convolved_size, groups))
         self._input, self._output, self._groups = input, output, groups
@@ -43,12 +48,6 @@ def _output_info(input: TensorInfo, size: Size2D, groups: int) -> TensorInfo:
     batches = input.shape.dimensions[3 if groups > 1 else 2 :]
     shape = TensorShape(size.width, size.height, input.shape[0] * groups, *batches)
     return TensorInfo(shape, input.data_type, quantization=input.quantization)
-
-
-# Launch col2im.cl.
-
-_TILE, _TILE_ROWS = 64, 4
-_MOVED_AS = {1: "uchar", 2: "ushort", 4: "uint"}  # by size, so that a copy keeps every bit
 
 
 class CLCol2Im(Col2Im):

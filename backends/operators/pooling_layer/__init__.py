@@ -20,6 +20,8 @@ from ..operator import Operator, first_broken, input_rules, output_rules
 
 
 class PoolingLayer(Operator):
+    """The rules and the configuration of pooling, on any backend. A subclass launches the kernels."""
+
     data_types: ClassVar[tuple[DataType, ...]] = (DataType.F32, DataType.F16, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
@@ -40,7 +42,7 @@ class PoolingLayer(Operator):
         yield output_rules(output, _output_info(input, info))
 
     def configure(self, input: Tensor, output: Tensor, info: PoolingLayerInfo) -> None:
-        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        """Take the arguments, and describe the output in full. Raises ValueError unless `validate` accepts them."""
         self.require_valid(input, output, info)
         output.auto_initialise(_output_info(input.info, info))
         self._input, self._output, self._info = input, output, info
@@ -56,7 +58,8 @@ class PoolingLayer(Operator):
 def pooled_size(shape: TensorShape, window: Size2D, pad_stride: PadStrideInfo) -> tuple[int, int]:
     def count(size: int, extent: int, stride: int, pads: tuple[int, int]) -> int:
         room = size + sum(pads) - extent
-        steps = -(-room // stride) if pad_stride.rounding is DimensionRoundingType.CEIL else room // stride
+        rounds_up = pad_stride.rounding is DimensionRoundingType.CEIL
+        steps = -(-room // stride) if rounds_up else room // stride
         last_starts_outside = steps * stride >= size + pads[0]
         return steps if last_starts_outside else steps + 1
 

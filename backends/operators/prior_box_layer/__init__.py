@@ -13,6 +13,8 @@ from ..operator import Operator, first_broken, input_rules, output_rules
 
 
 class PriorBoxLayer(Operator):
+    """The rules and the configuration of prior box, on any backend. A subclass launches the kernels."""
+
     data_types = (DataType.F32,)
 
     @classmethod
@@ -40,7 +42,7 @@ class PriorBoxLayer(Operator):
         yield output_rules(output, _output_info(layer, info).replace(data_layout=output.data_layout))
 
     def configure(self, layer: Tensor, image: Tensor, output: Tensor, info: PriorBoxLayerInfo) -> None:
-        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        """Take the arguments, and describe the output in full. Raises ValueError unless `validate` accepts them."""
         self.require_valid(layer, image, output, info)
         output.auto_initialise(_output_info(layer.info, info))
         self._output, self._info = output, info
@@ -53,9 +55,6 @@ class PriorBoxLayer(Operator):
 def _output_info(layer: TensorInfo, info: PriorBoxLayerInfo) -> TensorInfo:
     priors = len(info.expanded_aspect_ratios) * len(info.min_sizes) + len(info.max_sizes)
     return TensorInfo(TensorShape(layer.logical_shape[0] * layer.logical_shape[1] * priors * 4, 2), DataType.F32)
-
-
-# Launch prior_box_layer.cl.
 
 
 class CLPriorBoxLayer(PriorBoxLayer):

@@ -16,6 +16,8 @@ MAX_SPATIAL_SCALE = 1024  # keeps scaled 16-bit corners well inside 32 bits
 
 
 class ROIPoolingLayer(Operator):
+    """The rules and the configuration of ROI pooling, on any backend. A subclass launches the kernels."""
+
     data_types = (DataType.F32, DataType.F16, DataType.QASYMM8)
 
     @classmethod
@@ -38,13 +40,13 @@ class ROIPoolingLayer(Operator):
         yield output_rules(output, _output_info(input, rois, info))
 
     def configure(self, input: Tensor, rois: Tensor, output: Tensor, info: ROIPoolingLayerInfo) -> None:
-        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        """Take the arguments, and describe the output in full. Raises ValueError unless `validate` accepts them."""
         self.require_valid(input, rois, output, info)
         output.auto_initialise(_output_info(input.info, rois.info, info))
         self._input, self._rois, self._output, self._info = input, rois, output, info
 
     def _check_batch_indices(self) -> None:
-        """Before the launch, since they are data that `validate` cannot see, and a bad one would read astray."""
+        """Refuse a ROI of a batch that the input lacks, which would read astray. `validate` cannot see such data."""
         largest, batches = int(self._rois.read()[..., 0].max()), self._input.extents[3]
         if largest >= batches:
             raise ValueError(f"A ROI has the batch index {largest}, and the input has {batches} batch(es).")
@@ -53,9 +55,6 @@ class ROIPoolingLayer(Operator):
 def _output_info(input: TensorInfo, rois: TensorInfo, info: ROIPoolingLayerInfo) -> TensorInfo:
     shape = TensorShape(info.pooled_width, info.pooled_height, input.logical_shape[2], rois.logical_shape[1])
     return TensorInfo(shape.to_layout(input.data_layout), input.data_type, input.data_layout, input.quantization)
-
-
-# Launch roi_pooling_layer.cl.
 
 
 class CLROIPoolingLayer(ROIPoolingLayer):

@@ -25,6 +25,8 @@ MAX_EXTENT = 2**15
 
 
 class Scale(Operator):
+    """The rules and the configuration of Scale, on any backend. A subclass launches the kernels."""
+
     data_types = (DataType.U8, DataType.S16, DataType.F16, DataType.F32, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 
     @classmethod
@@ -44,7 +46,7 @@ class Scale(Operator):
             yield Status("border_value", f"{input.data_type} cannot hold the border value {value}")
 
     def configure(self, input: Tensor, output: Tensor, info: ScaleKernelInfo) -> None:
-        """Raises ValueError unless `validate` accepts the arguments. The output is then fully described."""
+        """Take the arguments, and describe the output in full. Raises ValueError unless `validate` accepts them."""
         self.require_valid(input, output, info)
         region = valid_region(input.info, output.info.logical_shape, info)
         output.auto_initialise(_output_info(input.info, output.info).replace(region=region))

@@ -63,7 +63,8 @@ class NEScale(Scale):
         if self._policy is InterpolationPolicy.BILINEAR and (layout is DataLayout.NCHW or not replicate):
             _KERNELS["fill_border"](source, view_of(source), replicate, self._border, defines=defines)
         _, height, channels, batches = output.extents
-        _KERNELS[f"{self._policy.name.partition('_')[0]}_{layout}".lower()](
+        method = self._policy.name.partition("_")[0]  # NEAREST, BILINEAR or AREA
+        _KERNELS[f"{method}_{layout}".lower()](
             source,
             view_of(source),
             output,

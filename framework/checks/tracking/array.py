@@ -1,4 +1,13 @@
-"""`tracked`: an array that NumPy's functions take, and that keeps a bound on a kernel's error."""
+"""`tracked`: an array that NumPy's functions take, and that keeps a bound on a kernel's error.
+
+A `Tracked` is an enclosure and a precision. NumPy hands its calls to the rules in `UFUNCS` and `FUNCTIONS`. Whatever
+would drop the bound is refused: a function that has no rule, or a float that becomes a plain array.
+
+Enclosures never change, so an assignment gives the array a new one. A view remembers its base and the move that made
+it. It writes through to the base, and makes the move again once the base has another enclosure.
+
+In the end, `reference_and_bound` turns the array into a plain reference and its tolerance, a `DerivedBound`.
+"""
 
 import functools
 import itertools
@@ -37,6 +46,8 @@ from .enclosures import (
 )
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
+_JUST_OVER = 1 + 1e-9
+_LARGEST_WHOLE = 2.0**53
 
 # What is tracked. `numpy_functions` fills both: the first by the names of ufuncs, so that SciPy need not be imported.
 UFUNCS: dict[str, Callable[..., "Tracked"]] = {}
@@ -48,7 +59,10 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Tracked(NDArrayOperatorsMixin):
-    """Made by `tracked`. `dtype` only tells floats, integers and truths apart."""
+    """An array of a formula's values, each with a bound on a kernel's error. `tracked` makes one.
+
+    `dtype` only tells floats, integers and truths apart.
+    """
 
     def __init__(self, enclosure: Enclosure, precision: Precision, dtype: np.dtype[Any] = FLOAT) -> None:
         self.dtype = dtype
@@ -60,9 +74,10 @@ class Tracked(NDArrayOperatorsMixin):
 
     @property
     def enclosure(self) -> Enclosure:
-        if self._view_of and (current := self._view_of[0].enclosure) is not self._view_of[2]:
-            base, move, _ = self._view_of
-            self._enclosure, self._view_of = moved(move, current), (base, move, current)
+        if self._view_of:
+            base, move, last_read = self._view_of
+            if (current := base.enclosure) is not last_read:
+                self._enclosure, self._view_of = moved(move, current), (base, move, current)
         return self._enclosure
 
     @property
@@ -112,7 +127,7 @@ class Tracked(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> "Tracked":
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        (out,) = keywords.pop("out", (None,))[:1]
+        out = keywords.pop("out", (None,))[0]
         result: Tracked = _tracking(name, UFUNCS.get(name), (ufunc, *inputs), keywords)
         if out is None:
             return result
@@ -125,7 +140,7 @@ class Tracked(NDArrayOperatorsMixin):
         return _tracking(f"{function.__module__}.{function.__name__}", FUNCTIONS.get(function), arguments, keywords)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        """Only for indices and truths that are beyond doubt."""
+        """The plain values, but only of indices and truths that are beyond doubt."""
         if self.dtype == FLOAT:
             _refuse_to_drop_bound()
         if self.bound.any():
@@ -161,12 +176,8 @@ class Tracked(NDArrayOperatorsMixin):
         with np.errstate(all="ignore"):
             precision, (old, new) = in_common_precision(self, value)
             new = cast(new, self.dtype) if self.dtype == INTEGER else new
-            if (
-                isinstance(index, Tracked)
-                and index.dtype == BOOLEAN
-                and index.shape == self.shape
-                and not np.ndim(value)
-            ):
+            is_tracked_mask = isinstance(index, Tracked) and index.dtype == BOOLEAN and index.shape == self.shape
+            if is_tracked_mask and not np.ndim(value):
                 self._become(choices.where(index.enclosure, new, old), precision)
             elif index is ... and new.value.shape == self.shape:
                 self._become(new, precision)
@@ -174,7 +185,7 @@ class Tracked(NDArrayOperatorsMixin):
                 self._become(moved(functools.partial(_assigned, _plain(index)), old, new), precision)
 
     def _become(self, enclosure: Enclosure, precision: Precision) -> None:
-        """A view passes that on to its base, and reads it back from there."""
+        """Take on a new enclosure. A view passes it on to its base, and reads it back from there."""
         if not self._view_of:
             self._enclosure, self._precision, self.copied_from = enclosure, precision, None
             return
@@ -183,7 +194,7 @@ class Tracked(NDArrayOperatorsMixin):
         base[places if base.shape else ...] = Tracked(enclosure, precision, self.dtype)
 
     def moved(self, move: Move) -> "Tracked":
-        """It is a view if NumPy's result is one."""
+        """With its elements rearranged. It is a view if NumPy's result is one."""
         source = self.enclosure
         result = Tracked(moved(move, source), self.precision, self.dtype)
         if np.may_share_memory(result.enclosure.value, source.value):
@@ -261,7 +272,10 @@ def either(first: Tracked, *others: Tracked) -> Tracked:
 
 
 def in_common_precision(*operands: Any) -> tuple[Precision, list[Enclosure]]:
-    """The coarsest of those that are tracked. The others are inputs or constants of the kernel."""
+    """The coarsest precision of the tracked operands, and each operand's enclosure in it.
+
+    The others are inputs or constants of the kernel.
+    """
     precisions = [operand.precision for operand in operands if isinstance(operand, Tracked)]
     precision = coarsest(*precisions)
     if precision.only_integers and kind_of(*map(dtype_of, operands)) == FLOAT:
@@ -274,7 +288,7 @@ def dtype_of(operand: Any) -> np.dtype[Any]:
 
 
 def kind_of(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """Of a result that keeps the kind of its operands."""
+    """FLOAT, INTEGER or BOOLEAN: the type of a result that keeps the kind of its operands."""
     return FLOAT if any(map(is_float, dtypes)) else INTEGER if any(map(is_integer, dtypes)) else BOOLEAN
 
 
@@ -291,7 +305,7 @@ def _enclosure_in(operand: Any, precision: Precision) -> Enclosure:
 
 @functools.lru_cache(maxsize=256)
 def _constant(spelling: str, number: float, precision: Precision) -> Enclosure:
-    """`spelling` keeps 0.0 and -0.0 apart."""
+    """The enclosure of a Python number. `spelling` keeps 0.0 and -0.0 apart in the cache."""
     return enclosed(np.array(float(number)), precision)
 
 
@@ -328,7 +342,8 @@ def _tracking(name: str, rule: Callable[..., Any] | None, arguments: Sequence[An
         with np.errstate(all="ignore"):
             return rule(*arguments, **keywords)
     except TypeError as error:
-        if error.__traceback__ and error.__traceback__.tb_next:
+        is_from_inside_the_rule = error.__traceback__ and error.__traceback__.tb_next
+        if is_from_inside_the_rule:
             raise
         raise UsageError(f"`{name}` is not tracked with these arguments: {str(error).partition('() ')[2]}.") from None
 
@@ -365,13 +380,10 @@ def _refuse_function(name: str) -> NoReturn:
 
 # The tolerance that a tracked reference brings along.
 
-_JUST_OVER = 1 + 1e-9
-_LARGEST_WHOLE = 2.0**53
-
 
 @dataclass(frozen=True, repr=False)
 class DerivedBound(PerElement):
-    """Accepts what the enclosure holds, rounded to the nearest value of the target's type."""
+    """The tolerance that accepts what an enclosure holds, rounded to the nearest value of the target's type."""
 
     enclosure: Enclosure
     precision: str
@@ -410,7 +422,7 @@ def is_derived(tolerance: Tolerance | None) -> bool:
 
 
 def reference_and_bound(reference: Tracked, dtype: np.dtype[Any]) -> tuple[Array, DerivedBound]:
-    """For a target of this type. Raises UsageError unless that is a real number's."""
+    """The plain reference and the tolerance for a target of this type. Raises UsageError unless it is real."""
     if not is_real(dtype):
         raise UsageError(f"A tracked reference is real, and the target is {dtype}. Validate each part by itself.")
     enclosure = reference.enclosure
@@ -441,7 +453,7 @@ def _holds(span: Span, target: Array) -> Array:
 
 
 def rounded_to(values: Floats, dtype: np.dtype[Any]) -> Array:
-    """An integer saturates."""
+    """The nearest values of this type. An integer saturates."""
     if is_float(dtype):
         return np.asarray(values).astype(dtype)
     lowest, highest = (0, 1) if dtype.kind == "b" else (limits_of(dtype).min, limits_of(dtype).max)

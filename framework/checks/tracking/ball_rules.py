@@ -20,7 +20,7 @@ _BLOCK = 1 << 14  # elements, so that the arrays in between stay in the processo
 def radius_of(
     function: Function, rule: BallRule, value: Floats, operands: Sequence[Ball], ulps: float, precision: Precision
 ) -> Floats | None:
-    """Of the rounded result. None if that may overflow or be NaN."""
+    """The radius of the rounded result: what `rule` carries, and `ulps` more. None if it may overflow or be NaN."""
     error = ulps * precision.ulp
     tiny = precision.smallest_normal * (1 + 2 * error)  # below this, the error may lead to a subnormal
     is_exact = are_exact(*operands)
@@ -104,11 +104,10 @@ def _blocks(value: Floats, radius: Floats, operands: Sequence[Ball]) -> Iterator
         is_broadcast = own_axis < 0 or array.shape[own_axis] == 1
         return array if is_broadcast else array[(slice(None),) * own_axis + (slice(start, start + step),)]
 
+    def part_of_ball(ball: Ball, start: int) -> Ball:
+        radii = None if ball.radius is None else part(ball.radius, start)
+        return Ball(part(ball.value, start), radii, ball.never_negative)
+
     for start in range(0, value.shape[axis], step):
-        balls = [
-            Ball(
-                part(ball.value, start), None if ball.radius is None else part(ball.radius, start), ball.never_negative
-            )
-            for ball in operands
-        ]
+        balls = [part_of_ball(ball, start) for ball in operands]
         yield from _blocks(part(value, start), part(radius, start), balls)

@@ -1,6 +1,7 @@
 """Comparisons, and what picks by them. Nothing is rounded here, but a close call can go either way.
 
-A truth is a `Span` of 0 and 1.
+A truth is a `Span` of 0 and 1: its low end says whether it surely holds in a kernel, and its high end whether it may.
+Where the two differ, what picks by it encloses both outcomes.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ def _truth(value: Array, surely: Array, perhaps: Array) -> Span:
 
 
 def ordered(compare: np.ufunc, left: Enclosure, right: Enclosure) -> Span:
-    """`np.less` or `np.less_equal`."""
+    """The truth of `compare`, which is `np.less` or `np.less_equal`."""
     a, b = left.span(), right.span()
     surely = compare(a.high, b.low) & ~a.may_be_nan & ~b.may_be_nan
     return _truth(compare(a.value, b.value), surely, compare(a.low, b.high))
@@ -65,7 +66,7 @@ def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
 
 
 def extreme(pick: np.ufunc, group: Together) -> Enclosure:
-    """`pick` is `np.maximum`, `np.minimum`, or one of their twins that drop a NaN."""
+    """The largest or smallest of each group. `pick` is `np.maximum`, `np.minimum`, or a twin that drops a NaN."""
     is_maximum = pick in (np.maximum, np.fmax)
     value = group.fold(pick, [member.value for member in group.members])
     is_whole = all(member.is_whole for member in group.members)
@@ -105,7 +106,7 @@ class Candidates:
 
 
 def index_of_maximum(x: Enclosure) -> Enclosure:
-    """Along the last axis. Of equal elements the first wins, and so does the first NaN."""
+    """The `argmax` along the last axis. Of equal elements the first wins, and so does the first NaN."""
     value = np.asarray(x.value.argmax(-1))
     if isinstance(x, Ball) and not _has_close_call(x, value):
         return Ball(value.astype(np.float64), None, True, is_whole=True)

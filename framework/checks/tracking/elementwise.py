@@ -1,4 +1,9 @@
-"""Functions of single elements, with the errors that OpenCL's full profile allows them."""
+"""Functions of single elements, with the errors that OpenCL's full profile allows them.
+
+A step has two parts: it carries its operands' errors through the function, and adds the function's own. `Rule.apply`
+tries the tight and quick ways first: whole numbers that stay exact, then balls. Spans are the last resort, and always
+give an answer.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -36,6 +41,8 @@ def _never(signs: Iterable[bool]) -> bool:
 
 @dataclass(frozen=True)
 class Rule:
+    """How one function is tracked: its own error in ulps, and how it carries those of its operands."""
+
     ulps: float
     on_spans: SpanRule = corners
     on_balls: BallRule | None = ball_rules.both_ends
@@ -67,7 +74,7 @@ class Rule:
 
 
 def _if_representable(value: Floats, operands: list[Ball], precision: Precision) -> Enclosure | None:
-    """Correct rounding leaves such results alone, which keeps an exact half exact when it is scaled.
+    """The exact result, if correct rounding leaves it alone. That keeps an exact half exact when it is scaled.
 
     A float64 result may have been rounded already, so nothing can be told from it.
     """
@@ -136,21 +143,24 @@ def _is_power_of_two(values: Floats) -> Array:
 
 
 def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
-    """A kernel may call `pow`, or multiply as often as a whole exponent says."""
+    """`base ** exponent`. A kernel may call `pow`, or multiply as often as a whole exponent says."""
     rule = RULES["power"]
     if not (are_exact(exponent) and exponent.value.ndim == 0):
         return rule.apply(np.power, precision, base, exponent)
     number = float(exponent.value)
-    has_pole = (
-        number <= 0 and not (np.abs(base.value) > 2 * base.radii() if isinstance(base, Ball) else np.False_).all()
-    )
+    has_pole = number <= 0 and not _is_clear_of_zero(base)
+    on_balls = ball_rules.square if number == 2 else ball_rules.both_ends
     with_one_operand = Rule(
         max(rule.ulps, NEAREST * abs(number) + 3) if exponent.is_whole else rule.ulps,
         lambda _, x: span_rules.power(np.power, x, exponent.span()),
-        None if has_pole else ball_rules.square if number == 2 else ball_rules.both_ends,
+        None if has_pole else on_balls,
         all if number % 2 == 1 else _always,
     )
     return with_one_operand.apply(lambda x: x**number, precision, base)
+
+
+def _is_clear_of_zero(x: Enclosure) -> bool:
+    return isinstance(x, Ball) and bool((np.abs(x.value) > 2 * x.radii()).all())
 
 
 def negative(x: Enclosure) -> Enclosure:
@@ -185,7 +195,10 @@ class Cast:
 
 
 def cast(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
-    """To a float, the rounding is allowed and not demanded, so the values stay. To an integer, it is C's."""
+    """`x` in another type.
+
+    To a float, the rounding is allowed and not demanded, so the values stay. To an integer, it is C's.
+    """
     if not is_float(dtype):
         return _truncated(x, dtype)
     if dtype.itemsize >= 8:
@@ -197,7 +210,7 @@ def cast(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
 
 
 def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
-    """Subnormals are kept. Beyond the largest value, hardware saturates or gives what NumPy gives."""
+    """`x` in a float8 type. Subnormals are kept. Beyond the largest value, hardware saturates or does as NumPy."""
     limits = limits_of(dtype)
     largest, eps = float(limits.max), float(limits.eps)
     slack = NEAREST * np.maximum(eps * x.magnitude(), float(limits.smallest_subnormal) * (x.magnitude() > 0))
@@ -209,7 +222,7 @@ def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
 
 
 def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
-    """From one integer type to another."""
+    """`x` from one integer type to another, which wraps around."""
     result = _truncated(x, dtype)
     if result is x:
         return x
@@ -218,7 +231,7 @@ def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
 
 
 def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
-    """What the integer cannot hold is undefined in C, so anything may come of it."""
+    """`x` in an integer type. What that cannot hold is undefined in C, so anything may come of it."""
     limits, span = limits_of(dtype), stepped(np.trunc, x)
     fits: Array = (span.low >= limits.min) & (span.high <= limits.max) & ~span.may_be_nan
     if fits.all():

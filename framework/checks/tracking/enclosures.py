@@ -1,6 +1,10 @@
 """Two ways to hold an array's values along with all that a kernel may have in their place.
 
-A `Ball` is quick, and serves while nothing can overflow or be NaN. A `Span` can say anything. Neither ever changes.
+An enclosure has the formula's value in float64, and around it whatever a correct kernel of some `Precision` may get.
+Every step keeps that true: it may enclose too much, but never too little. A `Ball` is quick, and serves while nothing
+can overflow or be NaN. A `Span` can say anything. Neither ever changes.
+
+An enclosure's `origin` is what the step that made it leaves for the next, such as the terms of a sum.
 """
 
 import functools
@@ -13,8 +17,6 @@ import numpy as np
 
 from ..elements import Array, Floats, is_float, limits_of
 
-# The arithmetic that a kernel is taken to use.
-
 NAMES = ("float64", "float32", "float16", "bfloat16")
 NEAREST = 0.5  # the error of a correctly rounded result, in ulps
 
@@ -23,6 +25,8 @@ _OWN_ERROR = 2 * 2.0**-52  # the reference and its bound are rounded too, which 
 
 @dataclass(frozen=True)
 class Precision:
+    """The arithmetic that a kernel is taken to use."""
+
     dtype: np.dtype[Any]
     ulp: float  # at its largest, as a share of the value
     smallest_normal: float
@@ -64,11 +68,13 @@ class _Values:
 
 @dataclass(frozen=True, eq=False)
 class Ball(_Values):
+    """Finite values, each with a radius within which a kernel's value lies."""
+
     radius: Floats | None = None  # None if the values are exact
     never_negative: bool = False  # though the radius may reach below 0
 
     def magnitude(self) -> Floats:
-        """The largest that each element can have."""
+        """The largest magnitude that each element can have."""
         absolute = self.value if self.never_negative else np.abs(self.value)
         return absolute if self.radius is None else absolute + self.radius
 
@@ -85,14 +91,17 @@ class Ball(_Values):
 
 @dataclass(frozen=True, eq=False)
 class Span(_Values):
-    """The ends may be infinite. Both are NaN for an element that can only be NaN."""
+    """Values, each with the two ends between which a kernel's value lies, and whether that may be NaN instead.
+
+    The ends may be infinite. Both are NaN for an element that can only be NaN.
+    """
 
     low: Floats
     high: Floats
     may_be_nan: Array
 
     def magnitude(self) -> Floats:
-        """Of the finite ends."""
+        """The larger magnitude of each element's finite ends."""
         low, high = (np.where(np.isfinite(end), np.abs(end), 0) for end in (self.low, self.high))
         return np.maximum(low, high)
 
@@ -109,7 +118,7 @@ class Span(_Values):
 
     @property
     def is_finite(self) -> Array:
-        """Where it surely is."""
+        """Where a kernel's value is surely finite."""
         return np.asarray(np.isfinite(self.low) & np.isfinite(self.high) & ~self.may_be_nan)
 
     def including(self, low: Floats | float, high: Floats | float, where: Array | bool = True) -> "Span":
@@ -124,7 +133,7 @@ class Span(_Values):
         return replace(self, may_be_nan=self.may_be_nan | where)
 
     def widened(self, slack: Floats) -> "Span":
-        """An infinite end stays where it is."""
+        """With `slack` more on each side. An infinite end stays where it is."""
         slack = np.minimum(slack, np.finfo(np.float64).max)
         return self.including(self.low - slack, self.high + slack)
 
@@ -144,7 +153,7 @@ Enclosure = Ball | Span
 
 
 def balls_among(enclosures: Sequence[Enclosure]) -> list[Ball]:
-    """All of them, or none."""
+    """The enclosures if all of them are balls, and otherwise none."""
     balls = [enclosure for enclosure in enclosures if isinstance(enclosure, Ball)]
     return balls if len(balls) == len(enclosures) else []
 
@@ -155,7 +164,7 @@ def are_exact(*enclosures: Enclosure) -> bool:
 
 
 def moved(move: Move, *operands: Enclosure) -> Enclosure:
-    """`move` takes one array for each operand."""
+    """The operands' elements, rearranged with their bounds. `move` takes one array for each operand."""
     value = np.asarray(move(*(operand.value for operand in operands)))
     is_whole = all(operand.is_whole for operand in operands)
     origin = operands[0].origin.moved(move) if len(operands) == 1 and operands[0].origin else None
@@ -188,7 +197,10 @@ def enclosed(array: Array, precision: Precision) -> Enclosure:
 
 
 def _may_be_flushed(array: Array, precision: Precision) -> Array:
-    """No hardware flushes the float8 types, where a good part of all values is subnormal."""
+    """Where a kernel may read 0 for a subnormal.
+
+    No hardware flushes the float8 types, where a good part of all values is subnormal.
+    """
     if not is_float(array.dtype):
         return np.zeros((), bool)
     own = precision_of(array.dtype).smallest_normal if 2 <= array.itemsize <= 8 else 0
@@ -199,7 +211,7 @@ def _may_be_flushed(array: Array, precision: Precision) -> Array:
 
 
 def everywhere(holds: Callable[[Floats], Array], values: Floats) -> bool:
-    """The first few elements nearly always decide it."""
+    """Whether it holds for all values. The first few nearly always decide it."""
     return bool(holds(values.flat[:8]).all() and holds(values).all())
 
 
@@ -207,11 +219,10 @@ def _is_whole(values: Floats) -> Array:
     return np.asarray(values == np.rint(values))
 
 
-# The elements that a reduction, or a function of two operands, takes together.
-
-
 @dataclass(frozen=True)
 class Together:
+    """The elements that a reduction, or a function of two operands, takes together."""
+
     members: Sequence[Enclosure]
     fold: Callable[[np.ufunc, Sequence[Array]], Array]  # takes an array for each member
     repeats: int | Array = 1  # how many elements of each member go into one result
@@ -222,7 +233,7 @@ def pairs(a: Enclosure, b: Enclosure) -> Together:
 
 
 def along(x: Enclosure, axes: tuple[int, ...]) -> Together:
-    """The axes stay, with a length of 1."""
+    """The elements along these axes. The axes stay, with a length of 1."""
     count = math.prod(x.value.shape[axis] for axis in axes)
     return Together([x], lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count)
 

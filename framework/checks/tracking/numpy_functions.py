@@ -1,4 +1,8 @@
-"""NumPy's functions, with their own signatures, for tracked arrays."""
+"""NumPy's functions, with their own signatures, for tracked arrays.
+
+Importing this fills `UFUNCS` and `FUNCTIONS`; what is in neither is refused. A rule either hands its operands'
+enclosures to a step, or is a formula of other tracked functions, and then gets its bound from those.
+"""
 
 import functools
 import math
@@ -23,12 +27,13 @@ _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 
 def _applied(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> Tracked:
-    """Without `dtype`, the result has the kind of its operands."""
+    """The result of `step`, in the operands' common precision. Without `dtype`, it has the kind of its operands."""
     precision, enclosures = in_common_precision(*operands)
     return Tracked(step(precision, *enclosures), precision, dtype or kind_of(*map(dtype_of, operands)))
 
 
 def _exact(step: Callable[..., Enclosure]) -> Step:
+    """A step that rounds nothing, and so needs no precision."""
     return lambda precision, *operands: step(*operands)
 
 
@@ -40,7 +45,7 @@ def _ufunc(step: Step, dtype: np.dtype[Any] | None = None) -> Callable[..., Trac
 
 
 def _arithmetic(step: Step) -> Callable[..., Tracked]:
-    """A sum of truths is a count."""
+    """As `_ufunc`, but a sum of truths is a count."""
     return lambda ufunc, *operands: _applied(step, *operands, dtype=kind_of(INTEGER, *map(dtype_of, operands)))
 
 
@@ -145,7 +150,7 @@ def _count(x: Tracked, axis: Any) -> int:
 
 
 def _accumulator(x: Tracked, dtype: Any) -> Precision:
-    """A `dtype` that is narrower than the precision is the accumulator's."""
+    """The precision of a sum: that of `x`, or of `dtype` if that is narrower."""
     is_narrow = dtype is not None and is_float(np.dtype(dtype)) and np.dtype(dtype).itemsize < 8
     return coarsest(x.precision, precision_of(np.dtype(dtype))) if is_narrow else x.precision
 

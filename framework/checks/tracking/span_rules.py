@@ -46,7 +46,7 @@ def of_magnitudes(function: Function, *operands: Span) -> Span:
 
 
 def exponential(function: Function, x: Span) -> Span:
-    """Where even float64 overflows, the result is still only known to be large."""
+    """As `corners`, but where even float64 overflows, the result is still only known to be large."""
     result = corners(function, x)
     result = result.including(_LARGEST, _LARGEST, (result.low == np.inf) & np.isfinite(x.low))
     return result.including(-_LARGEST, -_LARGEST, (result.high == -np.inf) & np.isfinite(x.high))
@@ -56,9 +56,8 @@ def wave(function: Function, x: Span) -> Span:
     """Sine and cosine, whose slope is at most 1."""
     value, reach = function(x.value), np.maximum(x.high - x.value, x.value - x.low)
     result = Span(value, np.maximum(value - reach, -1), np.minimum(value + reach, 1), ~x.is_finite)
-    return result.including(-1, 1, ~np.isfinite(reach) & (np.isfinite(x.low) | (x.low < x.high))).including(
-        value, value
-    )
+    may_be_finite = np.isfinite(x.low) | (x.low < x.high)
+    return result.including(-1, 1, ~np.isfinite(reach) & may_be_finite).including(value, value)
 
 
 def tangent(function: Function, x: Span) -> Span:

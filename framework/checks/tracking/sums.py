@@ -42,25 +42,25 @@ def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
 
 
 def negated(x: Enclosure) -> Enclosure:
-    """A sum stays one."""
+    """The negative of `x`. That of a sum is still a sum."""
     return replace(negative(x), origin=terms) if (terms := _terms_of(x)) else negative(x)
 
 
 def _terms_of(x: Enclosure) -> Terms | None:
-    """A kernel need not round where a cast allows it to, so a sum may go on past one."""
+    """Its terms, if it is a sum. A kernel need not round where a cast allows it to, so a sum may go on past one."""
     if isinstance(x.origin, Cast):
         return _terms_of(x.origin.before)
     return x.origin if isinstance(x.origin, Terms) else None
 
 
 def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
-    """There is only one order, and the error follows the result. That keeps x - mean tight."""
+    """A sum with only one order, whose error follows the result. That keeps x - mean tight."""
     terms = Terms(2, lambda: a.magnitude() + b.magnitude())
     return replace(RULES[function.__name__].apply(function, precision, a, b), origin=terms)
 
 
 def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosure:
-    """Each term may be rounded so many more times."""
+    """The sum of each group of elements, in any order. Each term may be rounded `roundings` more times."""
     members, total = group.members, functools.partial(group.fold, np.add)
     parts = [_terms_of(each) or Terms(1, each.magnitude) for each in members]
     count, masses = group.repeats * sum(part.count for part in parts), [part.mass() for part in parts]
@@ -106,7 +106,7 @@ def _span_of_sum(group: Together, value: Floats, slack: Floats, may_overflow: Ar
 
 
 def contracted(precision: Precision, function: Function, count: int, factors: Sequence[Enclosure]) -> Enclosure:
-    """`function` sums `count` products for each result, each with one element of every factor."""
+    """Sums of products: `function` sums `count` for each result, each with one element of every factor."""
     spans = [] if balls_among(factors) else [factor.span() for factor in factors]
     balls = balls_among(factors) or list(map(_finite_part, spans))
     value = np.asarray(function(*(ball.value for ball in balls)))
@@ -131,12 +131,12 @@ def contracted(precision: Precision, function: Function, count: int, factors: Se
 
 
 def _unknown_where(where: Array, result: Span) -> Span:
-    """For where the reference's own float64 has overflowed, or the order of the factors may decide it."""
+    """Allow anything where the reference's own float64 has overflowed, or the order of the factors may decide it."""
     return result.including(-np.inf, np.inf, where).or_nan(where)
 
 
 def _reach_of_partial_products(factors: Sequence[Ball]) -> float:
-    """With three factors or more, a product of some of them may overflow, or be flushed and then scaled up."""
+    """How large a product of only some of three or more factors can be. It may overflow, or scale up a flush."""
     return math.prod(float(ball.magnitude().max(initial=1)) for ball in factors) if len(factors) > 2 else 1.0
 
 
@@ -170,5 +170,5 @@ def _is_in_doubt(x: Span) -> Array:
 
 
 def _flushes(steps: float | Array, mass: Floats, precision: Precision) -> Floats:
-    """Each step may flush a subnormal, unless all terms are 0."""
+    """The error from subnormals: each step may flush one, unless all terms are 0."""
     return np.asarray((steps * precision.smallest_normal) * (mass > 0))

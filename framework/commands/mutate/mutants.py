@@ -1,4 +1,9 @@
-"""A mutant is one fault in one kernel source, with what became of it."""
+"""A mutant is one fault in one kernel source, with what became of it.
+
+Mutants come from the traces of the unchanged suite's builds. Many builds may share a text, so a mutant is made once,
+and lists the builds whose kernel reaches it. One that none reaches has its fate from the start: NEVER_BUILT if an `#if`
+has always left it out of code that is in use, and otherwise NOT_REACHED.
+"""
 
 import os
 import re
@@ -15,10 +20,17 @@ from ...host.preprocessing import Expander, outline_of
 from ...model.errors import UsageError
 from ...model.mutation import KINDS, Fault, Trace, UsedText
 from .faults import faults_in
-from .syntax import Definition, Kind, names_of, pieces_of, reach_of
+from .syntax import CodePiece, Kind, names_of, pieces_of, reach_of
+
+EXCUSES_FILE = "equivalent-mutants.toml"
+_PLACE = re.compile(r"(?P<file>.+?)(?::(?P<lines>\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*))?", re.DOTALL)
+_MARK = re.compile(r"equivalent mutants?\b\s*(?:\((?P<kinds>[^)]*)\))?\s*(?::(?P<reason>.*))?", re.IGNORECASE)
+_EXCUSE_KEYS = ("file", "before", "after", "reason")
 
 
 class Fate(StrEnum):
+    """What has become of a mutant."""
+
     CAUGHT = "caught"
     CRASHED = "crashed"
     HUNG = "hung"
@@ -31,6 +43,8 @@ class Fate(StrEnum):
 
 @dataclass
 class Mutant:
+    """One fault in one text."""
+
     text: UsedText
     fault: Fault
     within: str  # the name of its function, variable or macro
@@ -60,13 +74,15 @@ class Mutant:
 
 
 def mutants_of(traces: Mapping[str, Trace]) -> list[Mutant]:
-    """In all texts of these builds, also where no kernel gets."""
+    """The mutants in all texts of these builds, also where no kernel gets."""
     like_c = {build: trace for build, trace in traces.items() if not any(text.function for text in trace.texts)}
     others = {build: trace for build, trace in traces.items() if build not in like_c}
-    return sorted([*_parsed(like_c), *_given(others)], key=lambda mutant: (mutant.text[:2], mutant.fault.start))
+    mutants = [*_parsed(like_c), *_given(others)]
+    return sorted(mutants, key=lambda mutant: (mutant.text.file, mutant.text.line, mutant.fault.start))
 
 
 def _given(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
+    """The mutants of texts whose backend has found the faults."""
     mutants: dict[tuple[str, Fault], Mutant] = {}
     for build, trace in traces.items():
         for text in trace.texts:
@@ -76,6 +92,7 @@ def _given(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
 
 
 def _parsed(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
+    """The mutants of C-like texts."""
     mutants: dict[tuple[str, Fault], Mutant] = {}
     built: defaultdict[str, set[int]] = defaultdict(set)  # the regions of each text
     mentioned: set[str] = set()
@@ -98,6 +115,7 @@ def _parsed(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
 
 
 def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: set[str]) -> Iterator[Mutant]:
+    """The mutants of a text that no build reaches. `reached` has the offsets of the others."""
     outline = outline_of(text.text)
     for piece in pieces_of(text.text, frozenset(region for _, region in outline.regions)):
         name = _name_of(piece)
@@ -110,18 +128,13 @@ def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: s
                 yield Mutant(text, fault, name, fate=Fate.NOT_REACHED)
 
 
-def _name_of(piece: Definition) -> str:
+def _name_of(piece: CodePiece) -> str:
     names = names_of(piece, Expander([])) if piece.kind is Kind.FUNCTION else [piece.name]
     return next(filter(None, names), "operator")
 
 
-# `--only FILE[:LINES]`.
-
-_PLACE = re.compile(r"(?P<file>.+?)(?::(?P<lines>\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*))?", re.DOTALL)
-
-
 def narrowed(mutants: Sequence[Mutant], places: Sequence[str], kinds: Sequence[str]) -> list[Mutant]:
-    """Raises UsageError for a place at which no kernel reaches a mutant."""
+    """The mutants that `--only` and `--kind` leave. Raises UsageError for a place at which no kernel reaches one."""
     chosen: set[int] = set()
     for place in places:
         found = _at(place, mutants)
@@ -133,7 +146,7 @@ def narrowed(mutants: Sequence[Mutant], places: Sequence[str], kinds: Sequence[s
 
 
 def _at(place: str, mutants: Sequence[Mutant]) -> list[Mutant]:
-    """The file may be given by the end of its path."""
+    """The mutants at `FILE[:LINES]`. The file may be given by the end of its path."""
     if not (parts := _PLACE.fullmatch(place)):
         return []
     file, spans = Path(parts["file"]), [span.split("-") for span in (parts["lines"] or "0-999999999").split(",")]
@@ -145,14 +158,11 @@ def _at(place: str, mutants: Sequence[Mutant]) -> list[Mutant]:
 
 # Excuses for mutants that cannot change a result: in a file beside the suite, or marked in the kernel.
 
-FILE_NAME = "equivalent-mutants.toml"
-
-_MARK = re.compile(r"equivalent mutants?\b\s*(?:\((?P<kinds>[^)]*)\))?\s*(?::(?P<reason>.*))?", re.IGNORECASE)
-_KEYS = ("file", "before", "after", "reason")
-
 
 @dataclass(frozen=True)
 class Excuse:
+    """One entry of a file of excuses."""
+
     where: str
     file: Path
     before: str
@@ -162,13 +172,16 @@ class Excuse:
 
 
 def excuses_in(suites: Iterable[Path]) -> list[Excuse]:
-    """Those that lie beside these files."""
-    files = sorted({suite.with_name(FILE_NAME) for suite in set(suites)})
+    """The excuses that lie beside these files."""
+    files = sorted({suite.with_name(EXCUSES_FILE) for suite in set(suites)})
     return [excuse for file in files if file.exists() for excuse in _read(file)]
 
 
 def apply_excuses(excuses: Sequence[Excuse], mutants: Sequence[Mutant], files: Iterable[str]) -> list[str]:
-    """Give each its reason. The answer has a line for each that is out of date, if its file is in use or is gone."""
+    """Give each excused mutant its reason.
+
+    The answer has a line for each excuse that matches several mutants, or none though its file is in use or is gone.
+    """
     alike: defaultdict[tuple[Path, str, str], list[Mutant]] = defaultdict(list)
     for mutant in mutants if excuses else ():
         alike[_look(Path(mutant.text.file), mutant.before, mutant.after)].append(mutant)
@@ -207,28 +220,32 @@ def _read(file: Path) -> Iterator[Excuse]:
     for number, entry in enumerate(entries, start=1):
         where = f"{shortened(file)}: entry {number}"
         occurrence = entry.pop("occurrence", None) if isinstance(entry, dict) else None
-        is_whole = (
-            isinstance(entry, dict) and entry.keys() == set(_KEYS) and all(type(entry[key]) is str for key in _KEYS)
-        )
-        if not (
-            is_whole
-            and entry["reason"].strip()
-            and "\0" not in entry["file"]
-            and (occurrence is None or (type(occurrence) is int and occurrence > 0))
-        ):
-            raise UsageError(f"{where} needs the texts {', '.join(_KEYS)}, and may have an occurrence from 1 on.")
+        is_occurrence_valid = occurrence is None or (type(occurrence) is int and occurrence > 0)
+        if not (_is_whole(entry) and is_occurrence_valid):
+            keys = ", ".join(_EXCUSE_KEYS)
+            raise UsageError(f"{where} needs the texts {keys}, and may have an occurrence from 1 on.")
         kernel = (file.parent / entry["file"]).resolve()
         yield Excuse(where, kernel, entry["before"], entry["after"], entry["reason"], occurrence)
 
 
+def _is_whole(entry: object) -> bool:
+    if not (isinstance(entry, dict) and entry.keys() == set(_EXCUSE_KEYS)):
+        return False
+    are_texts = all(type(value) is str for value in entry.values())
+    return are_texts and bool(entry["reason"].strip()) and "\0" not in entry["file"]
+
+
 def _look(file: Path, before: str, after: str) -> tuple[Path, str, str]:
-    """Blanks and comments may change."""
+    """What an excuse knows its mutant by. Blanks and comments may change."""
     ignored = r"\s+|#.*" if file.suffix == ".py" else r"\s+|//.*|/\*.*?(\*/|$)"
     return file, re.sub(ignored, "", before), re.sub(ignored, "", after)
 
 
 def _marks(used: UsedText) -> Iterator[tuple[tuple[int, str], str]]:
-    """A mark after code is for that line. One on a line of its own is for the next line of code."""
+    """The reason for each line and kind that a comment marks as equivalent.
+
+    A mark after code is for that line. One on a line of its own is for the next line of code.
+    """
     text, outline = used.text, outline_of(used.text)
     for start, comment in outline.comments:
         if not (mark := _MARK.match(comment[2:].removesuffix("*/").strip())):

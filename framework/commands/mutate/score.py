@@ -13,6 +13,8 @@ _LISTED_NAMES = 8
 
 
 class Score:
+    """The percentage of valid mutants that were caught. `adjusted` leaves out those that are marked equivalent."""
+
     def __init__(self, mutants: Iterable[Mutant]) -> None:
         self.counts = Counter(mutant.fate for mutant in mutants)
         self._caught = self.counts[Fate.CAUGHT] + self.counts[Fate.CRASHED] + self.counts[Fate.HUNG]
@@ -67,15 +69,13 @@ def scores_as_json(mutants: Sequence[Mutant], **facts: object) -> dict[str, Any]
         **facts,
         **Score(mutants).as_json(),
         "kernels": {file: Score(in_file).as_json() for file, in_file in _by_file(mutants).items()},
-        "mutants": [
-            {"kind": mutant.fault.kind}
-            | {
-                key: getattr(mutant, key)
-                for key in ("file", "line", "within", "before", "after", "fate", "caught_by", "reason")
-            }
-            for mutant in mutants
-        ],
+        "mutants": list(map(_mutant_as_json, mutants)),
     }
+
+
+def _mutant_as_json(mutant: Mutant) -> dict[str, Any]:
+    keys = "file", "line", "within", "before", "after", "fate", "caught_by", "reason"
+    return {"kind": mutant.fault.kind} | {key: getattr(mutant, key) for key in keys}
 
 
 def _not_reached(mutants: Sequence[Mutant]) -> list[str]:
@@ -92,5 +92,5 @@ def _percent(part: int, whole: int) -> float | None:
 
 
 def _shown(percent: float | None) -> str:
-    """Rounded down, so that a score below a gate never prints as the gate."""
+    """The score as text, rounded down, so that one below a gate never prints as the gate."""
     return "no score" if percent is None else f"{int(percent * 10 + 1e-9) / 10:.1f}%"

@@ -1,7 +1,10 @@
-"""Parse a kernel's text into its functions, variables, types and macros.
+"""Cut a kernel's text into pieces (functions, variables, types and macros), and find those that a kernel reaches.
 
 tree-sitter's grammar of C++ also reads C, and OpenCL C, GLSL and CUDA once their qualifiers are blanked. It reads on
-past what it does not know, such as a macro in place of a loop's head.
+past what it does not know, such as a macro in place of a loop's head. Whatever is changed for the grammar's sake keeps
+its length, so a node's offset leads back to the author's text.
+
+Reach goes by names alone: a name that a reached piece mentions, with macros expanded, reaches all that are called so.
 """
 
 import functools
@@ -35,9 +38,12 @@ _ENDS_CALL = re.compile(r"\s*(?![\s{=]|\w+\s*[=\[;,])")  # or it is a function's
 _CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _SCOPES = ("translation_unit", "namespace_definition", "linkage_specification", "declaration_list", "ERROR")
 _AROUND_MACRO = "void f(){", ";}"
+_NO_FUNCTIONS = ("__attribute__", "layout", "__launch_bounds__", "_Pragma", "decltype", "noexcept", "alignas")
 
 
 class Kind(Enum):
+    """What a piece defines."""
+
     FUNCTION = auto()
     NAMED = auto()  # a variable, a type or a member
     MACRO = auto()
@@ -45,8 +51,11 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Definition:
-    """`nodes` are its code that runs. Their offsets lack `shift`."""
+class CodePiece:
+    """A function, variable, type or macro of a text, or other code outside all functions.
+
+    `nodes` are its code that runs. Their offsets plus `shift` are offsets in the whole text.
+    """
 
     kind: Kind
     start: int
@@ -59,8 +68,8 @@ class Definition:
 
 
 @functools.lru_cache(maxsize=1024)
-def pieces_of(text: str, regions: frozenset[int]) -> list[Definition]:
-    """Of the code in these regions."""
+def pieces_of(text: str, regions: frozenset[int]) -> list[CodePiece]:
+    """The pieces of the code in these regions."""
     outline = outline_of(text)
     code = outline.code(regions)
     macros = [_macro(text, macro) for macro in outline.macros if outline.region_at(macro.start) in regions]
@@ -71,7 +80,7 @@ def pieces_of(text: str, regions: frozenset[int]) -> list[Definition]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """It, and all below it, in the order of the text."""
+    """The node and all below it, in the order of the text."""
     waiting = [node]
     while waiting:
         yield (node := waiting.pop())
@@ -96,24 +105,29 @@ def _parsed(code: str) -> Node:
     plain = _QUALIFIER.sub(lambda found: " " * len(found[0]), code)
     characters = bytearray(_LESS_THAN.sub("^", plain), "ascii")  # as one more binary operator
     for head in _MACRO_WITH_BLOCK.finditer(plain):
-        depths = itertools.accumulate((each == "(") - (each == ")") for each in plain[head.end() :])
-        if (length := next((index for index, depth in enumerate(depths) if depth < 0), None)) is not None:
+        if (length := _closing_bracket(plain[head.end() :])) is not None:
             characters[head.start() : head.end()] = b" " * len(head[0])
             characters[head.end() + length] = ord(";")
     return Parser(Language(tree_sitter_cpp.language())).parse(bytes(characters)).root_node
 
 
+def _closing_bracket(code: str) -> int | None:
+    """The offset of the `)` that closes a bracket from before `code`."""
+    depths = itertools.accumulate((each == "(") - (each == ")") for each in code)
+    return next((index for index, depth in enumerate(depths) if depth < 0), None)
+
+
 @functools.lru_cache(maxsize=4096)
-def _macro(text: str, macro: Macro) -> Definition:
+def _macro(text: str, macro: Macro) -> CodePiece:
     definition = outline_of(text).bare[macro.start : macro.end].replace("\\\n", "  ")
     # Pasted tokens read as one name, and a # as nothing.
     body = re.sub(r"\s*##\s*", lambda found: "_" * len(found[0]), definition[macro.body - macro.start :])
     tree, shift = _parsed(body.replace("#", " ").join(_AROUND_MACRO)), macro.body - len(_AROUND_MACRO[0])
-    return Definition(Kind.MACRO, macro.body, macro.end, definition, macro.name, nodes=(tree,), shift=shift)
+    return CodePiece(Kind.MACRO, macro.body, macro.end, definition, macro.name, nodes=(tree,), shift=shift)
 
 
-def _macro_calls(code: str) -> Iterator[Definition]:
-    """Those that stand by themselves outside any function, and may define one. The grammar cannot read them."""
+def _macro_calls(code: str) -> Iterator[CodePiece]:
+    """The calls of macros that stand outside any function, and may define one. The grammar cannot read them."""
     brackets: list[bool] = []  # those that are open: whether each only opens a namespace
     start = None
     for found in _BRACKET.finditer(code):
@@ -127,21 +141,23 @@ def _macro_calls(code: str) -> Iterator[Definition]:
             if _ENDS_CALL.match(code, found.end()):
                 text, shift = code[start : found.end()], start - len(_AROUND_MACRO[0])
                 tree = _parsed(text.join(_AROUND_MACRO))
-                yield Definition(
-                    Kind.OTHER, start, found.end(), text, text.partition("(")[0].strip(), text, (tree,), shift
-                )
+                name = text.partition("(")[0].strip()
+                yield CodePiece(Kind.OTHER, start, found.end(), text, name, head=text, nodes=(tree,), shift=shift)
             start = None
 
 
-def _pieces_in(node: Node, code: str, owner: str, start: int) -> Iterator[Definition]:
-    """`owner` is the class that they stand in. `start` is before the qualifiers that the grammar has not seen."""
+def _pieces_in(node: Node, code: str, owner: str, start: int) -> Iterator[CodePiece]:
+    """The pieces that a node holds.
+
+    `owner` is the class that they stand in. `start` is before the qualifiers that the grammar has not seen.
+    """
     end = node.end_byte
     text = code[start:end]
     if node.type in (*_SCOPES, "field_declaration_list", "template_declaration"):
         yield from _pieces_among(node.children, code, owner, start)
     elif node.type in _CLASSES and (body := node.child_by_field_name("body")):
         name = re.sub("<.*", "", text_of(node.child_by_field_name("name")), flags=re.DOTALL) or owner
-        yield Definition(Kind.NAMED, start, body.start_byte, code[start : body.start_byte], name)
+        yield CodePiece(Kind.NAMED, start, body.start_byte, code[start : body.start_byte], name)
         yield from _pieces_in(body, code, name, body.start_byte)
     elif node.type == "function_definition" and (body := node.child_by_field_name("body")):
         head, runs = code[start : body.start_byte], ("field_initializer_list", body.type)
@@ -150,24 +166,23 @@ def _pieces_in(node: Node, code: str, owner: str, start: int) -> Iterator[Defini
     elif node.type == "enum_specifier" and (body := node.child_by_field_name("body")):
         for each in body.named_children:
             name, value = text_of(each.child_by_field_name("name")), each.child_by_field_name("value")
-            yield Definition(Kind.NAMED, *each.byte_range, text_of(each), name, nodes=(value,) if value else ())
+            yield CodePiece(Kind.NAMED, *each.byte_range, text_of(each), name, nodes=(value,) if value else ())
     elif node.type in ("type_definition", "alias_declaration"):
         name = declared_name(node.child_by_field_name("declarator") or node.child_by_field_name("name"))
-        yield Definition(Kind.NAMED, start, end, text, name)
+        yield CodePiece(Kind.NAMED, start, end, text, name)
         yield from _classes_in(node, code, name)
     elif node.type in ("declaration", "field_declaration") and (variables := list(_variables(node, code, owner))):
         yield from variables
-        yield Definition(
-            Kind.OTHER, start, node.start_byte, code[start : node.start_byte]
-        )  # such as the shader's layout
+        qualifiers = code[start : node.start_byte]  # such as the shader's layout
+        yield CodePiece(Kind.OTHER, start, node.start_byte, qualifiers)
         yield from _classes_in(node, code, owner)
     elif node.is_named:
-        yield Definition(Kind.OTHER, start, end, text, head=text)
+        yield CodePiece(Kind.OTHER, start, end, text, head=text)
         yield from _classes_in(node, code, owner)
 
 
-def _pieces_among(nodes: list[Node], code: str, owner: str, head_start: int) -> Iterator[Definition]:
-    """A block by itself is the body of a function whose head a macro has made unreadable."""
+def _pieces_among(nodes: list[Node], code: str, owner: str, head_start: int) -> Iterator[CodePiece]:
+    """The pieces of sibling nodes. A lone block is the body of a function whose head a macro has made unreadable."""
     for node in nodes:
         if node.type == "compound_statement":
             text, head = code[head_start : node.end_byte], code[head_start : node.start_byte]
@@ -178,51 +193,51 @@ def _pieces_among(nodes: list[Node], code: str, owner: str, head_start: int) -> 
             head_start = node.end_byte
 
 
-def _function(start: int, text: str, head: str, owner: str, nodes: tuple[Node, ...]) -> Definition:
+def _function(start: int, text: str, head: str, owner: str, nodes: tuple[Node, ...]) -> CodePiece:
     if not has_parameters(head):  # a block of GLSL's
-        return Definition(Kind.OTHER, start, start + len(text), text, head=head)
-    return Definition(Kind.FUNCTION, start, start + len(text), text, owner, head, nodes)
+        return CodePiece(Kind.OTHER, start, start + len(text), text, head=head)
+    return CodePiece(Kind.FUNCTION, start, start + len(text), text, owner, head, nodes)
 
 
-def _classes_in(node: Node, code: str, owner: str) -> Iterator[Definition]:
+def _classes_in(node: Node, code: str, owner: str) -> Iterator[CodePiece]:
     for child in node.children:
         if child.type in (*_CLASSES, "enum_specifier"):
             yield from _pieces_in(child, code, owner, child.start_byte)
 
 
-def _variables(node: Node, code: str, owner: str) -> Iterator[Definition]:
-    """A class's fields go by its name. A prototype gives none."""
+def _variables(node: Node, code: str, owner: str) -> Iterator[CodePiece]:
+    """Those that a declaration defines. A class's fields go by its name. A prototype gives none."""
     kind = text_of(node.child_by_field_name("type"))
     for declarator in node.children_by_field_name("declarator"):
         value = declarator.child_by_field_name("value") or node.child_by_field_name("default_value")
         if value or not any(each.type == "function_declarator" for each in walk(declarator)):
             name = owner or declared_name(declarator)
             start, end = declarator.start_byte, (value or declarator).end_byte
-            yield Definition(Kind.NAMED, start, end, f"{kind} {code[start:end]}", name, nodes=(value,) if value else ())
+            yield CodePiece(Kind.NAMED, start, end, f"{kind} {code[start:end]}", name, nodes=(value,) if value else ())
 
 
-# Which functions, variables and macros a launched kernel gets to. A name reaches all that are called so.
-
-_NO_FUNCTIONS = ("__attribute__", "layout", "__launch_bounds__", "_Pragma", "decltype", "noexcept", "alignas")
+# What a launched kernel reaches.
 
 
-class Reach(NamedTuple):
-    pieces: set[Definition]
+class Reached(NamedTuple):
+    """What one kernel gets to."""
+
+    pieces: set[CodePiece]
     names: set[str]  # all that their code mentions
 
 
-def reach_of(kernel: str, defines: Iterable[Sequence[str]], pieces: Sequence[Definition]) -> Reach:
-    macros: defaultdict[str, list[Definition]] = defaultdict(list)
+def reach_of(kernel: str, defines: Iterable[Sequence[str]], pieces: Sequence[CodePiece]) -> Reached:
+    macros: defaultdict[str, list[CodePiece]] = defaultdict(list)
     for piece in pieces:
         if piece.kind is Kind.MACRO:
             macros[piece.name].append(piece)
     expander = Expander([*map(" ".join, defines), *(definitions[-1].text for definitions in macros.values())])
 
-    called: defaultdict[str, list[Definition]] = defaultdict(list)
+    called: defaultdict[str, list[CodePiece]] = defaultdict(list)
     for piece in pieces:
         for name in names_of(piece, expander):
             called[name].append(piece)
-    reach = Reach(set(), set())
+    reach = Reached(set(), set())
     waiting = ["", *expander.expand(kernel)]
     while waiting:
         if (name := waiting.pop()) in reach.names:
@@ -237,8 +252,8 @@ def reach_of(kernel: str, defines: Iterable[Sequence[str]], pieces: Sequence[Def
     return reach
 
 
-def names_of(piece: Definition, expander: Expander) -> list[str]:
-    """Those by which it is reached. The empty name is reached by every kernel."""
+def names_of(piece: CodePiece, expander: Expander) -> list[str]:
+    """The names by which a piece is reached. The empty name is reached by every kernel."""
     if piece.kind is Kind.MACRO:
         return []
     if piece.kind is Kind.NAMED:
