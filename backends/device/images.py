@@ -16,7 +16,7 @@ from kerncheck.framework.model.errors import UsageError
 from .arrays import Output, Padded, PlainResults
 from .memory import View
 from .signatures import Parameter
-from .transfer import Argument, Pending, Transfer
+from .transfer import Pending, ReplayableArgument, Transfer
 
 _ELEMENTS = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32")
 _ADDRESSINGS = ("clamp_to_edge", "clamp", "repeat", "mirrored_repeat", "none")
@@ -25,9 +25,8 @@ _AXES = ("depth", "height", "width", "channels")
 
 
 @dataclass(frozen=True)
-class Sampler(Argument):
+class Sampler(ReplayableArgument):
     kind = "sampler"
-    can_be_replayed = True
 
     addressing: str = "clamp_to_edge"
     filter: str = "nearest"
@@ -59,11 +58,10 @@ class Texels:
         return self.view.layout.stored_shape[-2::-1]
 
 
-class Image(PlainResults, Argument):
+class Image(PlainResults, ReplayableArgument):
     """A view of an array, which a kernel sees as an image. A parameter's `lanes` are the image's dimensions."""
 
     kind = "image"
-    can_be_replayed = True
 
     settings: tuple[Array, bool, Sampler] | None = None  # which its own views and copies do not get
 

@@ -23,17 +23,16 @@ from .arrays import Output, note_input
 from .layout import Box, Layout
 from .memory import Allocator, Buffer, Need, View
 from .signatures import BUFFER, Parameter
-from .transfer import Argument, Transfer, Use
+from .transfer import ReplayableArgument, Transfer, Use
 
 
-class Tensor(DeviceTensor, Argument):
+class Tensor(DeviceTensor, ReplayableArgument):
     """Made by `backend.tensor(info)`. An operator's `configure` may change `info`, until `allocate` fixes it.
 
     Pass it to a `Kernel` for a pointer to its first byte, padding included. `validate` takes it as it is.
     """
 
     kind = BUFFER
-    can_be_replayed = True
 
     def __init__(self, backend: Allocator, info: TensorInfo | None = None) -> None:
         self.backend = backend

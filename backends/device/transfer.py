@@ -253,8 +253,6 @@ class Argument(ABC):
     """A kind of argument besides arrays and numbers. It can be given for a `Parameter` of the same `kind`."""
 
     kind: ClassVar[str]
-    can_be_replayed: ClassVar[bool] = False
-    """Only ours can: a replay must know how to find the views in what `send` gives, and calls no `receive`."""
 
     @abstractmethod
     def send(self, parameter: Parameter, transfer: "Transfer") -> Any:
@@ -262,6 +260,10 @@ class Argument(ABC):
 
     def receive(self, parameter: Parameter, transfer: "Transfer") -> None:
         """Called after the launch, to fetch results or to check them."""
+
+
+class ReplayableArgument(Argument):
+    """One of ours. A replay can find the views in what it sends, and it has no `receive`."""
 
 
 class Pending(NamedTuple):
@@ -354,11 +356,13 @@ class Transfer:
 
     @property
     def uses(self) -> list[Use]:
+        """One for each of the call's arrays."""
         return list(self._uses.values())
 
     @property
     def can_be_replayed(self) -> bool:
-        return all(argument.can_be_replayed for _, argument in self._others)
+        """Whether all of its kinds of argument can."""
+        return all(isinstance(argument, ReplayableArgument) for _, argument in self._others)
 
     @property
     def bytes_moved(self) -> int:

@@ -60,6 +60,16 @@ class _Variants:
     def plain(self) -> Built:
         return _built(self._context, self._source, self._name, self._options)
 
+    @functools.cached_property
+    def declares_locals(self) -> bool:
+        """NVIDIA reports a few bytes for a kernel that has none, and PoCL 5 none for any. Its text then decides."""
+        reported = self.first.local_bytes
+        if reported > RUNTIME_LOCAL_BYTES or not (reported or self._context.is_pocl):
+            return bool(reported)
+        guards = self._guards(BANDS[0], arguments=[])
+        guards.edited([fragment.text for fragment in self._source.includes])
+        return bool(guards.variables)
+
     def guarded(self, band: int) -> Built | None:
         if band not in self._guarded:
             guards = self._guards(band, _local_names(self.first))

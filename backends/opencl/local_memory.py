@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..device.signatures import Parameter
-from ..device.transfer import Argument, Transfer
+from ..device.transfer import ReplayableArgument, Transfer
 
 
 @dataclass(frozen=True)
-class Local(Argument):
+class Local(ReplayableArgument):
     kind = "local"
-    can_be_replayed = True
 
     nbytes: int
 

@@ -77,6 +77,10 @@ class Variants(Protocol):
     def plain(self) -> Built:
         """As it was written."""
 
+    @property
+    def declares_locals(self) -> bool:
+        """Whether it has local memory besides its arguments."""
+
     def guarded(self, band: int) -> Built | None:
         """None if its source cannot be given guards."""
 
@@ -100,7 +104,7 @@ class OpenCLProgram(Program):
 
     def _run_guarded(self, launch: Launch, sizes: dict[str, int]) -> cl.Event | None:
         """None unless it has run. The sanitizer needs no guards, and a kernel is timed as it was written."""
-        has_locals = bool(sizes or self._builds.first.local_bytes)
+        has_locals = bool(sizes) or self._builds.declares_locals
         pairs = zip(self.parameters, launch.arguments, strict=True)
         written = [(parameter, it) for parameter, it in pairs if isinstance(it, Texels) and not parameter.read_only]
         if not (has_locals or written) or self._context.sanitizer or 0 in sizes.values():
@@ -251,8 +255,13 @@ class DeviceImage:
         if any(map(operator.gt, texels.extents, limits)):
             skip(f"The OpenCL device has {parameter.type_name} of at most {limits}.")
         is_array, is_buffer = parameter.type_name == "image2d_array_t", parameter.type_name == "image1d_buffer_t"
-        if is_buffer and self._is_written and context.is_pocl and context.device.driver_version.startswith("3."):
-            skip("PoCL 3 crashes when a kernel writes an image1d_buffer_t.")
+        if (
+            is_buffer
+            and self._is_written
+            and context.is_pocl
+            and context.device.driver_version.startswith(("3.", "4.", "5."))
+        ):
+            skip("PoCL 3 to 5 crash when a kernel writes an image1d_buffer_t.")
         data = texels.view.snapshot().reshape(*texels.extents[::-1], -1)
         shape = *data.shape[:-2], len(SIDES) if is_guarded and self._is_written else 0, data.shape[-1]
         self._spare = Filler(texels.dtype, seed=0).bytes_at(0, math.prod(shape)).reshape(shape)

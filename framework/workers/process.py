@@ -169,8 +169,8 @@ class WorkerProcess:
             elif kind is Reply.GREETING:
                 self.greeting, self.is_busy = json.loads(content), False
             elif kind in (Reply.TRIAL, Reply.REPLAY):
-                condition, words = json.loads(content)
-                self._trial = Trial(Condition(condition), None, words) if condition else None
+                trial = json.loads(content)
+                self._trial = trial and Trial(Condition(trial[0]), None, words=trial[1])
             else:
                 self._trial = None
                 self._backends.clear()

@@ -109,10 +109,15 @@ def _run_batch(
     deadline = time.monotonic() + _BATCH_SECONDS
 
     def announce(trial: Trial | None, is_replay: bool) -> None:
-        what = [trial.condition, trial.words] if trial else [None, None]
-        _say(replies, Reply.REPLAY if is_replay else Reply.TRIAL, what)
+        nonlocal is_replaying
+        if not is_replay:
+            _say(replies, Reply.TRIAL, trial and [trial.condition, trial.words])
+        elif not is_replaying:  # replays give no verdict, so the runner need not tell them apart
+            _say(replies, Reply.REPLAY)
+        is_replaying = is_replay
 
     for case_id in ids:
+        is_replaying = False
         result = run_case(case_id, settings, announce)
         signal.alarm(0)  # one that the case has set would end the next
         for standard in 1, 2:  # the case may have closed or redirected them
