@@ -106,7 +106,7 @@ def _run_batch(
     replies: IO[bytes],
     output: int,
 ) -> None:
-    deadline = time.monotonic() + _BATCH_SECONDS
+    deadline, is_replaying = time.monotonic() + _BATCH_SECONDS, False
 
     def announce(trial: Trial | None, is_replay: bool) -> None:
         nonlocal is_replaying
