@@ -9,22 +9,11 @@ from click.core import ParameterSource
 
 from ..model.errors import NothingToRun, UsageError
 from ..model.records import Header
-from ..model.settings import DEFAULT_RESULTS
+from ..model.settings import DEFAULT_RESULTS, RULES
 from ..results.reader import Results
 from ..results.writer import unsettled_second_runs
 
-_MAY_HIDE_A_FAILURE = (
-    "seed",
-    "devices",
-    "sanitize",
-    "stress",
-    "under",
-    "overrides",
-    "iterations",
-    "threads",
-    "timeout",
-)
-_RESTORED = ("paths", "pythonpath", *_MAY_HIDE_A_FAILURE)
+_MAY_HIDE_A_FAILURE = ["strict", *(name for name, rule in RULES.items() if rule.is_as_harsh)]
 
 
 def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, Any]]:
@@ -50,9 +39,8 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
     for header, names in failures:
         restored = _as_before(options, header)
         rerun = reruns.setdefault(repr(restored), {**common, **restored, "unsettled": [], "elsewhere": []})
-        if any(map(_is_typed, [*_MAY_HIDE_A_FAILURE, "strict"])):
-            # Its own settings lack the timeout, and are a later run's if it only keeps failures.
-            rerun["elsewhere"].append(replace(header, unsettled=names, settings=_options_of(header)))
+        if any(map(_is_typed, _MAY_HIDE_A_FAILURE)):
+            rerun["elsewhere"].append(replace(header, unsettled=names))
         rerun["unsettled"] = list(dict.fromkeys([*rerun["unsettled"], *names]))
         rerun["cases"] = tuple(name for name in rerun["unsettled"] if name in options["cases"] or not options["cases"])
     if not any(rerun["cases"] for rerun in reruns.values()):
@@ -63,25 +51,29 @@ def options_of_failures(options: dict[str, Any], path: Path) -> list[dict[str, A
 
 def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
     """A failure may need its device or its timeout to show again, so only a flag that is typed now changes them."""
-    restored = {name: value for name, value in _options_of(header).items() if name in _RESTORED and not _is_typed(name)}
-    is_same_shard = options["shard"] == header.selection["shard"]  # which has been split off already
+    names = [name for name, rule in RULES.items() if rule.is_restored and not _is_typed(name)]
+    restored = {name: _as_if_typed(name, getattr(header.settings, name)) for name in names}
+    is_same_shard = options["shard"] == header.selection.shard  # which has been split off already
     return {**restored, "shard": None if is_same_shard else options["shard"]}
 
 
 def _gates(options: dict[str, Any], headers: list[Header]) -> dict[str, Any]:
-    gates = {}
-    if not options.get("baseline") and (baseline := _options_of(headers[0])["baseline"]) and baseline.exists():
+    gates: dict[str, Any] = {}
+    if not options.get("baseline") and (baseline := Path(headers[0].baseline)).is_file():
         gates["baseline"] = baseline
     if not _is_typed("strict"):
-        gates["strict"] = options.get("strict") or any(_options_of(header)["strict"] for header in headers)
+        gates["strict"] = options.get("strict") or any(header.strict for header in headers)
     return gates
 
 
-def _options_of(header: Header) -> dict[str, Any]:
-    run: click.Command = click.get_current_context().find_root().command.commands["run"]  # type: ignore[attr-defined]
+def _as_if_typed(name: str, value: object) -> object:
+    """A stored value has to be within the range that its flag takes."""
+    ctx = click.get_current_context()
+    run: click.Command = ctx.find_root().command.commands["run"]  # type: ignore[attr-defined]
+    (option,) = (option for option in run.params if option.name == name)
     try:
-        return run.make_context("run", [*header.rerun, *(["--strict"] if header.strict else [])]).params
-    except (click.ClickException, click.exceptions.Exit, ValueError):
+        return option.type_cast_value(ctx, value)
+    except click.ClickException:
         raise UsageError("--last-failed: the options in the results file are damaged. Run the suites again.") from None
 
 

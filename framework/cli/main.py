@@ -8,7 +8,7 @@ import sys
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -29,9 +29,6 @@ from .options import (
     selection_options,
     toggle,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class _Run(Command):
@@ -290,7 +287,7 @@ def new(folder: Path, backend: str, contract: str | None) -> int:
     from ..reports.screen import printable
 
     written = ", ".join(map(str, write_starter(folder, backend, contract)))
-    click.echo(printable(f"Wrote {written}. Next:\n\n    kerncheck run {shlex.quote(str(folder))} --stress"))
+    click.echo(printable(f"Wrote {written}. Next:\n\n    kerncheck run {shlex.quote(str(folder))}"))
     return ExitCode.PASSED
 
 

@@ -9,7 +9,7 @@ import click
 
 from ..model.conditions import Condition
 from ..model.enums import DatasetMode, LogLevel
-from ..model.settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT
+from ..model.settings import DEFAULT_RESULTS, DEFAULT_TIMEOUT, Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -105,13 +105,17 @@ execution_options = _together(
         help="Exit with an error, instead of skipping cases, if this backend has no device.",
     ),
     toggle("sanitize", "Find stray reads, races and more, with Oclgrind, compute-sanitizer or the C compiler."),
-    toggle("stress", "After a case has passed, run it with harsher memory and data: the default conditions."),
+    toggle(
+        "stress",
+        "After a case has passed, run it with harsher memory and data: the default conditions.  [default: on]",
+        default=Settings.stress,
+    ),
     click.option(
         "--under",
         type=click.Choice([condition.value for condition in Condition]),
         metavar="CONDITION",
         multiple=True,
-        help=f"After a case has passed, run it under this condition: {', '.join(Condition)}.",
+        help=f"After a case has passed, also run it under this condition: {', '.join(Condition)}.",
     ),
     click.option(
         "--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads for each native kernel."

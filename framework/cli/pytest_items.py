@@ -1,38 +1,46 @@
-"""Cases as pytest items. They run in pytest's own process."""
+"""Cases as pytest items. They run in pytest's own process.
+
+pytest only decides which case runs when. Each is judged under the baseline by the code that `kerncheck run` uses, and
+at the end their records make a results file, whose `Tally` gives the summary and the gates, as for any other run.
+"""
 
 import functools
 import os
-from collections.abc import Generator, Iterator
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import click
 import pytest
 
 from ..case.backend import connect_backends, device_names
-from ..declare.catalog import Case
+from ..commands.session import judged
+from ..declare.catalog import Case, Catalog
 from ..declare.collect import collect, left_out_notice, suite_files
 from ..declare.selection import Selection
-from ..execute.case import execute, skipped_result
+from ..execute.case import execute
 from ..execute.isolation import refuse_quiet_exit
 from ..host.places import shortened
-from ..model.conditions import asked_for
 from ..model.enums import FAILING, NOT_RUN, Outcome
 from ..model.errors import UsageError
-from ..model.records import Result
-from ..model.settings import Settings
+from ..model.records import Header, Result
+from ..model.settings import RULES, Settings
 from ..reports.console import error_messages
 from ..reports.screen import printable
-from ..reports.tally import ConditionCounts, WeakChecks, unmet_gates
+from ..reports.tally import Tally
 from ..results.baseline import Baseline
-from ..results.reader import IdleOptions
+from ..results.reader import Results
+from ..workers.executor import ResultStream
 from .choice import completed
 from .command import from_options
 from .main import run
 from .project import project_defaults
 
-# Those that are settings:
-_PROJECT_KEYS = ("pythonpath", "seed", "devices", "required_backends", "sanitize", "stress", "under")
+# Each suite file has its own path, and the rest need kerncheck's own runner.
+_NOT_UNDER_PYTEST = {"paths", "iterations", "instruments", "configure_only", "threads", "timeout"}
+_SETTINGS = (RULES.keys() - _NOT_UNDER_PYTEST) | {"spelt_out", "required_backends"}
 
 
 class Collector:
@@ -40,28 +48,31 @@ class Collector:
         self._config = config
         self._worker_input = getattr(config, "workerinput", {})  # under xdist
         try:
-            self._options = options = completed(self._project_options())[0]
+            with self._as_a_command() as ctx:
+                self._options = options = completed(ctx.params)[0]
             self.selection = from_options(Selection, options)
             self.baseline = Baseline(options["baseline"]) if options["baseline"] else None
         except UsageError as error:
             raise pytest.UsageError(printable(str(error))) from None
-        self.settings = from_options(Settings, {key: options[key] for key in _PROJECT_KEYS})
+        self.settings = from_options(Settings, {key: options[key] for key in _SETTINGS})
         self.left_out: dict[Path, int] = {}
         self.devices: dict[str, str] = {}
         self._collected: set[Path] = set()
         self._results: list[Result] = []
         self._summary: list[str] = []
 
-    def _project_options(self) -> dict[str, Any]:
-        """As `kerncheck run` would have them, with the plugin's flags."""
+    def _as_a_command(self) -> click.Context:
+        """`kerncheck run` in this project, with the plugin's flags."""
         flags = {
             name: self._config.getoption(f"kerncheck_{name}") for name in ("mode", "seed", "device", "stress", "under")
         }
         given = {"mode": flags["mode"], "seed": self._worker_input.get("kerncheck_seed", flags["seed"])}
         defaults = project_defaults(run, []) | {name: value for name, value in given.items() if value is not None}
         arguments = [f"--device={text}" for text in flags["device"] or []]
-        arguments += [f"--under={name}" for name in flags["under"] or []] + (["--stress"] if flags["stress"] else [])
-        return run.make_context("run", arguments, default_map=defaults).params
+        arguments += [f"--under={name}" for name in flags["under"] or []]
+        if flags["stress"] is not None:
+            arguments += RULES["stress"].arguments(flags["stress"])
+        return run.make_context("run", arguments, default_map=defaults)
 
     @property
     def _has_paths(self) -> bool:
@@ -127,20 +138,23 @@ class Collector:
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        idle_options, weak = IdleOptions(), WeakChecks()
-        conditions = ConditionCounts(asked_for(self.settings.stress, self.settings.under))
-        for result in self._results:
-            idle_options.note(result, self.settings.sanitize)
-            conditions.add(result)
-        for result in self._results:
-            if remarks := idle_options.standing(result):
-                weak.add(result.name, remarks)
-        skipped = sum(result.status is Outcome.SKIPPED for result in self._results)
-        unmet = unmet_gates(weak, bool(self._options["strict"]), skipped, self._options["max_skipped"])
+        tally = self._tally()
+        conditions = tally.conditions if self._config.option.verbose > 0 else tally.conditions_in_brief
         notices = [left_out_notice(*entry) for entry in self.left_out.items() if entry[0] not in self._suite_files]
-        self._summary = [*weak.lines(), *conditions.lines(), *notices, *unmet]
-        if unmet and session.exitstatus == pytest.ExitCode.OK:
+        self._summary = [*tally.weak.lines(), *(conditions if self._results else []), *notices, *tally.unmet_gates]
+        if tally.unmet_gates and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _tally(self) -> Tally:
+        selection = self.selection.recorded(len(self._results), suites="")
+        header = Header(self.settings.configuration, selection, self.devices, command_line="", version="", started="")
+        with tempfile.NamedTemporaryFile(prefix="kerncheck-") as file:
+            file.write(header.to_line())
+            # Each suite file has numbered its cases from 0.
+            file.writelines(replace(result, id=number).to_line() for number, result in enumerate(self._results))
+            file.flush()
+            with Results([Path(file.name)]) as results:
+                return Tally(results, self._options["strict"], self._options["max_skipped"])
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self._summary:
@@ -162,32 +176,31 @@ class SuiteFile(pytest.File):
         for case in map(catalog.case, ids):
             test, _, row = case.name.partition("@")
             name = f"{test}[{row}]" if row else test
-            yield CaseItem.from_parent(self, name=name, case=case, collector=self._collector)
+            yield CaseItem.from_parent(self, name=name, catalog=catalog, case=case, collector=self._collector)
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, case: Case, collector: Collector, **options: Any) -> None:
+    def __init__(self, *, catalog: Catalog, case: Case, collector: Collector, **options: Any) -> None:
         super().__init__(**options)
-        self._case, self._collector = case, collector
+        self._catalog, self._case, self._collector = catalog, case, collector
         self.result: Result | None = None
 
     def runtest(self) -> None:
         if error := self._collector.connection_error:
             pytest.fail(error, pytrace=False)
         settings, baseline, devices = self._collector.settings, self._collector.baseline, self._collector.devices
-        if baseline and (reason := baseline.reason_to_skip(self._case.name, devices)):
-            result = skipped_result(self._case, reason)
-        else:
-            barred = baseline.barred_backends(self._case.name, devices) if baseline else ()
-            result = execute(self._case, replace(settings, barred_backends=barred))
-        self.result = baseline.apply(result, devices, settings.sanitize) if baseline else result
+        (result,) = judged(self._execute, self._catalog, [self._case.id], settings, devices, baseline)
+        self.result = result
         if result.status in NOT_RUN:
             pytest.skip(result.reason)
         if result.status in (Outcome.EXPECTED_FAILURE, Outcome.FLAKY):
             pytest.xfail(result.reason)
         if result.status in FAILING:
-            rerun = result.command_from([shortened(self.path), *settings.rerun_arguments()])
+            rerun = result.command_under(replace(settings, paths=(shortened(self.path),)))
             pytest.fail(printable("\n".join([*error_messages(result), f"Rerun: {rerun}"])), pytrace=False)
+
+    def _execute(self, ids: Sequence[int], settings: Settings) -> ResultStream:
+        return (execute(self._catalog.case(case_id), settings) for case_id in ids)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return Path(self._case.test.file), self._case.test.line - 1, self.name

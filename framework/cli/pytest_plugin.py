@@ -13,7 +13,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--kerncheck-seed", type=int, metavar="N", help="As --seed.")
     group.addoption("--kerncheck-device", action="append", metavar="TEXT", help="As --device.")
-    group.addoption("--kerncheck-stress", action="store_true", help="As --stress.")
+    for flag, action in ("stress", "store_true"), ("no-stress", "store_false"):
+        group.addoption(
+            f"--kerncheck-{flag}", action=action, dest="kerncheck_stress", default=None, help=f"As --{flag}."
+        )
     group.addoption("--kerncheck-under", action="append", choices=list(map(str, Condition)), help="As --under.")
 
 

@@ -17,7 +17,6 @@ from ..case.provenance import Ledger, with_digests
 from ..declare.catalog import Catalog, check_overrides
 from ..declare.collect import left_out_notice
 from ..declare.selection import Selection
-from ..model.conditions import asked_for
 from ..model.records import Header
 from ..model.settings import Settings
 from ..workers.executor import Executor
@@ -116,19 +115,17 @@ class Matrix:
     def _header(
         self, request: Request, settings: Settings, catalog: Catalog, count: int, devices: dict[str, str]
     ) -> Header:
-        selection = {"paths": settings.paths, **request.selection.recorded()}
         return Header(
-            seed=settings.seed,
-            selection={**selection, "count": count, "suites": catalog.fingerprint()},
+            settings=settings.configuration,
+            selection=request.selection.recorded(count, catalog.fingerprint()),
             devices=devices,
-            settings=settings.recorded(),
-            rerun=[*settings.rerun_arguments(), *([f"--baseline={request.baseline}"] if request.baseline else [])],
             command_line=shlex.join(["kerncheck", *sys.argv[1:]]),
             version=version("kerncheck"),
             started=self._started,
             notices=[*request.notices, *itertools.starmap(left_out_notice, catalog.left_out.items())],
             unsettled=list(request.unsettled),
             environment=build_environment(),
+            baseline=str(request.baseline or ""),
             label=request.label,
         )
 
@@ -139,11 +136,12 @@ def not_repeated(requests: Sequence[Request], runs: Sequence[Round]) -> list[Hea
     return [
         replace(
             now,
-            seed=earlier.seed,
+            settings=earlier.settings,
+            selection=replace(now.selection, count=0),
             devices=earlier.devices,
-            rerun=[*earlier.rerun, "--strict"] if earlier.strict else earlier.rerun,
             unsettled=earlier.unsettled,
-            selection={**now.selection, "count": 0},
+            baseline=earlier.baseline,
+            strict=earlier.strict,
         )
         for request in requests
         for earlier in request.elsewhere
@@ -152,17 +150,12 @@ def not_repeated(requests: Sequence[Request], runs: Sequence[Round]) -> list[Hea
 
 
 def _can_settle(run: Round, earlier: Header) -> bool:
-    """Whether the failures of `earlier` would show again. Its `settings` are all the options that it ran with."""
-    now, before = run.settings, earlier.settings
+    """Whether the failures of `earlier` would show again."""
     return (
         set(run.header.unsettled) >= set(earlier.unsettled)
-        and (run.header.devices, run.header.seed) == (earlier.devices, earlier.seed)
-        and (now.overrides, now.threads) == (before["overrides"], before["threads"])
-        and (now.sanitize or not before["sanitize"])
-        and (run.header.strict or not before["strict"])
-        and asked_for(now.stress, now.under) >= asked_for(before["stress"], before["under"])
-        and now.iterations >= before["iterations"]
-        and now.timeout <= before["timeout"]
+        and run.header.devices == earlier.devices
+        and run.header.strict >= earlier.strict
+        and run.settings.is_as_harsh_as(earlier.settings)
     )
 
 

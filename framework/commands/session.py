@@ -1,20 +1,27 @@
-"""A whole run: collect, select, execute, store, report."""
+"""A whole run: collect, select, execute, store, report.
 
+`Matrix` turns what is asked for into rounds. Their headers are written first, and then each result as it comes, so the
+file tells what is missing wherever the run is killed. The reports are made by reading that file back, just as
+`kerncheck report` makes them, so the two cannot disagree.
+"""
+
+import functools
 import itertools
 import os
 import sys
 import time
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..case.provenance import GENERATED, digest_of_file, digest_of_surrounding, is_surrounding
 from ..case.watching import watch
+from ..declare.catalog import Catalog
 from ..execute.case import skipped_result
 from ..host.files import check_writable
 from ..host.places import shortened
@@ -138,7 +145,8 @@ def _run_all(
 
 def _results(run: Round, baseline: Baseline | None) -> ResultStream:
     in_order = InOrder(run.ids)
-    with closing(_judged(run, baseline)) as results:
+    run_cases = functools.partial(run_in_passes, run.executor) if run.settings.is_measuring else run.executor.run
+    with closing(judged(run_cases, run.catalog, run.ids, run.settings, run.header.devices, baseline)) as results:
         if not run.settings.stop_on_error:
             yield from results
             return
@@ -150,22 +158,25 @@ def _results(run: Round, baseline: Baseline | None) -> ResultStream:
             raise
 
 
-def _judged(run: Round, baseline: Baseline | None) -> ResultStream:
-    devices = run.header.devices
-    ids_by_bars: Mapping[Bars, Sequence[int]] = {(): run.ids}
+def judged(
+    run_cases: Callable[[Sequence[int], Settings], ResultStream],
+    catalog: Catalog,
+    ids: Sequence[int],
+    settings: Settings,
+    devices: Mapping[str, str],
+    baseline: Baseline | None,
+) -> ResultStream:
+    """The results of these cases under a baseline: what it skips does not run, and what it knows of is excused."""
+    ids_by_bars: Mapping[Bars, Sequence[int]] = {(): ids}
     if baseline and baseline.has_skips:
         ids_by_bars = sorted_ids = defaultdict[Bars, "array[int]"](lambda: array("q"))
-        for case in map(run.catalog.case, run.ids):
+        for case in map(catalog.case, ids):
             if reason := baseline.reason_to_skip(case.name, devices):
                 yield skipped_result(case, reason)
             else:
                 sorted_ids[baseline.barred_backends(case.name, devices)].append(case.id)
-    for bars, ids in ids_by_bars.items():
-        settings = replace(run.settings, barred_backends=bars)
-        stream = (
-            run_in_passes(run.executor, ids, settings) if settings.is_measuring else run.executor.run(ids, settings)
-        )
-        with closing(stream) as results:
+    for bars, barred_ids in ids_by_bars.items():
+        with closing(run_cases(barred_ids, replace(settings, barred_backends=bars))) as results:
             for result in results:
                 yield baseline.apply(result, devices, settings.sanitize) if baseline else result
 
@@ -185,7 +196,7 @@ def take_up(earlier: Results, runs: Sequence[Round], path: Path) -> None:
         )
     for position, (header, run) in enumerate(zip(earlier.headers, runs, strict=True)):
         _check_same_run(header, run.header, path)
-        header.rerun = run.header.rerun  # which names today's baseline
+        header.settings, header.baseline = run.header.settings, run.header.baseline  # for reruns: today's may differ
         run.header = header
         run.ids = array("q", np.setdiff1d(run.ids, earlier.ids_in([position])).astype(np.int64).tobytes())
     if missing := sum(len(run.ids) for run in runs):
@@ -196,7 +207,7 @@ def take_up(earlier: Results, runs: Sequence[Round], path: Path) -> None:
 
 def _check_same_suites(earlier: Header, now: Header, path: Path) -> None:
     """Sources are named from their suites' folder, so beside other suites all would seem to have changed."""
-    if earlier.paths != now.paths and earlier.selection["suites"] != now.selection["suites"]:
+    if earlier.paths != now.paths and earlier.selection.suites != now.selection.suites:
         raise _another(earlier, path, f"it ran {earlier.paths}, not {now.paths}")
 
 
@@ -222,13 +233,19 @@ def _check_same_run(earlier: Header, now: Header, path: Path) -> None:
             f"--resume: the variable {changed[0]} has changed since the results in {path} were made. "
             f"Set it back, or {_START_ANEW}"
         )
-    before, after = ({"seed": h.seed, **h.settings, **h.identity, "devices": h.devices} for h in (earlier, now))
-    for key, value in after.items():
-        if before.get(key) != value:
-            change = "its suite files differ" if key == "suites" else f"it has {key} {before.get(key)}, not {value}"
+    before = _identity(earlier)
+    for key, value in _identity(now).items():
+        if before[key] != value:
+            change = "its suite files differ" if key == "suites" else f"it has {key} {before[key]}, not {value}"
             raise _another(earlier, path, change)
     if now.label and now.label != earlier.label:
         raise _another(earlier, path, f"it has the label {earlier.label!r}, not {now.label!r}")
+
+
+def _identity(header: Header) -> dict[str, object]:
+    """All that has to stay the same, as a message shows it."""
+    values = {"seed": header.seed, **header.settings.significant, **asdict(header.selection), "devices": header.devices}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
 
 def _another(earlier: Header, path: Path, change: str) -> UsageError:
@@ -251,6 +268,8 @@ def run_in_passes(executor: Executor, ids: Sequence[int], settings: Settings) ->
         going, so_far = list(ids[start : start + _BLOCK]), dict[int, Result]()
         for number in range(passes):
             share = replace(settings, iterations=len(range(number, settings.iterations, passes)))
+            if number:  # the conditions are tried once, in the first pass
+                share = replace(share, stress=False, under=())
             with closing(executor.run(going, share)) as results:
                 for result in results:
                     if earlier := so_far.pop(result.id, None):
@@ -264,6 +283,7 @@ def run_in_passes(executor: Executor, ids: Sequence[int], settings: Settings) ->
 
 def _add_earlier(result: Result, earlier: Result) -> None:
     result.seconds += earlier.seconds
+    result.conditions, result.obstacles = earlier.conditions, earlier.obstacles
     for key, measurement in result.measurements.items():
         if key in earlier.measurements:
             measurement.raw[:0] = earlier.measurements[key].raw

@@ -57,7 +57,7 @@ def _shrink(settings: Settings, selection: Selection, max_time: float) -> int:
             print_failure(screen, result, rerun=False)
             if shrunk.settings.overrides != settings.overrides:
                 screen.line(f"Smallest declared row that fails: {result.name}")
-            screen.line(f"Rerun: {result.command_from(shrunk.settings.rerun_arguments())}", "cyan")
+            screen.line(f"Rerun: {result.command_under(shrunk.settings)}", "cyan")
             screen.flush()
         if shrinker.is_out_of_time:
             screen.line(f"Stopped after {max_time:g} s. Narrow the selection, or raise --max-time.", "yellow")
@@ -73,8 +73,8 @@ def _shrink(settings: Settings, selection: Selection, max_time: float) -> int:
 #
 # A kernel may rely on whatever all its rows have in common, and then fails outside that for a reason that is no bug.
 
-Place = tuple[str, int]  # a column, and the axis if it holds a shape
-Numbers = dict[Place, int]
+Slot = tuple[str, int]  # a column, and the axis if it holds a shape
+Numbers = dict[Slot, int]
 
 _TRIED_ONE_BY_ONE = 64
 _WIDEST_VECTOR = 16
@@ -107,7 +107,7 @@ class Lowering:
                 if all(_divides(lowered.get(one, 1), lowered.get(other, 1)) for one, other in self._dividing):
                     yield lowered
 
-    def _sizes_below(self, place: Place, size: int) -> list[int]:
+    def _sizes_below(self, place: Slot, size: int) -> list[int]:
         """Small ones one by one, since a failure need not be monotonic, and then a bisection."""
         seen = {abs(number) for number in self._seen.get(place, [1])} - {0} or {1}
         # One row cannot show what is meant by its numbers, so only whole vectors are kept.

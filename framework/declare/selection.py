@@ -7,11 +7,12 @@ import sys
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, fields
+from typing import TypeVar
 
 from ..model.enums import DatasetMode
 from ..model.errors import UsageError
+from ..model.records import Filters, Selected
 from .catalog import Catalog
 from .pairwise import MAX_ROWS, pairwise_among, pairwise_rows
 from .suite import Test
@@ -22,14 +23,9 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Selection:
-    mode: str = "precommit"
-    filter: str | None = None
-    filter_id: str | None = None
-    exclude: tuple[str, ...] = ()
-    cases: tuple[str, ...] = ()
-    pairwise: bool = False
-    shard: str | None = None
+class Selection(Filters):
+    """Filters, applied to a catalog."""
+
     last_failed: bool = False  # `cases` are then an earlier run's, and some may be gone
 
     def __post_init__(self) -> None:
@@ -40,9 +36,9 @@ class Selection:
         parse_ids(self.filter_id)
         parse_shard(self.shard)
 
-    def recorded(self) -> dict[str, Any]:
-        """Those options that decide which cases are taken."""
-        return {key: value for key, value in asdict(self).items() if key != "last_failed"}
+    def recorded(self, count: int, suites: str) -> Selected:
+        """For a header."""
+        return Selected(**{each.name: getattr(self, each.name) for each in fields(Filters)}, count=count, suites=suites)
 
     def ids(self, catalog: Catalog) -> Sequence[int]:
         """The selected ids of all shards, ascending."""

@@ -100,7 +100,6 @@ class Weakness(StrEnum):
     LOST_DATA = auto()
     LEFT_RUNNING = auto()
     NOT_SANITIZED = auto()
-    NOT_STRESSED = auto()
 
 
 class ExitCode(IntEnum):

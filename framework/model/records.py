@@ -1,15 +1,19 @@
 """What a run leaves behind. Every report is made from these records alone; docs/results.md describes their format."""
 
+import functools
 import json
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 from .enums import NOT_RUN, FailureKind, LogLevel, Outcome
+from .settings import Configuration
 
 FORMAT_VERSION = 3
 ANY_BACKEND = "*"  # among the `backends` of a result from before they were recorded
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -119,16 +123,13 @@ class Result:
     @property
     def rerun_command(self) -> str:
         assert self.header
-        return self.command_from(self.header.rerun)
+        return self.command_under(self.header.settings, self.header.baseline)
 
-    def command_from(self, arguments: Sequence[str]) -> str:
-        """What repeats it, given the arguments of its run. Of the conditions, only those that it fails under stay."""
+    def command_under(self, settings: Configuration, baseline: str = "") -> str:
+        """What repeats it, given the settings of its run. Of their `--under`, only what it fails under stays."""
         if failing := self.failing_conditions:
-            arguments = [
-                argument for argument in arguments if argument.partition("=")[0] not in ("--stress", "--under")
-            ]
-            arguments += [f"--under={name}" for name in failing]
-        return run_command(arguments, self.name)
+            settings = settings.narrowed_to(failing)
+        return run_command(_rerun_arguments(settings, baseline), self.name)
 
     @property
     def failing_conditions(self) -> list[str]:
@@ -151,34 +152,44 @@ class Result:
                 record[name] = value
         return f"{_encode(record)}\n".encode()
 
-    @classmethod
-    def from_line(cls, line: bytes) -> Self:
-        return cls.from_record(json.loads(line.decode()))
+    @staticmethod
+    def from_line(line: bytes) -> "Result":
+        return decoder_for(Result)(line)
 
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        result = cls(**record)
-        result.status = Outcome[result.status]
-        if result.before_baseline:
-            result.before_baseline = Outcome(result.before_baseline)
-        if result.failures:
-            result.failures = [Failure(**fields) for fields in record["failures"]]
-        if result.weak:
-            result.weak = [Remark(**fields) for fields in record["weak"]]
-        if result.tolerances:
-            result.tolerances = [ToleranceUse(**fields) for fields in record["tolerances"]]
-        if result.measurements:
-            result.measurements = {key: Measurement(**fields) for key, fields in record["measurements"].items()}
-        return result
+
+@dataclass(frozen=True)
+class Filters:
+    """The options that decide which cases of the suites are taken."""
+
+    mode: str = "precommit"
+    filter: str | None = None
+    filter_id: str | None = None
+    exclude: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    pairwise: bool = False
+    shard: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selected(Filters):
+    """Filters, and what they have found."""
+
+    count: int  # of cases, in this shard
+    suites: str  # a fingerprint of the suite files and their cases, which does not depend on how paths are spelt
+
+    @property
+    def whole(self) -> "Selected":
+        """Equal for the shards of one selection."""
+        return replace(self, shard=None, count=0)
 
 
 @dataclass
 class Header:
-    seed: int
-    selection: dict[str, Any]
-    devices: dict[str, str]
-    settings: dict[str, Any]
-    rerun: list[str]  # the arguments of `kerncheck run` that, with `--case`, repeat one case
+    """One round of a run: what it was asked for, and what it has met. The records of its cases follow it."""
+
+    settings: Configuration
+    selection: Selected
+    devices: dict[str, str]  # their names, by backend
     command_line: str
     version: str
     started: str
@@ -186,39 +197,50 @@ class Header:
     notices: list[str] = field(default_factory=list)  # for the summary
     unsettled: list[str] = field(default_factory=list)  # earlier failures, which stand until this run has a verdict
     environment: dict[str, str] = field(default_factory=dict)  # the digest of each variable that changes builds
+    baseline: str = ""
     strict: bool = False
     max_skipped: int | None = None
     label: str = ""
     random_seed: int = 0  # if --seed was not given: which of the run's seeds it is, from 1
+    plain_by_default: bool = False  # it has no conditions, but its command would have them today
     format_version: int = FORMAT_VERSION
     origin: Origin = field(default=ALONE, compare=False)  # not stored, since it depends on the runs beside it
 
     @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    @property
+    def rerun(self) -> list[str]:
+        """The arguments of `kerncheck run` that, with `--case`, repeat one case."""
+        return _rerun_arguments(self.settings, self.baseline)
+
+    @property
     def setup(self) -> str:
-        """Equal for two runs on the same devices, with the same settings."""
-        return json.dumps([self.devices, self.settings], sort_keys=True)
-
-    @property
-    def asked_devices(self) -> list[str]:
-        return [argument.removeprefix("--device=") for argument in self.rerun if argument.startswith("--device=")]
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """What decides the selected cases, as it reads back. `suites` stands for the paths, however they are spelt."""
-        return {key: json.loads(json.dumps(value)) for key, value in self.selection.items() if key != "paths"}
+        """Equal for two runs on the same devices, with the same significant settings."""
+        return json.dumps([self.devices, self.settings.significant], sort_keys=True)
 
     @property
     def paths(self) -> str:
-        return shlex.join(self.selection["paths"]) or "the bundled suites"
+        return shlex.join(self.settings.paths) or "the bundled suites"
+
+    @property
+    def only_keeps_failures(self) -> bool:
+        """It has run nothing, and is in the file for the sake of `unsettled`."""
+        return bool(self.unsettled) and not self.selection.count
+
+    def repeated_today(self) -> "Header":
+        """With the settings that its command would give now. A job goes on under these after an upgrade."""
+        return replace(self, settings=replace(self.settings, stress=True)) if self.plain_by_default else self
 
     def to_line(self) -> bytes:
-        record = {"format_version": self.format_version, **asdict(self)}
-        del record["origin"]
-        for name in "sources", "notices", "unsettled", "environment", "strict", "label", "random_seed":
-            if not record[name]:
-                del record[name]
-        if self.max_skipped is None:
-            del record["max_skipped"]
+        """The seed and the paths stand where every format has had them. `rerun` is only for other programs."""
+        stored = asdict(self)
+        del stored["origin"]
+        settings = stored["settings"]
+        stored["selection"] = {"paths": settings.pop("paths"), **stored["selection"]}
+        record = {"format_version": self.format_version, "seed": settings.pop("seed"), "rerun": self.rerun}
+        record |= {name: value for name, value in stored.items() if value != _HEADER_DEFAULTS.get(name, MISSING)}
         return f"{_encode(record)}\n".encode()
 
 
@@ -227,6 +249,30 @@ def run_command(arguments: Sequence[str], case: str | None = None) -> str:
     return shlex.join(["kerncheck", "run", *arguments, *([f"--case={case}"] if case else [])])
 
 
-_ALWAYS_STORED, _NEVER_STORED = {"id", "name", "status", "seconds"}, {"header"}
-_OPTIONAL_FIELDS = [each.name for each in fields(Result) if each.name not in _ALWAYS_STORED | _NEVER_STORED]
+def _rerun_arguments(settings: Configuration, baseline: str) -> list[str]:
+    return [*settings.rerun_arguments(), *([f"--baseline={baseline}"] if baseline else [])]
+
+
+@functools.cache
+def decoder_for(kind: type[T]) -> Callable[[bytes], T]:
+    """A function that reads a line of JSON, and raises an error unless its values have the types of `kind`."""
+    import msgspec  # not before it is needed: a worker only writes records, and should start quickly
+
+    decoder = msgspec.json.Decoder(kind)
+
+    def decode(line: bytes) -> T:
+        try:
+            return decoder.decode(line)
+        except msgspec.DecodeError:  # Python's json also writes NaN, Infinity and lone surrogates, and reads them
+            return msgspec.convert(json.loads(line.decode()), kind)
+
+    return decode
+
+
+RESULT_KEYS = frozenset(each.name for each in fields(Result)) - {"header"}
+_ALWAYS_STORED = {"id", "name", "status", "seconds"}
+_OPTIONAL_FIELDS = [each.name for each in fields(Result) if each.name in RESULT_KEYS - _ALWAYS_STORED]
+_HEADER_DEFAULTS = {
+    each.name: each.default if each.default_factory is MISSING else each.default_factory() for each in fields(Header)
+}
 _encode = json.JSONEncoder(default=vars, check_circular=False).encode

@@ -19,9 +19,11 @@ from .screen import Listing, Section
 
 # From the closest likeness to none at all. A device's name changes with its driver, and its --device does not.
 _LIKENESSES: list[Callable[[Header], object]] = [
-    lambda run: (run.asked_devices, run.settings),
+    lambda run: (run.settings.devices, run.settings.significant),
+    lambda run: run.repeated_today().setup,
+    lambda run: (run.settings.devices, run.repeated_today().settings.significant),
     lambda run: run.devices,
-    lambda run: run.asked_devices,
+    lambda run: run.settings.devices,
     lambda run: None,
 ]
 
@@ -61,7 +63,7 @@ def _devices(run: Header) -> str:
 
 
 def _settings(run: Header) -> str:
-    return telling_flags(run) or "plain settings"
+    return telling_flags(run) or "default settings"
 
 
 # What has changed between two runs. docs/instruments.md gives the rule for noise.

@@ -36,7 +36,7 @@ def print_header(screen: Screen, *headers: Header) -> None:
 
 
 def print_findings(screen: Screen, results: Results, tally: Tally, rerun: bool) -> None:
-    if any(header.settings["instruments"] != "none" for header in results.headers):
+    if any(header.settings.is_measuring for header in results.headers):
         print_measurements(screen, results)
     _print_groups(screen, results, tally.groups, rerun)
     if tally.failing_tests or tally.skips or tally.flaky:
@@ -106,9 +106,9 @@ def header_entries(header: Header) -> dict[str, str]:
         **({"Label": header.label} if header.label else {}),
         "Paths": header.paths,
         **{f"Device {backend}": device for backend, device in header.devices.items()},
-        "Iterations": str(header.settings["iterations"]),
-        "Threads": str(header.settings["threads"]),
-        "Dataset mode": header.selection["mode"].upper(),
+        "Iterations": str(header.settings.iterations),
+        "Threads": str(header.settings.threads),
+        "Dataset mode": header.selection.mode.upper(),
     }
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..model.records import Header
-from ..results.nights import Night, Nights, Seen
+from ..results.nights import Night, Nights, Seen, StoredRun
 from ..results.rounds import asked_part, is_same_device, telling_flags
 from .screen import Screen
 
@@ -67,16 +67,39 @@ def print_history(screen: Screen, history: History) -> None:
 
 def _tables(nights: Nights) -> Iterator[tuple[str, NDArray[np.uint8]]]:
     """For each place: what each case has done there in each night."""
-    runs_at = defaultdict(list)
     titles = _device_titles(run.header for night in nights.nights for run in night.runs)
+    runs_at: defaultdict[str, list[tuple[int, StoredRun]]] = defaultdict(list)
     for number, night in enumerate(nights.nights):
         for run in night.runs:
             runs_at[_place_of(run.header, titles)].append((number, run))
-    for place, runs in runs_at.items():
+
+    def table_of(place: str) -> NDArray[np.uint8]:
         table = np.zeros((len(nights.names), len(nights.nights)), np.uint8)
-        for number, run in runs:
+        for number, run in runs_at[place]:
             np.bitwise_or.at(table[:, number], np.asarray(run.cases), np.asarray(run.seen))
+        return table
+
+    forerunners = _forerunners(runs_at, titles)
+    for place in [place for place in runs_at if place not in forerunners.values()]:
+        table = table_of(place)
+        if place in forerunners:
+            plain = table_of(forerunners[place])
+            is_only_plain = table == 0  # elsewhere the case has run in both ways in one night, and each keeps its own
+            table[is_only_plain], plain[is_only_plain] = plain[is_only_plain], 0
+            yield forerunners[place], plain
         yield place, table
+
+
+def _forerunners(
+    runs_at: Mapping[str, list[tuple[int, StoredRun]]], titles: dict[tuple[str, str], str]
+) -> dict[str, str]:
+    """For a place that an upgrade has moved a job to: the place where it was, when it ran without conditions."""
+    moves = {
+        _place_of(runs[0][1].header.repeated_today(), titles): place
+        for place, runs in runs_at.items()
+        if all(run.header.plain_by_default for _, run in runs)
+    }
+    return {now: before for now, before in moves.items() if now in runs_at}
 
 
 def _device_titles(headers: Iterable[Header]) -> dict[tuple[str, str], str]:

@@ -50,7 +50,7 @@ def _run_of(result: Result) -> dict[str, Any]:
         "name": result.name,
         "devices": result.devices,
         "seed": result.header.seed,
-        "settings": result.header.settings,
+        "settings": result.header.settings.significant,
     }
 
 

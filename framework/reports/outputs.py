@@ -107,7 +107,9 @@ class Outputs:
         tally.slowdowns = slowdown_gate(differences) if differences else []
         comparison = comparison_section(differences) if differences else None
         history = History.of(nights) if nights else None
-        ending = _Ending(tally, tally.summary(tally.seconds if seconds is None else seconds), comparison, history)
+        in_full = self.log_level is not None and self.log_level >= LogLevel.DEBUG
+        summary = tally.summary(tally.seconds if seconds is None else seconds, in_full)
+        ending = _Ending(tally, summary, comparison, history)
         main_file = self.log_file if self.log_format != "none" else None
         for path, format in [(main_file, self.log_format), (self.json_file, "json"), (self.pretty_file, "pretty")]:
             with writing(path) if path else nullcontext() as file:

@@ -2,11 +2,11 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from ..declare.selection import parse_shard
-from ..model.conditions import Condition, asked_for
+from ..model.conditions import DEFAULTS, Condition
 from ..model.enums import FAILING, NOT_RUN, ExitCode, Outcome
 from ..model.records import Header, Origin, Remark, Result
 from ..results.reader import Results
@@ -37,7 +37,7 @@ class WeakChecks:
         return lines
 
 
-def unmet_gates(weak: WeakChecks, strict: bool, skipped: int, max_skipped: int | None) -> list[str]:
+def _unmet_gates(weak: WeakChecks, strict: bool, skipped: int, max_skipped: int | None) -> list[str]:
     unmet = []
     if strict and weak.cases:
         unmet.append(f"--strict: {weak.cases:,} case(s) have a weak check.")
@@ -71,10 +71,11 @@ class ConditionCounts:
         self._cases.update(result.conditions)
         self._obstacles.update(result.obstacles.items())
 
-    def lines(self) -> list[str]:
+    def lines(self, taken_for_granted: Collection[str] = ()) -> list[str]:
+        """The counts, and then what stood in the way of each condition that is not `taken_for_granted`."""
         counts = [f"{condition} {self._cases[condition]:,}" for condition in Condition if self._cases[condition]]
         lines = [f"Cases under each condition: {', '.join(counts)}."] if counts else []
-        unused = self._why_unused()
+        unused = {name: reason for name, reason in self._why_unused().items() if name not in taken_for_granted}
         names_by_reason: defaultdict[str, list[str]] = defaultdict(list)
         for name, reason in unused.items():
             names_by_reason[reason].append(f"`{name}`")
@@ -82,7 +83,7 @@ class ConditionCounts:
             lines.append(f"No case ran under {'; '.join(parts)}.")
         alike: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         for (name, reason), count in self._obstacles.most_common():
-            if name not in unused:
+            if name not in unused and name not in taken_for_granted:
                 alike[count, reason].append(f"`{name}`")
         for (count, reason), names in itertools.islice(alike.items(), _SHOWN_OBSTACLES):
             lines.append(f"{', '.join(names)} could not apply to {count:,} case(s): {reason.rstrip('.')}.")
@@ -144,8 +145,8 @@ class Tally:
                 self.by_device[header.origin.device] = Counter()
         unsettled = {(_round_of(header), name) for header in results.headers for name in header.unsettled}
         self.weak = WeakChecks()
-        asked = (asked_for(header.settings["stress"], header.settings["under"]) for header in results.headers)
-        conditions = ConditionCounts(itertools.chain.from_iterable(asked))
+        runs = [header for header in results.headers if not header.only_keeps_failures]
+        conditions = ConditionCounts(condition for header in runs for condition in header.settings.conditions)
         for result in results:
             if result.conditions or result.obstacles:
                 conditions.add(result)
@@ -166,8 +167,12 @@ class Tally:
             elif result.status is Outcome.FLAKY and len(self.flaky) < _SHOWN_FLAKY:
                 self.flaky.append(result)
         self.counts: Counter[Outcome] = sum(self.by_test.values(), Counter())
-        self.gaps, self.conditions, self._remarks = list(results.gaps), conditions.lines(), results.remarks()
-        if any(header.settings["configure_only"] for header in results.headers):
+        self.gaps, self._remarks = list(results.gaps), results.remarks()
+        self.conditions = conditions.lines()  # in full
+        self.conditions_in_brief = conditions.lines(_unasked_conditions(runs))
+        if self.conditions and not self.conditions_in_brief and self.counts[Outcome.SUCCESS]:
+            self.conditions_in_brief = ["No case ran under a condition. --log-level=debug says why."]
+        if any(header.settings.configure_only for header in runs):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:
             text = f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
@@ -176,12 +181,10 @@ class Tally:
             else:
                 self.gaps.append(f"Incomplete: {text}")
         if strict is None:
-            strict = any(header.strict for header in results.headers)
+            strict = any(header.strict for header in runs)
         if max_skipped is None:
-            max_skipped = min(
-                (each.max_skipped for each in results.headers if each.max_skipped is not None), default=None
-            )
-        self.unmet_gates = unmet_gates(self.weak, strict, self._most_skips(), max_skipped)
+            max_skipped = min((run.max_skipped for run in runs if run.max_skipped is not None), default=None)
+        self.unmet_gates = _unmet_gates(self.weak, strict, self._most_skips(), max_skipped)
         self.slowdowns: list[str] = []  # why --max-slowdown is not met
 
     def _most_skips(self) -> int:
@@ -200,7 +203,7 @@ class Tally:
             return ExitCode.FAILED
         return ExitCode.PASSED if self.counts.keys() - NOT_RUN else ExitCode.NOTHING_RAN
 
-    def summary(self, seconds: float) -> list[str]:
+    def summary(self, seconds: float, in_full: bool) -> list[str]:
         count = self.counts
         lines = [
             f"Executed {count.total()} test(s) ({count[Outcome.SUCCESS] + count[Outcome.FLAKY]} passed, "
@@ -212,7 +215,7 @@ class Tally:
         if besides := [f"{count[outcome]} {words}" for outcome, words in _BESIDES.items() if count[outcome]]:
             lines.append(f"Of these: {', '.join(besides)}.")
         lines += [f"On {device}: {_in_words(counts)}." for device, counts in self.by_device.items()]
-        return [*lines, *self.conditions, *self.remarks()]
+        return [*lines, *(self.conditions if in_full else self.conditions_in_brief), *self.remarks()]
 
     def remarks(self) -> list[str]:
         """The part of the summary that counts nothing."""
@@ -229,13 +232,19 @@ class Tally:
         return lines
 
 
+def _unasked_conditions(headers: Sequence[Header]) -> frozenset[str]:
+    """Those that a run has only by default. Few kernels can meet them all, so their obstacles are no news."""
+    named = {name for header in headers for name in header.settings.under}
+    return DEFAULTS - named if any(header.settings.stress for header in headers) else frozenset()
+
+
 def _round_of(header: Header) -> object:
     """Equal for shards, but not for a run of no case that only keeps failures."""
-    return tuple(header.rerun), header.selection["count"] > 0
+    return header.settings, header.selection.count > 0
 
 
 def _is_one_of_several_shards(headers: Sequence[Header]) -> bool:
-    (_, count), *others = {parse_shard(header.selection["shard"]) for header in headers}
+    (_, count), *others = {parse_shard(header.selection.shard) for header in headers}
     return count > 1 and not others
 
 

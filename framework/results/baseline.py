@@ -343,7 +343,7 @@ def _entry_for(results: Sequence[Result], known: Baseline | None) -> Entry | Non
 
 
 def _refutes(result: Result, entry: Entry) -> bool:
-    is_sanitizing = bool(result.header and result.header.settings["sanitize"])
+    is_sanitizing = bool(result.header and result.header.settings.sanitize)
     return result.has_verdict and entry.status_for(result, is_sanitizing) is Outcome.UNEXPECTED_PASS
 
 
@@ -364,5 +364,5 @@ def _device_text(result: Result, known: Baseline | None, all_devices: Collection
         return ""
     assert result.header
     longest = max(_UNWRITABLE.split(name), key=len).strip()
-    texts = [*(spelt_in(longest, text) for text in result.header.asked_devices), _VERSION.split(longest)[0]]
+    texts = [*(spelt_in(longest, text) for text in result.header.settings.devices), _VERSION.split(longest)[0]]
     return next((text for text in texts if [each for each in all_devices if spelt_in(each, text)] == [name]), longest)

@@ -1,46 +1,34 @@
-"""The lines of a results file: headers, and the records that follow each."""
+"""The lines of a results file: headers, and the records that follow each.
 
-import dataclasses
-import functools
-import json
-import math
+A file may have been cut short, edited or joined with others, and damage must never turn a failure into a pass. So a
+line is either one that a run could have written, or it is counted as damaged. msgspec checks its types against the
+dataclasses of `model/records.py`. What is checked here is only what types cannot say.
+"""
+
+import codecs
 import os
-import types
-import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from ..declare.selection import parse_shard
-from ..model.conditions import Condition
+from ..model.conditions import conditions_named
 from ..model.enums import NOT_RUN, Outcome
 from ..model.errors import UsageError
-from ..model.records import ANY_BACKEND, FORMAT_VERSION, Header, Result
+from ..model.records import FORMAT_VERSION, RESULT_KEYS, Header, Result, Selected, decoder_for
+from ..model.settings import Configuration
+from .formats import migrated_header
 
-# What reading a damaged line may raise.
-DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
+# What reading a damaged line may raise. msgspec's errors have been ValueErrors only in its later releases.
+DAMAGE = msgspec.DecodeError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
 _IN_EVERY_HEADER = b'"selection": {'
 _LARGEST = 1e30  # no time or size comes near it, and sums of such numbers stay finite
-_SELECTION: dict[str, Any] = {
-    "paths": list[str],
-    "mode": str,
-    "cases": list[str],
-    "shard": str | None,
-    "count": int,
-    "suites": str,
-}
-_SETTINGS: dict[str, Any] = {
-    "iterations": int,
-    "threads": int,
-    "sanitize": bool,
-    "instruments": str,
-    "configure_only": bool,
-    "stress": bool,
-    "under": list[str],
-    "overrides": list[str],
-}
+_decode = decoder_for(dict)
 
 
 class NoHeader(UsageError):
@@ -61,7 +49,7 @@ def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
     offset, has_header = 0, False
     for line in file:
         try:
-            entry = json.loads(line.decode("utf-8" if offset else "utf-8-sig"))
+            entry = _decode(line if offset else line.removeprefix(codecs.BOM_UTF8))
             if "format_version" in entry:
                 entry = _header(path, entry)
         except DAMAGE:
@@ -80,42 +68,41 @@ def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
         raise NoHeader(f"{path} is empty: its run ended before the first case.")
 
 
-def seed_in(path: Path) -> int | None:
+def first_header(path: Path) -> Header | None:
     """From the first line alone. Whoever reads the whole file says what is wrong with it."""
     with suppress(OSError, *DAMAGE), path.open("rb") as file:
-        return _header(path, json.loads(file.readline().decode("utf-8-sig"))).seed
+        return _header(path, _decode(file.readline().removeprefix(codecs.BOM_UTF8)))
     return None
 
 
 def _header(path: Path, record: dict[str, Any]) -> Header:
+    """The inverse of `Header.to_line`. Raises one of DAMAGE unless a run could have written it."""
     if (version := record["format_version"]) > FORMAT_VERSION:
         raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
-    record["settings"] = WITHOUT_CONDITIONS | record["settings"]
-    is_whole = check_for(Header)(record) and all(
-        check_for(kind)(record[part][key])
-        for part, kinds in [("selection", _SELECTION), ("settings", _SETTINGS)]
-        for key, kind in kinds.items()
-    )
-    if not (is_whole and version > 0 and record["seed"] >= 0 and set(record["settings"]["under"]) <= set(Condition)):
-        raise ValueError("a damaged header")
-    header = Header(**record)
+    record = migrated_header(record)
+    del record["rerun"]
+    record["settings"] |= {"seed": record.pop("seed"), "paths": record["selection"].pop("paths")}
+    for part, kind in (record, Header), (record["settings"], Configuration), (record["selection"], Selected):
+        if not part.keys() <= {each.name for each in fields(kind)} - {"origin"}:
+            raise ValueError("a garbled key, whose value would be lost in silence")
+    header = msgspec.convert(record, Header)
     try:
-        parse_shard(header.selection["shard"])
-    except UsageError:
-        raise ValueError("a damaged shard") from None
-    if "origin" in record or any(b"\0" in os.fsencode(text) for text in (*header.rerun, *header.sources)):
+        parse_shard(header.selection.shard)
+        conditions_named(header.settings.under, "--under")
+    except UsageError as error:
+        raise ValueError(error) from None
+    if version < 1 or header.seed < 0 or any(b"\0" in os.fsencode(text) for text in (*header.rerun, *header.sources)):
         raise ValueError("no run writes this")
-    return migrated_header(header)
+    return header
 
 
 def result_from(record: Any) -> Result:
     """Raises one of DAMAGE unless a run could have written it."""
-    if not check_for(Result)(record):
-        raise ValueError("a damaged record")
-    result = Result.from_record(record)
+    result = msgspec.convert(record, Result)
     numbers = [result.seconds, *(n for each in result.measurements.values() for n in (*each.raw, each.bytes))]
     is_sound = (
-        0 <= result.id < 1 << 63
+        record.keys() <= RESULT_KEYS
+        and 0 <= result.id < 1 << 63
         and all(abs(number) < _LARGEST for number in numbers)
         and all(each.raw for each in result.measurements.values())
         and all(f"{column}=" in result.name for column in result.row)
@@ -124,55 +111,4 @@ def result_from(record: Any) -> Result:
     )
     if not is_sound:
         raise ValueError("a record that contradicts itself")
-    return result
-
-
-# Check that what was read from a file has the types that its record declares.
-
-Check = Callable[[Any], bool]
-
-
-@functools.cache
-def check_for(kind: Any) -> Check:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
-        return lambda value: True
-    if kind is float:
-        return lambda value: type(value) in (float, int) and math.isfinite(value)
-    if origin in (types.UnionType, typing.Union):
-        choices = list(map(check_for, arguments))
-        return lambda value: any(check(value) for check in choices)
-    if origin is list:
-        item = check_for(arguments[0])
-        return lambda value: type(value) is list and all(map(item, value))
-    if origin is dict:
-        item = check_for(arguments[1])
-        return lambda value: type(value) is dict and all(map(item, value.values()))
-    if dataclasses.is_dataclass(kind):
-        fields = {name: check_for(hint) for name, hint in typing.get_type_hints(kind).items()}
-        return lambda value: type(value) is dict and all(fields[name](item) for name, item in value.items())
-    plain = str if issubclass(kind, str) else kind  # an enumeration is stored as its value
-    return lambda value: type(value) is plain
-
-
-# Bring the records of earlier formats up to date as they are read.
-
-WITHOUT_CONDITIONS = {"stress": False, "under": []}  # the settings of a header that lacks these
-
-_ONLY_CONFIGURED_IN_FORMAT_1 = "Only configured: nothing was run or compared."
-
-
-def migrated_header(header: Header) -> Header:
-    if header.format_version == 1:  # only its command tells
-        header.random_seed = int("--seed" not in header.command_line)
-    return header
-
-
-def migrated(result: Result, format_version: int) -> Result:
-    if format_version == 1:  # it said these in words only
-        result.only_configured = result.reason == _ONLY_CONFIGURED_IN_FORMAT_1
-        for use in result.tolerances:
-            use.exact = use.tolerance.startswith("exact")
-    if format_version <= 2:
-        result.backends = [ANY_BACKEND]
     return result

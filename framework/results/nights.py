@@ -1,4 +1,8 @@
-"""Read the results of many nights, keeping only a name for each case and a byte for each record."""
+"""Read the results of many nights, keeping only a name for each case and a byte for each record.
+
+No file says which night it belongs to. Runs are taken in the order of their starts, and each joins the night before it
+unless it is too late, has another label, or repeats a job that this night has already had.
+"""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -15,7 +19,7 @@ from ..model.records import Header
 from .baseline import Baseline
 from .lines import DAMAGE, NoHeader, entries_in, opened
 from .reader import Results
-from .rounds import absences, whole_selection
+from .rounds import absences
 
 _LONGEST_NIGHT = timedelta(hours=12)  # from its first start to its last
 
@@ -48,20 +52,27 @@ class StoredRun:
     @property
     def slot(self) -> object:
         """A night has one command for each."""
-        return self.header.setup, whole_selection(self.header), self.header.selection["shard"]
+        return _slot_of(self.header)
 
     @property
     def command(self) -> object:
         return self.started, self.header.command_line
 
 
+def _slot_of(header: Header) -> object:
+    return header.setup, header.selection.whole, header.selection.shard
+
+
 @dataclass
 class Night:
     runs: list[StoredRun] = field(default_factory=list)
     commands: dict[object, object] = field(default_factory=dict)  # by slot
+    upgraded_slots: set[object] = field(default_factory=set)  # those that an older release's commands would fill today
 
     def takes(self, run: StoredRun) -> bool:
-        return self._is_near(run) and self.commands.get(run.slot, run.command) == run.command
+        is_repeat = self.commands.get(run.slot, run.command) != run.command
+        follows_upgrade = run.slot in self.upgraded_slots and run.header.version != self.runs[0].header.version
+        return self._is_near(run) and not (is_repeat or follows_upgrade)
 
     def is_retried_by(self, later: "Night") -> bool:
         """Some of its jobs, but not all, have run again on the same code."""
@@ -73,6 +84,8 @@ class Night:
     def add(self, run: StoredRun) -> None:
         self.runs.append(run)
         self.commands[run.slot] = run.command
+        if run.header.plain_by_default:
+            self.upgraded_slots.add(_slot_of(run.header.repeated_today()))
 
     @property
     def label(self) -> str:
@@ -87,7 +100,7 @@ class Night:
     def code(self) -> object:
         """Equal for two nights if, as far as their results tell, nothing was edited between them."""
         sources = {pair for run in self.runs for pair in run.header.sources.items() if not is_surrounding(pair[0])}
-        return self.label, sources, {run.header.selection["suites"] for run in self.runs}
+        return self.label, sources, {run.header.selection.suites for run in self.runs}
 
 
 @dataclass

@@ -1,10 +1,15 @@
-"""Read results files. Only an index is kept in memory, so a million records take little."""
+"""Read results files, as one list of records in the order of their cases.
+
+A million records have to fit, so none is kept. One pass checks every line, and notes four numbers for each record: its
+run, its id, its offset in the file and its severity. That index is sorted, and a record is read from its file again
+each time that a report asks for it. A baseline is applied then, so stored results can be judged by another one.
+"""
 
 import functools
 import itertools
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +22,10 @@ from ..case.provenance import Ledger
 from ..host.files import explained
 from ..model.enums import FAILING, NOT_RUN, Outcome, Weakness
 from ..model.errors import UsageError
-from ..model.records import Header, Remark, Result
+from ..model.records import Header, Result
 from .baseline import Baseline
-from .lines import DAMAGE, NoHeader, entries_in, migrated, opened, result_from
+from .formats import migrated
+from .lines import DAMAGE, NoHeader, entries_in, opened, result_from
 from .rounds import gaps_in, name_origins
 
 _SHOWN_FILES = 10
@@ -47,10 +53,10 @@ class Results:
         self._files: list[IO[bytes]] = []  # one for each header
         self._suites_of_test: dict[str, str] = {}
         self.damaged_lines = 0
-        self._idle_options = IdleOptions()
+        self._sanitized_tests: set[str] = set()
         self.sources = Ledger()
         self._sources_of_suites: defaultdict[str, Ledger] = defaultdict(Ledger)  # paths start at the suites' folder
-        self._index = array("q")  # for each record: its header, id, offset and weight
+        self._index = array("q")  # for each record: its header, id, offset and severity
         with ExitStack() as stack:
             empty = {}
             for path in paths:
@@ -64,8 +70,8 @@ class Results:
             self._open_files = stack.pop_all()
         self.header = self.headers[0]
         name_origins(self.headers)
-        self._runs, self._ids, self._offsets, weights = np.frombuffer(self._index, np.int64).reshape(-1, 4).T
-        self._order = self._sort(weights)
+        self._runs, self._ids, self._offsets, severities = np.frombuffer(self._index, np.int64).reshape(-1, 4).T
+        self._order = self._worst_of_each_case(severities)
         self.gaps = gaps_in(self.headers, lambda runs: len(self.ids_in(runs)), all_shards)
         self.gaps += [f"Incomplete: {path} is empty." for path in empty]
         self.gaps += [
@@ -125,9 +131,9 @@ class Results:
     def _parsed(self, header: Header, line: bytes) -> Result:
         result = migrated(Result.from_line(line), header.format_version)
         result.header = header
-        if result.weak:
-            result.weak = self._idle_options.standing(result)
-        return self._baseline.apply(result, header.devices, header.settings["sanitize"]) if self._baseline else result
+        if result.weak and result.test in self._sanitized_tests:  # it is weak only if no case of its test was
+            result.weak = [remark for remark in result.weak if remark.kind != Weakness.NOT_SANITIZED]
+        return self._baseline.apply(result, header.devices, header.settings.sanitize) if self._baseline else result
 
     def _lines(self, records: NDArray[np.intp]) -> Iterator[tuple[Header, bytes]]:
         for start in range(0, len(records), 4096):
@@ -137,7 +143,7 @@ class Results:
                 yield self.headers[run], self._files[run].readline()
 
     def remarks(self) -> list[str]:
-        remarks = self._baseline.remarks() if self._baseline and not self.header.selection["cases"] else []
+        remarks = self._baseline.remarks() if self._baseline and not self.header.selection.cases else []
         remarks += dict.fromkeys(notice for header in self.headers for notice in header.notices)
         if len(labels := list(dict.fromkeys(header.label or "none" for header in self.headers))) > 1:
             remarks.append(f"The runs have different labels: {', '.join(labels)}.")
@@ -150,16 +156,16 @@ class Results:
 
     def _scan(self, path: Path, file: IO[bytes]) -> None:
         runs: dict[bytes, int] = {}  # a file of several runs lists their headers first, and each again at its records
-        run: int | None = None
+        run: int | None = None  # of the records that follow, unless they are to be passed over
         for offset, entry in entries_in(path, file):
-            if isinstance(entry, Header):
-                run = (
-                    runs.setdefault(replace(entry, sources={}).to_line(), len(self.headers))
-                    if self._only(entry)
-                    else None
-                )
-                if run == len(self.headers):
+            if isinstance(entry, Header) and not self._only(entry):
+                run = None
+            elif isinstance(entry, Header):
+                without_sources = replace(entry, sources={}).to_line()  # which only one of its copies has
+                if without_sources not in runs:
+                    runs[without_sources] = len(self.headers)
                     self._add_header(entry, file)
+                run = runs[without_sources]
             elif run is not None:
                 try:
                     self._add(entry, run, offset)
@@ -168,19 +174,18 @@ class Results:
 
     def _add_header(self, header: Header, file: IO[bytes]) -> None:
         if self._baseline:  # a rerun has to be judged by the same
-            header.rerun = [argument for argument in header.rerun if not argument.startswith("--baseline=")]
-            header.rerun.append(f"--baseline={self._baseline.path}")
+            header.baseline = str(self._baseline.path)
         self.headers.append(header)
         self._files.append(file)
         self._add_sources(header, header.sources)
 
     def _add_sources(self, header: Header, sources: dict[str, str]) -> None:
         self.sources.add(sources)
-        self._sources_of_suites[header.selection["suites"]].add(sources)
+        self._sources_of_suites[header.selection.suites].add(sources)
 
     def _add(self, record: Any, run: int, offset: int) -> None:
         header = self.headers[run]
-        result, suites = migrated(result_from(record), header.format_version), header.selection["suites"]
+        result, suites = migrated(result_from(record), header.format_version), header.selection.suites
         if self._suites_of_test.setdefault(result.test, suites) != suites:
             raise UsageError(
                 f"The files hold {result.test} from different suite files. "
@@ -189,40 +194,44 @@ class Results:
         if result.sources:
             self._add_sources(header, result.sources)
         stored, was_excused = result.status, bool(result.before_baseline)
-        self._idle_options.note(result, header.settings["sanitize"])
+        if header.settings.sanitize and _was_sanitized(result):
+            self._sanitized_tests.add(result.test)
         if self._baseline:  # first, or a known failure could stand in for news about the same case
-            self._baseline.apply(result, header.devices, header.settings["sanitize"])
+            self._baseline.apply(result, header.devices, header.settings.sanitize)
         is_outdated = was_excused and not (self._baseline and result.status is stored)
         if self._for_resume and (stored is Outcome.SKIPPED or is_outdated or result.is_machine_fault):
             return
-        weight = 2 if result.status in FAILING else 0 if result.status in NOT_RUN else 1
-        self._index += array("q", (run, result.id, offset, weight))
+        self._index += array("q", (run, result.id, offset, _severity(result.status)))
 
-    def _sort(self, weights: NDArray[np.int64]) -> NDArray[np.intp]:
-        suites = np.unique([header.selection["suites"] for header in self.headers], return_inverse=True)[1][self._runs]
-        firsts: dict[object, int] = {}
-        alike = [firsts.setdefault((header.setup, header.seed), len(firsts)) for header in self.headers]
-        identity = np.array(alike)[self._runs], self._ids, suites
-        order = np.lexsort((-weights, *identity))
-        return np.compress(np.any([np.diff(part[order], prepend=-1) != 0 for part in identity], axis=0), order)
+    def _worst_of_each_case(self, severities: NDArray[np.int64]) -> NDArray[np.intp]:
+        """The positions in the index of the records that count, by their suites, then their ids, then their rounds."""
+        # Ids start anew in each set of suites, and runs with the same devices, settings and seed are one round.
+        fingerprints = [header.selection.suites for header in self.headers]
+        rounds = [(header.setup, header.seed) for header in self.headers]
+        suites_of_record = _ranks(fingerprints, sorted(fingerprints))[self._runs]
+        round_of_record = _ranks(rounds, rounds)[self._runs]
+
+        # Records of one case in one round become neighbours, with the worst first. lexsort's last key is its first.
+        order = np.lexsort((-severities, round_of_record, self._ids, suites_of_record))
+        repeats_the_last = np.ones(len(order), bool)
+        repeats_the_last[:1] = False
+        for key in suites_of_record, self._ids, round_of_record:
+            in_order = key[order]
+            repeats_the_last[1:] &= in_order[1:] == in_order[:-1]
+        return order[~repeats_the_last]
 
 
-# `--sanitize` or `--stress` may do nothing for a case. That is weak only if it does nothing for its whole test.
+def _ranks(values: Sequence[Hashable], order: Sequence[Hashable]) -> NDArray[np.int64]:
+    """A number for each value, which grows with its first place in `order`."""
+    rank_of = {value: rank for rank, value in enumerate(dict.fromkeys(order))}
+    return np.array([rank_of[value] for value in values], np.int64)
 
 
-class IdleOptions:
-    def __init__(self) -> None:
-        self._refuted: set[tuple[str, str]] = set()  # a test, and a kind of remark
-
-    def note(self, result: Result, is_sanitizing: bool) -> None:
-        if result.conditions:
-            self._refuted.add((result.test, Weakness.NOT_STRESSED))
-        if is_sanitizing and _was_sanitized(result):
-            self._refuted.add((result.test, Weakness.NOT_SANITIZED))
-
-    def standing(self, result: Result) -> list[Remark]:
-        """Its remarks, once all results are noted."""
-        return [remark for remark in result.weak if (result.test, remark.kind) not in self._refuted]
+def _severity(status: Outcome) -> int:
+    """Of two records for one case, a failure counts before a pass, and a pass before a case that did not run."""
+    if status in FAILING:
+        return 2
+    return 0 if status in NOT_RUN else 1
 
 
 def _was_sanitized(result: Result) -> bool:

@@ -1,44 +1,53 @@
-"""The rounds of a report: what tells each from the others, and which are missing."""
+"""The rounds of a report: what tells each from the others, and which are missing.
 
-import json
+A report may join any files, and no list says which there should be. So all is worked out from their headers. Two rounds
+need telling apart if they have a case in common. A header says how many cases and shards its command had, which shows
+what is missing among the files. A job that left no file at all shows only beside the results of an earlier night.
+"""
+
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from ..declare.selection import parse_shard
 from ..model.records import ALONE, Header, Origin
-from ..model.settings import Settings
+from ..model.settings import Changes
 
 # Name each run of a report by what tells it from the others: its devices, its seed and its settings.
-
-_FLAGS = {"overrides": "set", "configure_only": "configure-only"}  # for keys that are spelt otherwise
 
 
 def name_origins(headers: Sequence[Header]) -> None:
     """Shards have no case in common, so they need no telling apart."""
-    rivals = list(_with_common_cases(headers))
-
-    def differ_in(part: Callable[[Header], object]) -> bool:
-        return any(len({json.dumps(part(header)) for header in group}) > 1 for group in rivals)
-
-    backends = [name for name in _keys(h.devices for h in headers) if differ_in(lambda h: h.devices.get(name))]  # noqa: B023
-    keys = [key for key in _keys(h.settings for h in headers) if differ_in(lambda h: h.settings.get(key))]  # noqa: B023
-    has_seeds, titles = differ_in(lambda header: header.seed), device_titles(headers)
+    rivals = list(_with_common_cases([header for header in headers if not header.only_keeps_failures]))
+    backends = _differing(rivals, lambda header: header.devices)
+    settings = _differing(rivals, lambda header: header.settings.significant)
+    has_seeds = any(len({header.seed for header in group}) > 1 for group in rivals)
+    titles = device_titles(headers)
     for header in headers:
         origin = Origin(
             " and ".join(titles[header.devices.get(backend, "none")] for backend in backends),
             str(header.seed) if has_seeds else "",
-            (flags_of({key: header.settings.get(key) for key in keys}) or "plain") if keys else "",
+            (header.settings.flags(settings) or "default") if settings else "",
         )
         header.origin = ALONE if origin == ALONE else origin
+
+
+def _differing(groups: Sequence[Sequence[Header]], part: Callable[[Header], Mapping[str, Hashable]]) -> list[str]:
+    """The keys of that part of a header whose values are not the same throughout some group."""
+    keys: dict[str, None] = {}
+    for group in groups:
+        parts = list(map(part, group))
+        for key in dict.fromkeys(key for own in parts for key in own):
+            if len({own.get(key) for own in parts}) > 1:
+                keys[key] = None
+    return list(keys)
 
 
 def device_titles(headers: Sequence[Header]) -> dict[str, str]:
     """For each device's name: the part by which --device has asked for it, if no other name has that part."""
     titles = {name: name for header in headers for name in ("none", *header.devices.values())}
-    for text in sorted({text.lower() for header in headers for text in header.asked_devices}, key=len):
+    for text in sorted({text.lower() for header in headers for text in header.settings.devices}, key=len):
         if len(names := [name for name in titles if spelt_in(name, text)]) == 1:
             titles[names[0]] = spelt_in(names[0], text)
     return titles
@@ -52,7 +61,7 @@ def spelt_in(name: str, text: str) -> str:
 
 def asked_part(header: Header, backend: str) -> str:
     """The part of a device's name by which --device has asked for it, if any."""
-    return next(filter(None, (spelt_in(header.devices[backend], text) for text in header.asked_devices)), "")
+    return next(filter(None, (spelt_in(header.devices[backend], text) for text in header.settings.devices)), "")
 
 
 def is_same_device(one: Header, other: Header, backend: str) -> bool:
@@ -63,41 +72,20 @@ def is_same_device(one: Header, other: Header, backend: str) -> bool:
 
 def telling_flags(header: Header) -> str:
     """The settings that change a verdict or a time."""
-    return flags_of({key: value for key, value in header.settings.items() if key not in ("iterations", "instruments")})
-
-
-def flags_of(settings: Mapping[str, Any]) -> str:
-    """As they were typed, without the defaults."""
-    flags, defaults = [], Settings().recorded()
-    for key, value in settings.items():
-        flag = f"--{_FLAGS.get(key, key)}"
-        if value is True:
-            flags.append(flag)
-        elif value != defaults.get(key):
-            flags += [f"{flag}={item}" for item in (value if isinstance(value, list) else [value])]
-    return " ".join(flags)
+    return header.settings.flags(header.settings.values(Changes.MEANING))
 
 
 def _with_common_cases(headers: Sequence[Header]) -> Iterator[list[Header]]:
     by_suites: defaultdict[str, list[Header]] = defaultdict(list)
     for header in headers:
-        by_suites[header.selection["suites"]].append(header)
+        by_suites[header.selection.suites].append(header)
     for group in by_suites.values():
-        shards = [parse_shard(header.selection["shard"]) for header in group]
-        if len({(whole_selection(header), count) for header, (_, count) in zip(group, shards, strict=True)}) > 1:
+        shards = [parse_shard(header.selection.shard) for header in group]
+        if len({(header.selection.whole, count) for header, (_, count) in zip(group, shards, strict=True)}) > 1:
             yield group
         else:
             for shard in set(shards):
                 yield [header for header, own in zip(group, shards, strict=True) if own == shard]
-
-
-def whole_selection(header: Header) -> str:
-    """Equal for the shards of one selection."""
-    return json.dumps({key: value for key, value in header.identity.items() if key not in ("shard", "count")})
-
-
-def _keys(mappings: Iterable[Mapping[str, object]]) -> list[str]:
-    return list(dict.fromkeys(key for mapping in mappings for key in mapping))
 
 
 # What a set of results lacks. A run on another device, seed, settings or build stands in for nothing.
@@ -114,7 +102,7 @@ class _Shards:
 
     @property
     def absent(self) -> list[str]:
-        count = parse_shard(self.header.selection["shard"])[1]
+        count = parse_shard(self.header.selection.shard)[1]
         return [f"{index}/{count}" for index in range(1, count + 1) if index not in self.present]
 
 
@@ -124,7 +112,7 @@ def gaps_in(headers: Sequence[Header], count_cases: Callable[[list[int]], int], 
     missing: defaultdict[str, int] = defaultdict(int)
     lines = []
     for runs in _repeats(headers):
-        if (lacking := headers[runs[0]].selection["count"] - count_cases(runs)) > 0:
+        if (lacking := headers[runs[0]].selection.count - count_cases(runs)) > 0:
             missing[place(headers[runs[0]])] += lacking
         elif lacking:
             lines.append(f"Incomplete: {-lacking} result(s) belong to no selected case, so the file is damaged.")
@@ -143,16 +131,16 @@ def _repeats(headers: Sequence[Header]) -> Iterator[list[int]]:
     """Runs of the very same cases, which may make up for each other."""
     runs: defaultdict[object, list[int]] = defaultdict(list)
     for run, header in enumerate(headers):
-        shard = parse_shard(header.selection["shard"])
-        runs[header.setup, header.seed, whole_selection(header), shard, _builds(header)].append(run)
+        shard = parse_shard(header.selection.shard)
+        runs[header.setup, header.seed, header.selection.whole, shard, _builds(header)].append(run)
     yield from runs.values()
 
 
 def _request(header: Header) -> object:
     """All that its command has asked for, but the devices and which shard. Shards with random seeds go together."""
     seed = f"random {header.random_seed}" if header.random_seed else header.seed
-    shards = parse_shard(header.selection["shard"])[1]
-    return whole_selection(header), shards, seed, json.dumps(header.settings, sort_keys=True), _builds(header)
+    shards = parse_shard(header.selection.shard)[1]
+    return header.selection.whole, shards, seed, tuple(header.settings.significant.values()), _builds(header)
 
 
 def _builds(header: Header) -> object:
@@ -164,7 +152,7 @@ def _by_device(headers: Sequence[Header]) -> list[_Shards]:
     found: dict[object, _Shards] = {}
     for header in headers:
         shards = found.setdefault((_request(header), header.setup), _Shards(header))
-        shards.present.add(parse_shard(header.selection["shard"])[0])
+        shards.present.add(parse_shard(header.selection.shard)[0])
     return list(found.values())
 
 
@@ -172,7 +160,7 @@ def _joined(by_device: list[_Shards]) -> Iterator[_Shards]:
     """A CI service deals the shards of one command out to unlike machines. No shard is then there twice."""
     alike: defaultdict[object, list[_Shards]] = defaultdict(list)
     for shards in by_device:
-        alike[_request(shards.header), tuple(shards.header.asked_devices)].append(shards)
+        alike[_request(shards.header), shards.header.settings.devices].append(shards)
     for group in alike.values():
         present = [index for shards in group for index in shards.present]
         yield from [_Shards(group[0].header, set(present))] if len(set(present)) == len(present) else group
@@ -186,7 +174,7 @@ def _describer(headers: Sequence[Header]) -> Callable[[Header], str]:
         devices = " and ".join(titles[name] for name in header.devices.values())
         seed = f"seed {header.seed}" if header.random_seed != 1 else "the first seed"
         variables = ", ".join(f"{name} as {digest[:6]}" for name, digest in sorted(header.environment.items()))
-        flags = flags_of(header.settings) or "plain settings"
+        flags = header.settings.flags(header.settings.significant) or "default settings"
         return f"on {devices}", f"with {seed}", f"with {flags}", f"built with {variables or 'no variable set'}"
 
     varies = [len(set(values)) > 1 for values in zip(*map(parts, headers), strict=True)]
@@ -219,21 +207,22 @@ def absences(new: Cases, old: Cases, *, across_setups: bool = False) -> Iterator
         heirs = [job for job in jobs if job.continues(older)]
         if not older.cases or (heirs and across_setups):
             continue
-        lanes = [lane for job in heirs if job.flags == older.flags for lane in _lanes(job.runs)]
+        same_flags = older.flags, telling_flags(older.runs[0].repeated_today())
+        lanes = [lane for job in heirs if job.flags in same_flags for lane in _lanes(job.runs)]
         for first, *_ in _unmatched(_lanes(older.runs), lanes):
             devices = " and ".join(name for name in first.devices.values() if name != "none")
             yield first.paths + (devices and f" on {devices}") + (older.flags and f" with {older.flags}")
 
 
 def _as_typed(header: Header) -> object:
-    return {key: value for key, value in header.selection.items() if key not in ("suites", "count", "shard")}
+    return header.settings.paths, replace(header.selection.whole, suites="")
 
 
 def _jobs(cases: Cases) -> list[_Job]:
     jobs: dict[object, _Job] = {}
     for header, own in cases:
         flags = telling_flags(header)
-        job = jobs.setdefault((whole_selection(header), flags), _Job(flags))
+        job = jobs.setdefault((header.selection.whole, flags), _Job(flags))
         job.runs.append(header)
         job.cases.update(own)
     return list(jobs.values())
@@ -243,7 +232,7 @@ def _lanes(runs: list[Header]) -> list[_Lane]:
     """Shards that land on unlike machines make one lane. There are two if every shard has run on two devices."""
     shards: defaultdict[object, defaultdict[object, dict[object, Header]]] = defaultdict(lambda: defaultdict(dict))
     for run in sorted(runs, key=lambda run: sorted(run.devices.items())):
-        shards[tuple(run.asked_devices)][run.selection["shard"]][frozenset(run.devices.items())] = run
+        shards[run.settings.devices][run.selection.shard][frozenset(run.devices.items())] = run
     lanes = [
         list(lane) for asked in shards.values() for lane in zip(*(s.values() for s in asked.values()), strict=False)
     ]
@@ -262,14 +251,14 @@ def _on_all_devices(is_alike: Callable[[Header, Header, str], bool]) -> Callable
 _LIKENESSES = [  # from the closest to the loosest
     _on_all_devices(lambda old, new, backend: old.devices[backend] == new.devices[backend]),
     _on_all_devices(is_same_device),
-    _on_all_devices(lambda old, new, backend: old.asked_devices == new.asked_devices != []),
+    _on_all_devices(lambda old, new, backend: old.settings.devices == new.settings.devices != ()),
     _on_all_devices(lambda old, new, backend: _may_be(old, new, backend)),
 ]
 
 
 def _may_be(old: Header, new: Header, backend: str) -> bool:
     """A device that nobody has asked for by name is whichever the machine has."""
-    texts = [text.lower() for text in old.asked_devices if text.lower() in old.devices[backend].lower()]
+    texts = [text.lower() for text in old.settings.devices if text.lower() in old.devices[backend].lower()]
     return all(text in new.devices[backend].lower() for text in texts)
 
 

@@ -13,7 +13,7 @@ from ..host.files import explained
 from ..model.errors import UsageError
 from ..model.records import FORMAT_VERSION, Header, Result
 from ..model.settings import DEFAULT_RESULTS
-from .lines import migrated
+from .formats import migrated
 from .reader import Results
 
 

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from kerncheck.framework.cli.main import main
 from kerncheck.framework.model.enums import Outcome
-from kerncheck.framework.model.records import Failure, Header, Result
-from kerncheck.framework.model.settings import Settings
+from kerncheck.framework.model.records import Failure, Header, Result, Selected
+from kerncheck.framework.model.settings import Configuration
 
 OUTCOMES = {".": Outcome.SUCCESS, "F": Outcome.FAILED, "C": Outcome.CRASHED, "r": Outcome.FLAKY, "s": Outcome.SKIPPED}
 
@@ -48,22 +48,14 @@ def store(project):
     ):
         index, count = map(int, (shard or "1/1").split("/"))
         ids = range(index - 1, len(cases), count)
-        selection = {
-            "paths": ["suite.py" if test == "T" else f"{test}.py"],
-            "mode": "precommit",
-            "cases": [],
-            "shard": shard,
-            "suites": suites,
-        }
         text = device.lower() if asked is True else asked
+        paths = ("suite.py" if test == "T" else f"{test}.py",)
         run = Header(
-            seed=seed,
-            selection={**selection, "count": len(ids)},
+            settings=Configuration(paths, seed, (text,) if asked else (), **settings),
+            selection=Selected(shard=shard, count=len(ids), suites=suites),
             devices={"opencl": f"{device} (CPU; {day})"},
-            settings=Settings(**settings).recorded(),
-            rerun=["suite.py", f"--seed={seed}", *([f"--device={text}"] if asked else [])],
             command_line="kerncheck run suite.py",
-            version="0.1.0",
+            version="0.3.0",
             started=(datetime(2026, 3, 1, hour, tzinfo=UTC) + timedelta(days=day)).isoformat(),
             label=label,
         )
