@@ -154,7 +154,8 @@ class Result:
 
     @staticmethod
     def from_line(line: bytes) -> "Result":
-        return decoder_for(Result)(line)
+        result: Result = decoder_for(Result)(line)
+        return result
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def test_report_files(project):
     assert "FAILED [2] Bad" in (project.folder / "log").read_text()
     assert (project.folder / "log").read_text() == (project.folder / "pretty").read_text()
     header, records = project.stored()
-    assert (header["format_version"], header["seed"], len(records)) == (2, 5, 7)
+    assert (header["format_version"], header["seed"], len(records)) == (3, 5, 7)
 
 
 def test_json_on_standard_output_is_valid(project):

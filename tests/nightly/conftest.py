@@ -64,6 +64,7 @@ def store(project):
             for n in ids:
                 if status := OUTCOMES.get(cases[n]):
                     failures = [Failure("mismatch", "It differs.")] if cases[n] in "FCr" else []
-                    file.write(Result(n, f"{test}@N={n}", status, row={"N": str(n)}, failures=failures).to_line())
+                    result = Result(n, f"{test}@N={n}", status, row={"N": str(n)}, failures=failures)
+                    file.write(replace(result, backends=["opencl"]).to_line())
 
     return append

@@ -122,3 +122,22 @@ def test_last_failed_does_not_pass_over_a_damaged_record(project, store):
     Path("all").write_text(Path("all").read_text().replace('"id": 1', '"id": null'))
     run = project.cli("run", "--last-failed", "--results=all")
     assert (run.returncode, "may have been failures" in run.stdout) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"threads": 1', '"threads": 0'), ('"iterations": 1', '"iterations": -1'), ('"timeout": 300.0', '"timeout": NaN')],
+)
+def test_last_failed_takes_no_value_that_its_flag_would_refuse(store, command, old, new):
+    store("all", "F")
+    Path("all").write_text(Path("all").read_text().replace(old, new))
+    run = command("list", "--last-failed", "--results=all")
+    assert (run.exit_code, "the options in the results file are damaged" in run.output) == (2, True)
+
+
+@pytest.mark.parametrize("key", ["backends", "label", "sanitize", "exclude"])
+def test_a_garbled_key_is_damage(store, report, key):
+    store("all", ".", label="a")
+    Path("all").write_text(Path("all").read_text().replace(f'"{key}"', f'"{key}x"'))
+    run = report("all")
+    assert (run.exit_code != 0, "damaged line" in run.output or "no header that is whole" in run.output) == (True, True)

@@ -80,7 +80,8 @@ def test_a_written_baseline_names_kinds_and_devices(project, store):
     store("all", "F...", device="Beta")
     project.cli("report", "all", "--write-baseline=known.txt")
     assert (project.folder / "known.txt").read_text().splitlines()[1:] == [
-        "fail:mismatch T@N=0",
+        "fail:mismatch [device=Alpha] T@N=0",
+        "fail:mismatch [device=Beta] T@N=0",
         "fail:mismatch [device=Alpha] T@N=1",
         "flaky:mismatch [device=Alpha] T@N=2  # in 1 of 2 runs",
     ]

@@ -46,11 +46,11 @@ def test_pytest_runs_the_project_s_paths_with_its_filters_baseline_and_gates(pro
     )
     project.write(table + "exclude = ['Slow']", "pyproject.toml")
     assert "1 failed, 2 passed, 1 xfailed" in project.shell(f"pytest --kerncheck -n{workers}").stdout
-    project.write('test_case("T")(lambda: validate(np.nan, np.nan))', "suites/s.py")
-    project.write(table + "strict = true", "pyproject.toml")
+    project.write(GOOD, "suites/s.py")
+    project.write(table + "strict = true\nsanitize = true", "pyproject.toml")
     run = project.shell(f"pytest --kerncheck -n{workers}")
-    assert "WEAK T" in run.stdout
-    assert run.returncode == 1
+    assert "WEAK Good" in run.stdout
+    assert (run.returncode, "--strict: 1 case(s) have a weak check." in run.stdout) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["suite.py", "test_suite.py"])
@@ -315,14 +315,14 @@ def test_the_failures_of_a_second_run_count_until_they_are_mended_or_a_new_run_s
     ("first", "second", "is_settled"),
     [
         ("--sanitize", "--no-sanitize", False),
-        ("--stress", "--no-stress", False),
+        ("--under=tiny", "--no-stress", False),
         ("--under=wide", "--under=tiny", False),
         ("--iterations=3", "--iterations=2", False),
         ("--threads=2", "--threads=1", False),
         ("--timeout=50", "--timeout=60", False),
         ("--set=N=2", "--set=N=3", False),
         ("--strict", "--no-strict", False),
-        ("--under=tiny --iterations=2", "--stress --iterations=3 --timeout=60 --seed=1", True),
+        ("--no-stress --under=tiny --iterations=2", "--stress --iterations=3 --timeout=60 --seed=1", True),
     ],
 )
 def test_a_pass_with_laxer_flags_settles_no_failure(project, first, second, is_settled):
