@@ -3,17 +3,18 @@
 import functools
 import json
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .enums import NOT_RUN, FailureKind, LogLevel, Outcome
 from .settings import Configuration
 
+if TYPE_CHECKING:
+    from .decoding import Decoder
+
 FORMAT_VERSION = 3
 ANY_BACKEND = "*"  # among the `backends` of a result from before they were recorded
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -154,8 +155,11 @@ class Result:
 
     @staticmethod
     def from_line(line: bytes) -> "Result":
-        result: Result = decoder_for(Result)(line)
-        return result
+        return _result_decoder().from_line(line)
+
+    @staticmethod
+    def from_json(record: object) -> "Result":
+        return _result_decoder().from_json(record)
 
 
 @dataclass(frozen=True)
@@ -255,24 +259,14 @@ def _rerun_arguments(settings: Configuration, baseline: str) -> list[str]:
 
 
 @functools.cache
-def decoder_for(kind: type[T]) -> Callable[[bytes], T]:
-    """A function that reads a line of JSON, and raises an error unless its values have the types of `kind`."""
-    import msgspec  # not before it is needed: a worker only writes records, and should start quickly
+def _result_decoder() -> "Decoder[Result]":
+    from .decoding import Decoder
 
-    decoder = msgspec.json.Decoder(kind)
-
-    def decode(line: bytes) -> T:
-        try:
-            return decoder.decode(line)
-        except msgspec.DecodeError:  # Python's json also writes NaN, Infinity and lone surrogates, and reads them
-            return msgspec.convert(json.loads(line.decode()), kind)
-
-    return decode
+    return Decoder(Result, _NEVER_STORED)
 
 
-RESULT_KEYS = frozenset(each.name for each in fields(Result)) - {"header"}
-_ALWAYS_STORED = {"id", "name", "status", "seconds"}
-_OPTIONAL_FIELDS = [each.name for each in fields(Result) if each.name in RESULT_KEYS - _ALWAYS_STORED]
+_ALWAYS_STORED, _NEVER_STORED = {"id", "name", "status", "seconds"}, {"header"}
+_OPTIONAL_FIELDS = [each.name for each in fields(Result) if each.name not in _ALWAYS_STORED | _NEVER_STORED]
 _HEADER_DEFAULTS = {
     each.name: each.default if each.default_factory is MISSING else each.default_factory() for each in fields(Header)
 }

@@ -13,22 +13,18 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
-import msgspec
-
 from ..declare.selection import parse_shard
 from ..model.conditions import conditions_named
+from ..model.decoding import DAMAGE, Decoder, json_of
 from ..model.enums import NOT_RUN, Outcome
 from ..model.errors import UsageError
-from ..model.records import FORMAT_VERSION, RESULT_KEYS, Header, Result, Selected, decoder_for
+from ..model.records import FORMAT_VERSION, Header, Result, Selected
 from ..model.settings import Configuration
 from .formats import migrated_header
 
-# What reading a damaged line may raise. msgspec's errors have been ValueErrors only in its later releases.
-DAMAGE = msgspec.DecodeError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
-
 _IN_EVERY_HEADER = b'"selection": {'
 _LARGEST = 1e30  # no time or size comes near it, and sums of such numbers stay finite
-_decode = decoder_for(dict)
+_HEADERS = Decoder(Header, unstored=["origin"])
 
 
 class NoHeader(UsageError):
@@ -49,7 +45,7 @@ def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
     offset, has_header = 0, False
     for line in file:
         try:
-            entry = _decode(line if offset else line.removeprefix(codecs.BOM_UTF8))
+            entry = json_of(line if offset else line.removeprefix(codecs.BOM_UTF8))
             if "format_version" in entry:
                 entry = _header(path, entry)
         except DAMAGE:
@@ -71,7 +67,7 @@ def entries_in(path: Path, file: IO[bytes]) -> Iterator[tuple[int, Any]]:
 def first_header(path: Path) -> Header | None:
     """From the first line alone. Whoever reads the whole file says what is wrong with it."""
     with suppress(OSError, *DAMAGE), path.open("rb") as file:
-        return _header(path, _decode(file.readline().removeprefix(codecs.BOM_UTF8)))
+        return _header(path, json_of(file.readline().removeprefix(codecs.BOM_UTF8)))
     return None
 
 
@@ -82,10 +78,10 @@ def _header(path: Path, record: dict[str, Any]) -> Header:
     record = migrated_header(record)
     del record["rerun"]
     record["settings"] |= {"seed": record.pop("seed"), "paths": record["selection"].pop("paths")}
-    for part, kind in (record, Header), (record["settings"], Configuration), (record["selection"], Selected):
-        if not part.keys() <= {each.name for each in fields(kind)} - {"origin"}:
+    for part, kind in (record["settings"], Configuration), (record["selection"], Selected):
+        if not part.keys() <= {each.name for each in fields(kind)}:
             raise ValueError("a garbled key, whose value would be lost in silence")
-    header = msgspec.convert(record, Header)
+    header = _HEADERS.from_json(record)
     try:
         parse_shard(header.selection.shard)
         conditions_named(header.settings.under, "--under")
@@ -98,11 +94,10 @@ def _header(path: Path, record: dict[str, Any]) -> Header:
 
 def result_from(record: Any) -> Result:
     """Raises one of DAMAGE unless a run could have written it."""
-    result = msgspec.convert(record, Result)
+    result = Result.from_json(record)
     numbers = [result.seconds, *(n for each in result.measurements.values() for n in (*each.raw, each.bytes))]
     is_sound = (
-        record.keys() <= RESULT_KEYS
-        and 0 <= result.id < 1 << 63
+        0 <= result.id < 1 << 63
         and all(abs(number) < _LARGEST for number in numbers)
         and all(each.raw for each in result.measurements.values())
         and all(f"{column}=" in result.name for column in result.row)

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from ..case.provenance import is_surrounding
 from ..host.files import explained
+from ..model.decoding import DAMAGE
 from ..model.enums import BROKEN, Outcome
 from ..model.errors import UsageError
 from ..model.records import Header
 from .baseline import Baseline
-from .lines import DAMAGE, NoHeader, entries_in, opened
+from .lines import NoHeader, entries_in, opened
 from .reader import Results
 from .rounds import absences
 

@@ -20,12 +20,13 @@ from numpy.typing import NDArray
 
 from ..case.provenance import Ledger
 from ..host.files import explained
+from ..model.decoding import DAMAGE
 from ..model.enums import FAILING, NOT_RUN, Outcome, Weakness
 from ..model.errors import UsageError
 from ..model.records import Header, Result
 from .baseline import Baseline
 from .formats import migrated
-from .lines import DAMAGE, NoHeader, entries_in, opened, result_from
+from .lines import NoHeader, entries_in, opened, result_from
 from .rounds import gaps_in, name_origins
 
 _SHOWN_FILES = 10
