@@ -1,8 +1,10 @@
 """Bring what earlier formats have stored up to date, as it is read. Nothing else knows how they differ."""
 
+from dataclasses import asdict
 from typing import Any
 
 from ..model.records import ANY_BACKEND, Result
+from ..model.settings import Configuration
 
 _FIRST_WITH_WHOLE_SETTINGS = 3
 
@@ -19,7 +21,7 @@ def migrated_header(record: dict[str, Any]) -> dict[str, Any]:
     """The JSON of a header, with the keys that today's has. It is unchecked, so this may raise one of DAMAGE."""
     if record["format_version"] >= _FIRST_WITH_WHOLE_SETTINGS:
         return record
-    record = record | {"settings": {"stress": False, **record["settings"]}}
+    record = record | {"settings": asdict(Configuration(stress=False)) | record["settings"]}
     _take_from_rerun(record)
     if record["settings"]["stress"]:
         record["settings"]["spelt_out"] = ["stress"]  # it may have overruled its project

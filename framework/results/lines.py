@@ -76,11 +76,12 @@ def _header(path: Path, record: dict[str, Any]) -> Header:
     if (version := record["format_version"]) > FORMAT_VERSION:
         raise UsageError(f"{path} has format {version}, and this kerncheck reads up to {FORMAT_VERSION}. Upgrade.")
     record = migrated_header(record)
-    del record["rerun"]
+    if not all(isinstance(argument, str) for argument in record.pop("rerun")):  # it is made anew from the rest
+        raise ValueError("damaged arguments")
     record["settings"] |= {"seed": record.pop("seed"), "paths": record["selection"].pop("paths")}
     for part, kind in (record["settings"], Configuration), (record["selection"], Selected):
-        if not part.keys() <= {each.name for each in fields(kind)}:
-            raise ValueError("a garbled key, whose value would be lost in silence")
+        if part.keys() != {each.name for each in fields(kind)}:
+            raise ValueError("a key is lost or garbled, and its default would stand in for it in silence")
     header = _HEADERS.from_json(record)
     try:
         parse_shard(header.selection.shard)

@@ -81,4 +81,4 @@ def test_a_kernel_is_timed_without_guards(project, instruments, status):
         kernel(y := output(8, np.float32), 0, local(7, np.float32), global_size=8, local_size=8)
         validate(y[1], 0.0)
     """
-    assert project.body(body, instruments=instruments).status == status
+    assert project.body(body, instruments=instruments, stress=False).status == status
