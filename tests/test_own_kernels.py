@@ -22,7 +22,7 @@ def edit(path, old, new):
 
 @pytest.mark.parametrize("example", ["softmax", "matmul", "scratch_file", "opencv", "strided", "guarded"])
 def test_the_examples_pass(project, example):
-    run = project.cli("run", EXAMPLES / example, "--stress")
+    run = project.cli("run", EXAMPLES / example)
     assert (run.returncode, set(project.statuses().values())) == (0, {"SUCCESS"}), run.stdout
 
 
@@ -175,6 +175,6 @@ def test_without_its_flag_the_plugin_does_nothing(project):
 def test_the_softmax_of_the_readme_fails_under_stress_without_its_maximum(project):
     shutil.copytree(EXAMPLES / "softmax", "s")
     edit("s/softmax.cl", "largest = fmax(largest, x[i])", "largest = 0")
-    assert project.cli("run", "s").returncode == 0
+    assert project.cli("run", "s", "--no-stress").returncode == 0
     sentence = "passes plainly, and fails under `offset` (data near 1000): NaN where the reference is finite"
-    assert sentence in project.cli("run", "s", "--stress").stdout
+    assert sentence in project.cli("run", "s").stdout

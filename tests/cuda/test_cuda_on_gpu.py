@@ -70,13 +70,13 @@ def test_the_sanitizer_gives_kind_and_line(records_of):
         "ReadsPastTheEnd": ("sanitizer", r"out-of-bounds read.*faulty.cu:7: float value"),
         "LacksBarrier": ("sanitizer", r"data race \(is a barrier missing\?\).*faulty.cu:17: staged"),
     }
-    records = records_of(CASES, "--sanitize")
+    records = records_of(CASES, "--sanitize", "--no-stress")
     check_verdicts(records, faults)
     assert not records["Right/Twice"].get("weak")
 
 
 def test_a_sanitizer_that_cannot_watch_is_no_pass(project):
-    done = project.cli("run", CASES, "--sanitize", "--jobs=0", "--filter=Right/Twice")
+    done = project.cli("run", CASES, "--sanitize", "--no-stress", "--jobs=0", "--filter=Right/Twice")
     assert "compute-sanitizer has not started this process" in done.stdout
     assert done.returncode == 1
 
@@ -97,7 +97,13 @@ def test_the_starter_passes_is_timed_and_catches_its_mutants(project):
 
 def test_mutate_catches_each_missing_barrier_under_the_sanitizer(project):
     shutil.copytree(EXAMPLES, project.folder / "cuda")
-    chosen = "--filter=Gemm.*float32:M=35:.*ALL_NEGATIVE", "--kind=barrier", "--sanitize", "--json-file=s.json"
+    chosen = (
+        "--filter=Gemm.*float32:M=35:.*ALL_NEGATIVE",
+        "--kind=barrier",
+        "--sanitize",
+        "--no-stress",
+        "--json-file=s.json",
+    )
     done = project.cli("mutate", "cuda", *chosen)
     mutants = json.loads((project.folder / "s.json").read_text())["mutants"]
     assert [mutant["fate"] for mutant in mutants] == ["caught", "caught"], done.stdout

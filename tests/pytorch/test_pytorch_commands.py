@@ -134,7 +134,7 @@ def test_only_a_gpu_needs_nvidias_bindings(project):
 
 @pytest.mark.gpu
 def test_the_sanitizer_gives_the_line_of_a_triton_kernel(records_of):
-    records = records_of(CASES, "--sanitize", "--filter=ReadsPastTheEnd|Doubles|LackOfMemory")
+    records = records_of(CASES, "--sanitize", "--no-stress", "--filter=ReadsPastTheEnd|Doubles|LackOfMemory")
     assert records["Right/Doubles"]["status"] == records["Gpu/RecoversFromLackOfMemory"]["status"] == "SUCCESS"
     text = records["Wrong/ReadsPastTheEnd"]["failures"][0]["text"]
     assert "an out-of-bounds read" in text

@@ -93,7 +93,7 @@ def test_the_main_job_passes_from_another_folder(project):
     names = "opencl", "gles", "cpu"
     for name in names:
         backend_named(name, "the test").require_device()
-    run = project.cli("run", "--strict", *(f"--require-backend={name}" for name in names))
+    run = project.cli("run", "--strict", "--no-stress", *(f"--require-backend={name}" for name in names))
     assert run.returncode == 0, run.stdout
     statuses = project.statuses().values()
     assert len(statuses) >= 3000
@@ -129,4 +129,4 @@ def test_each_excuse_of_the_bundled_suites_matches_one_mutant(cases):
 )
 def test_a_mutant_that_only_reads_astray_is_not_excused_but_caught(project, suite, place, flag):
     arguments = "mutate", f"--filter=^{suite}", f"--only={place}", "--kind=comparison", "--min-score=100", "--seed=1"
-    assert [project.cli(*arguments, *flags).returncode for flags in ([], [flag])] == [1, 0]
+    assert [project.cli(*arguments, "--no-stress", *flags).returncode for flags in ([], [flag])] == [1, 0]
