@@ -141,7 +141,7 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
         monkeypatch.setattr(kernel._builder, "_builds", {})
     catalog = collect([])
     ids = Selection(filter="NEON/Scale/Edges/(Types|HardValues|Area)").ids(catalog)
-    results = [execute(catalog.case(case_id), Settings()) for case_id in ids]
+    results = [execute(catalog.case(case_id), Settings(stress=False)) for case_id in ids]
     assert len(results) > 100
     assert [(result.name, result.failures) for result in results if result.status != "SUCCESS"] == []
     assert len(texts) == 6

@@ -90,7 +90,7 @@ def test_a_worker_with_another_kernel_or_reference_is_refused(project, cluster, 
     with (project.folder / "runner" / edited).open("a") as file:
         file.write("\n")
     elsewhere = "import pathlib; pathlib.Path.cwd = classmethod(lambda cls: cls('/nowhere'))"
-    program = f"{elsewhere}; from kerncheck.framework.cli import main; main()"
+    program = f"{elsewhere}; from kerncheck.framework.cli.main import main; main()"
     run = project.shell(f'cd runner; python -c "{program}" run suite.py --scheduler={address}')
     assert f"runner/{edited} than the runner" in run.stdout
     assert run.returncode == 2

@@ -24,6 +24,7 @@ class Sleep(Fixture):
 test_case("Timed", dataset=make("Ms", [10, 0, 100]), fixture=Sleep())(lambda: expect(True))
 """
 NIGHTLY = """
+import threading
 from kerncheck.backends.opencl import backend
 from kerncheck.fixtures import uniform
 
@@ -32,7 +33,10 @@ def _(n, rng):
     uniform(rng, 4, np.float32)
     expect(not (n == 1 and "PoCL" in backend.device.name and "BROKEN" in os.environ))
 
-test_case("Empty")(lambda: validate(np.full(3, np.nan), np.full(3, np.nan)))
+@test_case("Lingers")
+def _():
+    threading.Thread(target=time.sleep, args=[600]).start()
+    expect(True)
 """
 
 
@@ -131,7 +135,7 @@ def test_a_teams_night_is_on_the_page(project, page_of):
     cells = page.locator("#matrix tr").nth(2).locator("td")
     assert cells.all_inner_texts() == ["Device", "3 passed", "1 failing\n2 passed"]
     assert "(bad); last passed" in page.inner_text("#history")
-    assert "WEAK Empty" in page.inner_text("#weak")
+    assert "WEAK Lingers" in page.inner_text("#weak")
     assert "ties 5" in page.inner_text("#conditions")
     page.click("#comparison .name")
     assert page.inner_text("#case h1") == "FAILED Device@N=1 [PoCL]"
