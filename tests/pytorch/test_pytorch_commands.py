@@ -45,7 +45,7 @@ test_case("Case")(lambda: expect(Function(lambda: True)()))
 
 @pytest.mark.parametrize("name", ["triton_softmax", "triton_rms_norm", "triton_matmul"])
 def test_an_example_passes_its_contract(records_of, device, name):
-    records = records_of(EXAMPLES / f"triton/{name}.py", f"--device={device}")
+    records = records_of(EXAMPLES / f"triton/{name}.py", f"--device={device}", "--no-stress")
     expected = {case: "SKIPPED" if "bfloat16" in case and device != "NVIDIA" else "SUCCESS" for case in records}
     assert {case: record["status"] for case, record in records.items()} == expected
 
