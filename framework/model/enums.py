@@ -101,7 +101,6 @@ class Weakness(StrEnum):
     LEFT_RUNNING = auto()
     NOT_GUARDED = auto()
     NOT_SANITIZED = auto()
-    NOT_STRESSED = auto()
 
 
 class ExitCode(IntEnum):

@@ -45,7 +45,7 @@ test_case("Case")(lambda: expect(Function(lambda: True)()))
 
 @pytest.mark.parametrize("name", ["triton_softmax", "triton_rms_norm", "triton_matmul"])
 def test_an_example_passes_its_contract(records_of, device, name):
-    records = records_of(EXAMPLES / f"triton/{name}.py", f"--device={device}")
+    records = records_of(EXAMPLES / f"triton/{name}.py", f"--device={device}", "--no-stress")
     expected = {case: "SKIPPED" if "bfloat16" in case and device != "NVIDIA" else "SUCCESS" for case in records}
     assert {case: record["status"] for case, record in records.items()} == expected
 
@@ -134,7 +134,7 @@ def test_only_a_gpu_needs_nvidias_bindings(project):
 
 @pytest.mark.gpu
 def test_the_sanitizer_gives_the_line_of_a_triton_kernel(records_of):
-    records = records_of(CASES, "--sanitize", "--filter=ReadsPastTheEnd|Doubles|LackOfMemory")
+    records = records_of(CASES, "--sanitize", "--no-stress", "--filter=ReadsPastTheEnd|Doubles|LackOfMemory")
     assert records["Right/Doubles"]["status"] == records["Gpu/RecoversFromLackOfMemory"]["status"] == "SUCCESS"
     text = records["Wrong/ReadsPastTheEnd"]["failures"][0]["text"]
     assert "an out-of-bounds read" in text
