@@ -86,7 +86,11 @@ class Report:
             for what in absences(results.cases_by_run(), older.cases_by_run(), across_setups=is_one_to_one)
         ]
         differences = compare_runs(results, older, results.headers, older.headers)
-        differences.warnings += [f"In the older results: {gap}" for gap in older.gaps]
+        older_gaps = [f"In the older results: {gap}" for gap in older.gaps]
+        if self.max_slowdown is None:
+            differences.warnings += older_gaps
+        else:
+            results.gaps += older_gaps  # a case that they lack would pass as a new one, however slow it has become
         differences.older = older.header.label or older.header.started
         differences.allowed = self.max_slowdown
         return differences

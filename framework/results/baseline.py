@@ -294,6 +294,7 @@ def _matches(pieces: Sequence[str], name: str) -> bool:
 
 _UNWRITABLE = re.compile(r"[\[\]=]|,(?=\S)")  # in [device=]
 _VERSION = re.compile(r"\s\d+\.\d+\b")  # an entry should outlast a new driver
+_AFTER_PROCESSOR = " (CPU; "  # what comes before it is in the name of every OpenCL runtime of that machine
 _INTRODUCTION = f"# Known failures. A line is a kind ({', '.join(EntryKind)}), then a name. * stands for any text.\n"
 
 
@@ -364,5 +365,6 @@ def _device_text(result: Result, known: Baseline | None, all_devices: Collection
         return ""
     assert result.header
     longest = max(_UNWRITABLE.split(name), key=len).strip()
-    texts = [*(spelt_in(longest, text) for text in result.header.settings.devices), _VERSION.split(longest)[0]]
+    its_own = longest.rpartition(_AFTER_PROCESSOR)[2]
+    texts = [*(spelt_in(its_own, text) for text in result.header.settings.devices), _VERSION.split(longest)[0]]
     return next((text for text in texts if [each for each in all_devices if spelt_in(each, text)] == [name]), longest)

@@ -5,6 +5,7 @@ need telling apart if they have a case in common. A header says how many cases a
 what is missing among the files. A job that left no file at all shows only beside the results of an earlier night.
 """
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -205,7 +206,8 @@ def absences(new: Cases, old: Cases, *, across_setups: bool = False) -> Iterator
     jobs = _jobs(new)
     for older in _jobs(old):
         heirs = [job for job in jobs if job.continues(older)]
-        if not older.cases or (heirs and across_setups):
+        pairs = itertools.product(older.runs, (run for job in heirs for run in job.runs))
+        if not older.cases or (across_setups and any(itertools.starmap(_still_has_devices, pairs))):
             continue
         same_flags = older.flags, telling_flags(older.runs[0].repeated_today())
         lanes = [lane for job in heirs if job.flags in same_flags for lane in _lanes(job.runs)]
@@ -248,18 +250,20 @@ def _on_all_devices(is_alike: Callable[[Header, Header, str], bool]) -> Callable
     )
 
 
-_LIKENESSES = [  # from the closest to the loosest
-    _on_all_devices(lambda old, new, backend: old.devices[backend] == new.devices[backend]),
-    _on_all_devices(is_same_device),
-    _on_all_devices(lambda old, new, backend: old.settings.devices == new.settings.devices != ()),
-    _on_all_devices(lambda old, new, backend: _may_be(old, new, backend)),
-]
-
-
 def _may_be(old: Header, new: Header, backend: str) -> bool:
     """A device that nobody has asked for by name is whichever the machine has."""
     texts = [text.lower() for text in old.settings.devices if text.lower() in old.devices[backend].lower()]
     return all(text in new.devices[backend].lower() for text in texts)
+
+
+_still_has_devices = _on_all_devices(lambda old, new, backend: True)
+
+_LIKENESSES = [  # from the closest to the loosest
+    _on_all_devices(lambda old, new, backend: old.devices[backend] == new.devices[backend]),
+    _on_all_devices(is_same_device),
+    _on_all_devices(lambda old, new, backend: old.settings.devices == new.settings.devices != ()),
+    _on_all_devices(_may_be),
+]
 
 
 def _unmatched(older: list[_Lane], newer: list[_Lane]) -> list[_Lane]:

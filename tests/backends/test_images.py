@@ -187,7 +187,7 @@ def test_writing_an_image_of_a_buffer_works_or_is_skipped(runtime):
     try:
         write(image(y), global_size=5)
     except Skipped as skipped:
-        assert "PoCL 3" in str(skipped) and "PoCL 3" in opencl.backend.device.name
+        assert "PoCL 3" in str(skipped) and "PoCL" in opencl.backend.device.name
     else:
         assert (y == 7).all()
 

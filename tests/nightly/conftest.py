@@ -53,7 +53,7 @@ def store(project):
         run = Header(
             settings=Configuration(paths, seed, (text,) if asked else (), **settings),
             selection=Selected(shard=shard, count=len(ids), suites=suites),
-            devices={"opencl": f"{device} (CPU; {day})"},
+            devices={"opencl": f"{device} (GPU; {day})"},
             command_line="kerncheck run suite.py",
             version="0.3.0",
             started=(datetime(2026, 3, 1, hour, tzinfo=UTC) + timedelta(days=day)).isoformat(),

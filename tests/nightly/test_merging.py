@@ -89,6 +89,13 @@ def test_a_written_baseline_names_kinds_and_devices(project, store):
     assert "FAILED [1] T@N=1" in project.cli("report", "later", "--baseline=known.txt").stdout
 
 
+def test_a_written_entry_does_not_name_a_runtime_by_its_processor(project, store, report):
+    for runtime in "Intel", "PoCL":
+        store(runtime, "F", asked="epyc", header={"devices": {"opencl": f"AMD EPYC (CPU; {runtime} 3.1)"}})
+    report("Intel", "--write-baseline=known.txt")
+    assert [report(runtime, "--baseline=known.txt").exit_code for runtime in ("Intel", "PoCL")] == [0, 1]
+
+
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text(".FCs", min_size=3, max_size=3), min_size=6, max_size=6))
 def test_any_matrix_passes_under_the_baseline_that_it_has_written(project, store, runs):
@@ -220,6 +227,23 @@ def test_max_slowdown_passes_only_what_it_could_judge(store, report, old, new, w
         Path(name).write_text("".join(f"{json.dumps(line)}\n" for line in (header, *records)))
     run = report("new", "--compare=old", "--max-slowdown=10")
     assert (run.exit_code, (words or "Compared") in run.output) == (int(bool(words)), True)
+
+
+def test_max_slowdown_fails_beside_older_results_with_a_gap(store, report):
+    for name, cases in ("old", ". "), ("new", ".."):
+        store(name, cases)
+        timing = '"measurements": {"Time": {"unit": "ms", "raw": [1, 1, 1, 1, 1]}}, "status"'
+        Path(name).write_text(Path(name).read_text().replace('"status"', timing))
+    assert report("new", "--compare=old").exit_code == 0
+    run = report("new", "--compare=old", "--max-slowdown=10")
+    assert (run.exit_code, "In the older results: Incomplete" in run.output) == (1, True)
+
+
+def test_a_device_may_be_compared_with_another_but_not_with_none(store, report):
+    store("old", "..", asked=False)
+    store("other", "..", asked=False, device="Beta")
+    store("none", ".s", asked=False, header={"devices": {"opencl": "none"}})
+    assert [report(new, "--compare=old").exit_code for new in ("other", "none")] == [0, 1]
 
 
 def test_an_entry_takes_one_device(project):
