@@ -155,7 +155,7 @@ class OpenCLProgram(Program):
                 skip(f"The OpenCL device has work groups of at most {tuple(limits)} in each dimension.")
             raise
         self._finish(event, launch, passed)
-        if any(sizes.values()) or self._has_other_locals(built, known_bytes=0):
+        if any(sizes.values()) or self._builds.declares_locals or self._has_other_locals(built, known_bytes=0):
             self._remark_on_guards(launch)
         return event
 

@@ -80,7 +80,7 @@ def test_a_condition_that_would_change_nothing_is_not_tried(condition, arguments
 
 def under(project, condition, check):
     body = f"from kerncheck.fixtures import uniform\nx = uniform(rng, 64, np.float32)\n{check}"
-    return project.body(body, under=(condition,))
+    return project.body(body, stress=False, under=(condition,))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_bound_that_goes_blind_under_offset_is_told(project):
 
 
 def test_data_that_are_not_from_uniform_are_told(project):
-    result = project.body("expect(rng.standard_normal() < 9)", under=("ties",))
+    result = project.body("expect(rng.standard_normal() < 9)", stress=False, under=("ties",))
     assert result.obstacles == {"ties": "the case draws nothing from uniform"}
 
 
@@ -174,7 +174,7 @@ def _(round, rng):
 
 def verdicts(project, check):
     """Of eight draws, under the default conditions."""
-    results = project.execute(PRODUCTS.replace("CHECK", check), stress=True)
+    results = project.execute(PRODUCTS.replace("CHECK", check))
     return [(result.status, *result.failing_conditions) for result in results]
 
 

@@ -25,7 +25,7 @@ def in_c(project, code, check="validate(y, x)", options="", **settings):
 
 
 def test_a_correct_kernel_passes_under_every_condition(project):
-    result = in_c(project, COPY, stress=True, under=("wide", "special", "in_place", "again"))
+    result = in_c(project, COPY, under=("wide", "special", "in_place", "again"))
     assert (result.status, len(result.conditions), result.obstacles, result.weak) == ("SUCCESS", 10, {}, [])
 
 
@@ -47,20 +47,20 @@ def test_a_correct_kernel_passes_under_every_condition(project):
     ],
 )
 def test_a_condition_catches_its_fault(project, code, condition, words):
-    result = in_c(project, code, under=(condition,))
+    result = in_c(project, code, stress=False, under=(condition,))
     assert (result.status, result.failing_conditions) == ("FAILED", [condition])
     assert f"passes plainly, and fails under `{condition}` (" in result.failures[0].text
     assert words in result.failures[0].text
 
 
 def test_not_under_spares_a_kernel_that_may_read_on(project):
-    result = in_c(project, f"volatile float v = x[n]; {COPY}", options='not_under={"fenced": "why"}', stress=True)
+    result = in_c(project, f"volatile float v = x[n]; {COPY}", options='not_under={"fenced": "why"}')
     assert (result.status, result.obstacles) == ("SUCCESS", {"fenced": "why"})
 
 
 def test_fences_keep_pointers_aligned_for_a_kernel_that_needs_it(project):
     code = f"if ((uintptr_t)x % 64 == 0) {{ {COPY} }}"
-    result = in_c(project, code, options='not_under={"unaligned": "it loads vectors"}', stress=True)
+    result = in_c(project, code, options='not_under={"unaligned": "it loads vectors"}')
     assert (result.status, "fenced" in result.conditions) == ("SUCCESS", True)
 
 
@@ -72,13 +72,12 @@ def test_a_pointer_to_vectors_stays_aligned(project):
         Kernel.from_source(source, "f")(y := output(4, np.float32))
         validate(y[0], 0.0)
     """,
-        stress=True,
     )
     assert result.status == "SUCCESS"
 
 
 def test_poison_that_a_case_looks_for_stays_under_dirty(project):
-    result = in_c(project, "y[0] = x[0];", check="expect(np.isnan(y[1:]).all())", under=("dirty",))
+    result = in_c(project, "y[0] = x[0];", check="expect(np.isnan(y[1:]).all())", stress=False, under=("dirty",))
     assert (result.status, result.conditions) == ("SUCCESS", ["dirty"])
 
 
@@ -90,6 +89,7 @@ def test_a_fence_guards_code_that_is_no_kernel(project):
         with guarded(x=np.ones(3, np.float32)) as (x,):
             expect(ctypes.string_at(x.address, 13))
     """,
+        stress=False,
         under=("fenced",),
     )
     assert "read past the end of `x`" in result.failures[0].text
@@ -118,7 +118,7 @@ def test_a_fence_needs_neither_the_gil_nor_a_compiler(project, has_compiler):
             expect(True)
     """)
     bare = {} if has_compiler else {"PATH": str(Path(sys.executable).parent), "KERNCHECK_CACHE": "cache"}
-    project.cli("run", "suite.py", "--under=fenced", "--timeout=20", env=bare)
+    project.cli("run", "suite.py", "--no-stress", "--under=fenced", "--timeout=20", env=bare)
     first, last, after, before = (str(record.get("failures", "")) for record in project.stored()[1])
     far, near = ("66,", "-3,") if has_compiler else ("64 or further out", "-1 or further out")
     assert (first, last) == ("", "")
@@ -130,7 +130,7 @@ def test_a_crash_under_a_condition_names_it(project):
     project.write(
         C.format(code=f"if ((uintptr_t)x % 16) *(volatile int *)8 = 0; {COPY}", check="validate(y, x)", options="")
     )
-    output = project.cli("run", "suite.py", "--under=fenced").stdout
+    output = project.cli("run", "suite.py", "--no-stress", "--under=fenced").stdout
     assert (
         "fails under `fenced` (each buffer ends at a page that cannot be read): Its process died of SIGSEGV" in output
     )
@@ -173,7 +173,7 @@ def _(rng):
 )
 def test_dirty_fills_local_memory(project, opencl_runtime, device, limit, conditions, form):
     project.write(LOCAL.format(limit=limit, **form))
-    project.cli("run", "suite.py", "--under=dirty", opencl_runtime(device))
+    project.cli("run", "suite.py", "--no-stress", "--under=dirty", opencl_runtime(device))
     (record,) = project.stored()[1]
     assert [failure["condition"] for failure in record.get("failures", [])] == conditions
     assert "obstacles" not in record
@@ -197,7 +197,7 @@ def _(rng):
 
 
 def test_a_shader_meets_the_conditions_that_can_apply(project):
-    (result,) = project.execute(SHADER, stress=True)
+    (result,) = project.execute(SHADER)
     assert (result.failing_conditions, sorted(result.obstacles)) == (["dirty"], ["fenced", "tiny", "unaligned"])
 
 
@@ -232,6 +232,5 @@ def test_an_empty_launch_runs_no_work_item(project, grid):
         kernel(y := output(0, np.int32), global_size={grid})
         validate(y, tracked(np.zeros(0)))
     """,
-        stress=True,
     )
     assert (result.status, result.failures) == ("SUCCESS", [])

@@ -25,7 +25,7 @@ def runs(project):
 
 
 def tried(project, body, **settings):
-    (result,) = project.execute(SUITE.format(body=body), under=OF_MEMORY, **settings)
+    (result,) = project.execute(SUITE.format(body=body), stress=False, under=OF_MEMORY, **settings)
     return result
 
 
@@ -61,7 +61,7 @@ def test_other_bits_are_judged_by_the_case(project):
     ids=["a returned value", "the padding of a tensor"],
 )
 def test_a_replay_sees_what_dirt_changes(project, body):
-    (result,) = project.execute(SUITE.format(body=f"expect(True); {body}"), under=("dirty",))
+    (result,) = project.execute(SUITE.format(body=f"expect(True); {body}"), stress=False, under=("dirty",))
     assert (result.status, result.failing_conditions) == ("FAILED", ["dirty"])
 
 

@@ -25,15 +25,15 @@ def suite(project):
     return project
 
 
-def test_without_a_flag_nothing_runs_again(suite):
-    output = suite.cli("run", "suite.py")
+def test_with_no_stress_nothing_runs_again(suite):
+    output = suite.cli("run", "suite.py", "--no-stress")
     assert (output.returncode, "condition" in output.stdout) == (0, False)
 
 
 def test_groups_and_the_summary_name_the_conditions(suite):
-    output = suite.cli("run", "suite.py", "--stress").stdout
+    output = suite.cli("run", "suite.py").stdout
     assert re.findall(r"^Sum: (.*)", output, re.M) == ["under `offset`, all 2 failed", "under `tiny`, 1 of 1 failed"]
-    assert "Cases under each condition: ties 3, offset 3, tiny 3.\nNo case ran under `unaligned` (" in output
+    assert output.endswith("\nCases under each condition: ties 3, offset 3, tiny 3.\n")
 
 
 def test_a_condition_that_applies_to_no_case_says_why(suite):
@@ -57,42 +57,42 @@ def test_each_obstacle_is_told_once():
     ]
 
 
-def test_a_rerun_line_has_its_condition_and_fails_alike(suite):
-    command = re.search(r"Rerun: (.*)", suite.cli("run", "suite.py", "--stress", "--html-file=a.html").stdout)[1]
-    assert ("--under=offset" in command, "--stress" in command) == (True, False)
+def test_a_rerun_line_fails_under_the_same_condition(suite):
+    command = re.search(r"Rerun: (.*)", suite.cli("run", "suite.py", "--html-file=a.html").stdout)[1]
     assert "fails under `offset`" in suite.shell(command).stdout
     assert json.dumps(command) in (suite.folder / "a.html").read_text()
 
 
 def test_last_failed_keeps_the_conditions(suite):
-    suite.cli("run", "suite.py", "--under=tiny")
+    suite.cli("run", "suite.py", "--no-stress", "--under=tiny")
     assert "fails under `tiny`" in suite.cli("run", "--last-failed").stdout
 
 
 def test_resume_refuses_other_conditions(suite):
-    suite.cli("run", "suite.py")
-    assert "it has stress False, not True" in suite.cli("run", "suite.py", "--resume", "--stress").stdout
+    suite.cli("run", "suite.py", "--no-stress")
+    assert "it has stress False, not True" in suite.cli("run", "suite.py", "--resume").stdout
 
 
 @pytest.mark.slow
 def test_stress_is_a_project_key(suite):
-    suite.write('[tool.kerncheck]\npaths = ["suite.py"]\nstress = true', "pyproject.toml")
-    commands = "kerncheck run", "kerncheck run --no-stress", "pytest --kerncheck"
-    assert [suite.shell(command).returncode for command in commands] == [1, 0, 1]
+    suite.write('[tool.kerncheck]\npaths = ["suite.py"]\nstress = false', "pyproject.toml")
+    commands = "kerncheck run", "kerncheck run --stress", "pytest --kerncheck"
+    assert [suite.shell(command).returncode for command in commands] == [0, 1, 0]
 
 
-@pytest.mark.parametrize("flag", ["--kerncheck-stress", "--kerncheck-under=offset"])
-def test_pytest_takes_the_flags(suite, flag):
-    output = suite.shell(f"pytest --kerncheck {flag} suite.py").stdout
-    assert re.search(r"Rerun: .* --under=offset", output)
+@pytest.mark.parametrize(("flags", "failed"), [("", 3), ("--kerncheck-no-stress --kerncheck-under=offset", 2)])
+def test_pytest_takes_the_flags(suite, flags, failed):
+    output = suite.shell(f"pytest --kerncheck {flags} suite.py").stdout
+    assert f"{failed} failed" in output
+    assert "fails under `offset`" in suite.shell(re.findall(r"Rerun: (.*)", output)[-1]).stdout
     assert "Cases under each condition" in output
 
 
 @pytest.mark.parametrize(
     ("options", "flags", "failing"),
     [
-        ('under=["tiny"]', {}, [["tiny"], [], []]),
-        ('not_under={"offset": "why"}', {"stress": True, "under": ("offset",)}, [["tiny"], [], []]),
+        ('under=["tiny"]', {"stress": False}, [["tiny"], [], []]),
+        ('not_under={"offset": "why"}', {"under": ("offset",)}, [["tiny"], [], []]),
     ],
 )
 def test_a_test_settles_its_own_conditions(project, options, flags, failing):
@@ -128,19 +128,18 @@ def test_a_test_that_no_condition_changes_is_not_weak(project):
 
 
 def test_shrink_keeps_to_the_condition(suite):
-    output = suite.cli("shrink", "suite.py", "--stress", "--case=Sum@Size=900").stdout
+    output = suite.cli("shrink", "suite.py", "--case=Sum@Size=900").stdout
     assert "Smallest failure of Sum: Size=11" in output
-    assert re.search(r"Rerun: .* --under=offset", output)
+    assert "fails under `offset`" in suite.shell(re.findall(r"Rerun: (.*)", output)[-1]).stdout
 
 
 @pytest.mark.slow
 def test_a_baseline_entry_speaks_only_of_its_condition(suite):
-    suite.cli("run", "suite.py", "--under=offset")
+    suite.cli("run", "suite.py", "--no-stress", "--under=offset")
     suite.cli("report", "--write-baseline=known.txt")
     assert "fail:mismatch [under=offset] Sum@Size=40\n" in (suite.folder / "known.txt").read_text()
-    runs = [
-        suite.cli("run", "suite.py", "--baseline=known.txt", *flags) for flags in ([], ["--under=offset"], ["--stress"])
-    ]
+    choices = ["--no-stress"], ["--no-stress", "--under=offset"], []
+    runs = [suite.cli("run", "suite.py", "--baseline=known.txt", *flags) for flags in choices]
     assert [run.returncode for run in runs] == [0, 0, 1]
 
 
@@ -153,13 +152,13 @@ def test_a_baseline_entry_speaks_only_of_its_condition(suite):
 )
 def test_a_baseline_entry_covers_the_conditions_that_it_names(suite, entry, statuses):
     suite.write(entry, "known.txt")
-    suite.cli("run", "suite.py", "--stress", "--baseline=known.txt")
+    suite.cli("run", "suite.py", "--baseline=known.txt")
     assert list(suite.statuses().values()) == statuses
 
 
 def test_a_mended_failure_under_a_condition_is_news(suite):
     suite.write("fail [under=ties] Sum@Size=3", "known.txt")
-    suite.cli("run", "suite.py", "--under=ties", "--baseline=known.txt")
+    suite.cli("run", "suite.py", "--no-stress", "--under=ties", "--baseline=known.txt")
     assert suite.statuses()["Sum@Size=3"] == "UNEXPECTED_PASS"
 
 
@@ -179,5 +178,5 @@ def test_conditions_catch_mutants(project):
             Kernel("top.c", "top")(x, y, size)
             validate(y, tracked(x).argmax(keepdims=True))
     """)
-    plain, stressed = (project.cli("mutate", "suite.py", "--seed=1", *flags).stdout for flags in ([], ["--stress"]))
+    plain, stressed = (project.cli("mutate", "suite.py", "--seed=1", *flags).stdout for flags in (["--no-stress"], []))
     assert ("top.c:5" in plain, "top.c:5" in stressed) == (True, False)

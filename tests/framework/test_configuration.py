@@ -28,7 +28,7 @@ UNUSUAL = Configuration(
 )
 SUITE = """
 from kerncheck.fixtures import uniform
-test_case("Offset")(lambda rng: expect(uniform(rng, 9, np.float32).max() < 100))
+test_case("Offset")(lambda rng: validate(np.minimum(x := uniform(rng, 9, np.float32), 100), x))
 test_case("Special")(lambda rng: expect(np.isfinite(uniform(rng, 90, np.float32)).all()))
 test_case("Good")(lambda rng: expect(uniform(rng, 9, np.float32).size == 9))
 test_case("Idle")(lambda: expect(True))

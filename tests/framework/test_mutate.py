@@ -263,7 +263,7 @@ def test_the_tolerance_audit_flags_each_weakness(project):
         test_case("Sparse")(lambda: validate(np.eye(20), np.eye(20), tolerance_number=0.05))
     """)
     project.cli("run", "suite.py")
-    assert project.cli("report", "--tolerances").stdout.splitlines()[4:-1] == [
+    assert project.cli("report", "--tolerances").stdout.splitlines()[4:-2] == [
         "Fine: AbsoluteTolerance(0.1) in 1 case(s), worst error 0.01 absolute (10% of it)",
         "Loose: AbsoluteTolerance(0.1) in 1 case(s), worst error 0.0001 absolute (0.1% of it)",
         "  LOOSE: 1,000 times looser than needed",
