@@ -1,6 +1,7 @@
 """The functions that a library defines, as its compiler has described them."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from kerncheck.framework.model.errors import BuildError
 
@@ -158,6 +160,8 @@ def _extents(array: DIE) -> Iterator[int]:
 
 # The functions that a library defines, as its compiler has described them.
 
+_SECTIONS_OF_VARIABLES = {".data", ".bss", ".tdata", ".tbss", ".ldata", ".lbss"}
+_NOT_THE_SOURCES = re.compile(rf"completed\.|__dso_handle|DW\.ref\.|_ZStL8__ioinit|{ENTRY}")
 _SCOPES = ("namespace", "structure_type", "class_type")
 
 
@@ -193,8 +197,21 @@ class DebugInfo:
         self._names: dict[int, str] = {}
         self._functions: list[DIE] = []
         self._entry: DIE | None = None
-        for unit in ELFFile(io.BytesIO(library)).get_dwarf_info().iter_CUs():
+        self._file = ELFFile(io.BytesIO(library))
+        for unit in self._file.get_dwarf_info().iter_CUs():
             self._read(unit.get_top_DIE(), "")
+
+    @property
+    def has_variables(self) -> bool:
+        """Whether it has writable memory that outlasts a call, besides what the toolchain puts into every library."""
+        sections = list(self._file.iter_sections())
+        writable = {index for index, section in enumerate(sections) if section.name in _SECTIONS_OF_VARIABLES}
+        tables = (section for section in sections if isinstance(section, SymbolTableSection))
+        return any(
+            symbol["st_shndx"] in writable and symbol["st_size"] and not _NOT_THE_SOURCES.match(symbol.name)
+            for table in tables
+            for symbol in table.iter_symbols()
+        )
 
     def definitions(self) -> list[Definition]:
         """One that several files include is listed once."""

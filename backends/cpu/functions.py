@@ -33,6 +33,7 @@ class Signature:
     symbol: str  # the function's, or ENTRY
     parameters: Sequence[Parameter]
     result: np.dtype[Any] | None
+    keeps_state: bool = False  # its library has variables
 
     def function_in(self, library: ctypes.CDLL) -> Any:
         """Raises AttributeError or ValueError if it has no such symbol."""
@@ -112,7 +113,7 @@ class CFunction(Program):
     """If its last parameters are `begin, end`, each thread calls it for its share of `global_size`."""
 
     def __init__(self, signature: Signature) -> None:
-        self.signature = signature
+        self.signature, self.keeps_state = signature, signature.keeps_state
         self.has_grid = [parameter.name for parameter in signature.parameters[-2:]] == ["begin", "end"]
         self.parameters = signature.parameters[:-2] if self.has_grid else signature.parameters
 

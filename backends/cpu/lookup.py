@@ -4,6 +4,7 @@ import difflib
 import pickle
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 Loader = Callable[[Path, Signature], CFunction]
 
-_SIGNATURES_VERSION = 2
+_SIGNATURES_VERSION = 3
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
@@ -78,7 +79,9 @@ def _remembered(library: Library, name: str, read: Callable[["DebugInfo", str], 
     """Debug information is slow to read."""
     entry = CacheEntry("cpu", _SIGNATURES_VERSION, library.content, name)
     if not (stored := entry.read()):
-        entry.write(stored := pickle.dumps(read(_debug_info(library), name)))
+        info = _debug_info(library)
+        found = read(info, name)
+        entry.write(stored := pickle.dumps(found and replace(found, keeps_state=info.has_variables)))
     signature: Signature | None = pickle.loads(stored)
     return signature
 

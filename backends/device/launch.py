@@ -62,11 +62,13 @@ class Program(ABC):
 
     One that may flush subnormals says so, and is then spared the condition `tiny`. One that `takes_offset` can
     be given a `global_offset`. `local_size` is that of a kernel that demands one, and needs its grid to be a multiple.
+    One that `keeps_state` has variables that outlast a launch, and is never replayed.
     """
 
     parameters: Sequence[Parameter]
     has_grid = True
     flushes_subnormals = False
+    keeps_state = False
     takes_offset = False
     takes_shared_bytes = False
     local_size: tuple[int, ...] | None = None

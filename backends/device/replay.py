@@ -110,9 +110,12 @@ class Recorded:
     def begin(cls, callee: Callee, launch: Launch, transfer: Transfer) -> Self | None:
         """Before the launch. None unless it is to be recorded.
 
-        A library that is built already may have been given state by calls that are no launches.
+        A replay would change a program's state behind the back of its case. A library that is built already may have
+        any state, also from calls that are no launches.
         """
-        if not (isinstance(callee.builder, Builder) and transfer.can_be_replayed):
+        if not isinstance(callee.builder, Builder) or callee.program(launch.context).keeps_state:
+            return None
+        if not transfer.can_be_replayed:
             return None
         if not launch.context.trail.recording.has_room_for(lambda: _size_of(transfer.uses)):
             return None

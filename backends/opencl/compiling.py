@@ -41,6 +41,8 @@ def build(context: Context, source: Source, name: str, options: Sequence[str]) -
     program = OpenCLProgram(context, name, _Variants(context, source, name, options))
     flags = " ".join([*options, *(os.environ.get(variable, "") for variable in OPTION_VARIABLES)]).split()
     program.flushes_subnormals = not context.has_subnormals or bool(_FLUSHING_OPTIONS.intersection(flags))
+    # From OpenCL C 2.0 on a program may have variables, and runtimes do not report them reliably.
+    program.keeps_state = any(re.match("-cl-std=(?!CL1)", flag) for flag in flags)
     return program
 
 

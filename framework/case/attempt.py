@@ -47,10 +47,8 @@ class Attempt:
         self.meter = Meter(settings.instruments)
         self.trail = Trail(keeps_arrays=bool(settings.dump_dir))
         self.unentered: dict[Any, None] = {}  # the call sites of expectations that wait for their `with`
-        self.has_overflowed = False  # its own NumPy arithmetic has made an infinity or a NaN, on harsh data
-        self.foreign_operands: Any = (
-            None  # the target and the reference of NumPy's or PyTorch's assert, until it passes
-        )
+        self.has_overflowed = False  # on harsh data, its own arithmetic has gone beyond what an output can hold
+        self.foreign_operands: Any = None  # the two arrays of NumPy's or PyTorch's assert, until it passes
         # For checks/outputs.py:
         self.awaited: dict[int, tuple[Any, str]] = {}  # outputs that no `validate` has seen, and where each is from
         self.awaited_bytes = 0

@@ -1,5 +1,6 @@
 """What a kernel's launch is handed by the case that makes it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -26,6 +27,7 @@ class Trail:
     # Elements of outputs, counted only where conditions rescale the data:
     nans: int = 0
     infinities: int = 0
+    ceiling: float = math.inf  # the largest number that all those outputs can hold which are not finite
 
 
 def _raise(failure: Failure) -> NoReturn:

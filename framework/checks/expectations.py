@@ -5,6 +5,8 @@ import functools
 import inspect
 import io
 import re
+import sys
+import traceback
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
@@ -15,6 +17,7 @@ from ..model.enums import FailureKind, LogLevel
 from ..model.errors import CaseEnded, MachineError, Skipped, UsageError
 from ..model.records import Failure
 from .call_site import CallSite, shown
+from .harsh_data import note_variables
 from .outputs import DeviceTensor
 
 
@@ -166,4 +169,5 @@ def _check_level(check: str, level: LogLevel) -> None:
 
 
 def _fail(site: CallSite, text: str, level: LogLevel) -> None:
+    note_variables(traceback.walk_stack(sys._getframe()), attempt.active())
     attempt.record(Failure(FailureKind.EXPECTATION, text, site.where, level))

@@ -12,14 +12,18 @@ No tolerance of a foreign assert can be widened. Its failure stands only where a
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ..case.attempt import Attempt
 from ..case.launch_context import LaunchContext, Trail
+from ..host.places import is_ours
 from ..model.conditions import RESCALING, Condition, InTrial, Stress
 from .elements import Array, is_finite, is_float, is_number, limits_of, widened
+from .operands import is_array, to_numpy
 from .tolerance import AbsoluteTolerance, RelativeTolerance, Tolerance
 from .tracking import is_derived
 
@@ -100,16 +104,27 @@ def count_non_finite(outputs: Iterable[Array], context: LaunchContext) -> None:
         return
     for values in outputs:
         if is_float(values.dtype) and not is_finite(values):
+            trail.ceiling = min(trail.ceiling, float(limits_of(values.dtype).max))
             trail.nans += int(np.count_nonzero(np.isnan(values)))
             if values.itemsize > 2:  # on these data, 16 bits overflow by right
                 trail.infinities += int(np.count_nonzero(np.isinf(values)))
+
+
+def note_variables(frames: Iterable[tuple[FrameType, int]], state: Attempt) -> None:
+    """Where an assert or an `expect` has failed. A reference of more bits may show that an output had to overflow."""
+    if state.stress.condition in RESCALING and state.trail.ceiling < np.inf:
+        own = (frame for frame, _ in frames if not is_ours(frame.f_code.co_filename))
+        arrays = (to_numpy(value) for frame in own for value in list(frame.f_locals.values()) if is_array(value))
+        magnitudes = (np.abs(widened(array)) for array in arrays if is_float(array.dtype))
+        with suppress(TypeError, RuntimeError):  # not every tensor has values
+            state.has_overflowed |= any(((each > state.trail.ceiling) & (each < np.inf)).any() for each in magnitudes)
 
 
 def is_assert_convincing(state: Attempt, plain: Trail) -> bool:
     """Whether an assert or an `expect` that has failed in this run speaks of the kernel, and not of its tolerance."""
     condition = state.stress.condition
     if state.foreign_operands and (condition in RESCALING or condition is Condition.TIES):
-        return _is_convincing(state.foreign_operands, condition)
+        return _is_convincing(state.foreign_operands, condition, state.trail.ceiling)
     if condition not in RESCALING:
         return True
     # The reciprocal of a subnormal is infinite by right, and so is whatever overflows in NumPy too.
@@ -117,13 +132,13 @@ def is_assert_convincing(state: Attempt, plain: Trail) -> bool:
     return (state.trail.nans > plain.nans or has_new_infinity) and not state.has_overflowed
 
 
-def _is_convincing(operands: Sequence[Array], condition: Condition | None) -> bool:
-    """For the two arrays of NumPy's or PyTorch's assert, the kernel's first."""
+def _is_convincing(operands: Sequence[Array], condition: Condition | None, ceiling: float) -> bool:
+    """For the two arrays of NumPy's or PyTorch's assert. The kernel's is first, and may have been widened."""
     target, reference = operands
     if not is_float(target.dtype) or not is_number(reference.dtype) or reference.dtype.kind == "c":
         return condition is Condition.TIES
     with np.errstate(all="ignore"):
-        is_in_range = np.isfinite(reference.astype(target.dtype))
+        is_in_range = np.isfinite(reference.astype(target.dtype)) & (np.abs(widened(reference)) < ceiling)
         if (is_in_range & ~np.isfinite(target)).any():
             return True
         if condition is not Condition.TIES:

@@ -6,6 +6,7 @@ import os
 import sys
 import textwrap
 import time
+import traceback
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import ContextDecorator, suppress
 from typing import Any
@@ -18,11 +19,11 @@ from ..case.launch_context import Trail
 from ..case.recording import Recording
 from ..checks.call_site import CallSite
 from ..checks.expectations import check_blocks_were_entered
-from ..checks.harsh_data import is_assert_convincing
+from ..checks.harsh_data import is_assert_convincing, note_variables
 from ..checks.outputs import check_outputs_were_written, history_of, shared_outputs, start_with_poison
 from ..declare.catalog import Case
 from ..declare.suite import Fixture
-from ..host.places import format_error, is_ours, located, user_frames
+from ..host.places import format_error, is_ours, is_users, located, user_frames
 from ..model.conditions import OF_DATA, Stress
 from ..model.enums import FailureKind, Outcome, Weakness
 from ..model.errors import CaseEnded, Skipped, UsageError
@@ -187,6 +188,7 @@ class Execution:
         elif not isinstance(error, CaseEnded):
             if not isinstance(error, AssertionError):
                 self._result.status = Outcome.CRASHED
+            note_variables(traceback.walk_tb(error.__traceback__), self._attempt)
             failure = _failure_from(error)
             failure.where = failure.where or located(self._test.file, self._test.line)
             attempt.record(failure, is_last=True)
@@ -227,6 +229,7 @@ def _arguments(parameters: dict[str, int], values: tuple[Any, ...]) -> dict[str,
 
 def _failure_from(error: BaseException) -> Failure:
     frames = user_frames(error)
+    frames = [frame for frame in frames if is_users(frame.filename)] or frames  # not the inside of NumPy's assert
     where = located(frames[-1].filename, frames[-1].lineno) if frames else ""
     if isinstance(error, UsageError):
         return Failure(error.kind, str(error), where)

@@ -114,16 +114,17 @@ def replay(case: Case, settings: Settings, recording: Recording, stress: Stress,
     kept: dict[object, object] = {}
 
     def repeat_all() -> bool:
+        """It goes on after other bits, since a later launch may undo what an earlier one has set in some library."""
+        is_same = True
         for launch in recording.launches:
             try:
-                if not launch.repeat(context, kept) or faults:
-                    return False
+                is_same &= launch.repeat(context, kept)
             except DeviceLost as fault:
                 fault.where = launch.where
                 raise
             except (Exception, CaseEnded):  # the whole case will meet it too, and knows what it means
                 return False
-        return True
+        return is_same and not faults
 
     return run_isolated(case.test, repeat_all)
 

@@ -164,6 +164,8 @@ class _Case:
     title: str
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by seed
     timings: dict[str, Measurement] = field(default_factory=dict)  # with the samples of all seeds
+    conditions: set[str] = field(default_factory=set)  # that were asked for
+    failing_conditions: set[str] = field(default_factory=set)
 
     def has(self, outcomes: Collection[Outcome]) -> bool:
         return any(outcome in outcomes for outcome in self.outcomes.values())
@@ -198,7 +200,8 @@ def compare_runs(
         elif before.has_run and not now.has_run:
             found.no_longer_run.append(now.title)
         elif before.has(BROKEN) and set(now.outcomes.values()) - NOT_RUN == {Outcome.SUCCESS}:
-            found.fixed.append(now.title)
+            is_repeated = before.failing_conditions <= now.conditions
+            (found.fixed if is_repeated else found.no_longer_run).append(now.title)
         for instrument, measurement in now.timings.items():
             timed.setdefault(setup, now.title)
             if lost.pop((key, instrument), None) is not None:
@@ -234,6 +237,8 @@ def _cases(results: Iterable[Result]) -> Iterator[tuple[tuple[str, str], _Case]]
                 setups[id(header)] = header.setup if header else ""
             case = cases.setdefault(setups[id(header)], _Case(f"{name} [{place}]" if place else name))
             case.outcomes[header.seed if header else 0] = _outcome(result)
+            case.conditions.update(result.conditions, header.settings.conditions if header else ())
+            case.failing_conditions.update(result.failing_conditions)
             for key, measurement in result.measurements.items():
                 if measurement.unit in SECONDS_IN:
                     case.timings.setdefault(key, Measurement(measurement.unit, [])).raw.extend(measurement.raw)

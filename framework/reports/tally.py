@@ -175,7 +175,10 @@ class Tally:
         if any(header.settings.configure_only for header in runs):
             self._remarks.append("With --configure-only, cases that have a fixture were neither run nor compared.")
         if unsettled:
-            text = f"{len(unsettled):,} earlier failure(s) did not run again. --last-failed still has them."
+            text = (
+                f"{len(unsettled):,} earlier failure(s) did not run again, or only with laxer options. "
+                "--last-failed still has them."
+            )
             if _is_one_of_several_shards(results.headers):  # the report on all of them will tell
                 self._remarks.append(text)
             else:

@@ -9,7 +9,7 @@ from kerncheck.backends.cpu import Kernel, backend, output
 from kerncheck.backends.cpu.compiler import FLAGS, run_compiler
 from kerncheck.backends.cpu.functions import LoadedFunction
 from kerncheck.backends.device.layout import GUARD_BYTES
-from kerncheck.backends.device.memory import HostMemory, MemoryPool, aligned_bytes
+from kerncheck.backends.device.memory import HostMemory, MemoryPool, aligned_bytes, stock_of
 from kerncheck.backends.device.source import staged
 from kerncheck.backends.operators.scale import cpu
 from kerncheck.framework import validate
@@ -162,7 +162,7 @@ def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypat
         return LoadedFunction(build_here(source, name, options).signature, Emulated(tmp_path, text, name, buffers))
 
     monkeypatch.setattr(backend, "allocate", allocate)
-    monkeypatch.setattr(backend, "pool", MemoryPool())
+    monkeypatch.setattr(stock_of(backend), "plain", MemoryPool())
     monkeypatch.setattr(backend, "build", build)
     for kernel in cpu._KERNELS.values():
         monkeypatch.setattr(kernel._builder, "_builds", {})

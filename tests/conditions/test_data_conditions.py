@@ -184,6 +184,9 @@ def verdicts(project, check):
         "np.testing.assert_allclose(computed(DOT, a, b), a64 @ b, atol=1e-4, rtol=0)",
         "assert np.abs(computed(DOT, a, b) - a64 @ b).max() < 1e-4",
         "np.testing.assert_allclose(a64 @ b, computed(DOT, a, b, dtype=np.float16), atol=1e-2)",
+        "np.testing.assert_allclose(np.float32(computed(DOT, a, b, dtype=np.float16)), a64 @ b, atol=1e-2)",
+        "r = np.exp(b64 / 2); assert np.allclose(computed(EACH + 'y[i] = expf(b[i] / 2);', a, b), r)",
+        "r = np.exp(b64 / 2); expect(np.allclose(computed(EACH + 'y[i] = expf(b[i] / 2);', a, b), r))",
         "expect(np.allclose(computed(DOT, a, b, dtype=np.float16), a64 @ b, atol=1e-2))",
         "assert np.abs(computed(EACH + 'y[i] = expf(b[i]);', a, b) - np.exp(b)).max() < 1e-5",
         "validate(computed(EACH + 'y[i] = sinf(a[i] * b[i]);', a, b), np.float32(np.sin(a64[0] * b)), "
@@ -221,6 +224,10 @@ VARIANCE += "for (int i = 0; i < 64; i++) y[i] = (b[i] - s / 64) / sqrtf(fabsf(q
 )
 def test_a_faulty_kernel_with_a_written_check_still_fails(project, check, condition):
     assert verdicts(project, check).count(("FAILED", condition)) >= 7  # a variance can come out right by luck
+
+
+def test_a_failing_assert_of_numpys_is_placed_in_the_suite(project):
+    assert project.body("np.testing.assert_allclose([1], [2])").failures[0].where == "suite.py:4"
 
 
 def test_what_was_put_down_to_the_data_is_told(project):

@@ -2,6 +2,9 @@
 
 import pytest
 
+from kerncheck.backends import cpu, opencl
+from kerncheck.framework.case.launch_context import LaunchContext
+
 OF_MEMORY = ("unaligned", "fenced", "dirty")
 TRIALS = 5  # one, and two of each of the others
 SUITE = """
@@ -46,7 +49,7 @@ def test_the_same_bits_pass_without_the_case(project, body):
 
 
 def test_other_bits_are_judged_by_the_case(project):
-    source = "void f(float *y) { static int calls; calls++; for (int i = 0; i < 4; i++) y[i] = calls; }"
+    source = "int rand(void); void f(float *y) { for (int i = 0; i < 4; i++) y[i] = 1.0f + rand(); }"
     result = tried(project, f"kernel({source!r})(y); expect((y > 0).all())")
     assert (result.status, runs(project)) == ("SUCCESS", 1 + TRIALS)
 
@@ -72,15 +75,46 @@ def test_a_replay_sees_what_dirt_changes(project, body):
         "v = x.copy(); kernel('void f(uint64_t address) { *(float *)address = 0; }')(v.ctypes.data)",
         "v = x.copy(); kernel('void f(const int64_t *all) { *(float *)*all = 0; }')(np.int64([v.ctypes.data]))",
         "kernel('void *f(void) { static int state; return &state; }')()",
+        "kernel('void f(int n) { static int calls; calls += n; if (calls < 0) __builtin_trap(); }')(1)",
         "Kernel.from_library('libm.so.6', 'float sinf(float x)')(1.0)",
         "kernel('void f(const char *large) { }')(np.zeros(70_000_000, np.int8))",
         "os.waitpid(child, 0) if (child := os.fork()) else os._exit(0)",
     ],
-    ids=["guarded", "an address", "a table of addresses", "a handle", "a library", "a huge array", "a child"],
+    ids=["guarded", "an address", "a table of addresses", "a handle", "state", "a library", "a huge array", "a child"],
 )
 def test_what_cannot_be_replayed_safely_goes_straight_to_the_trial(project, other):
     result = tried(project, f"copy(x, y); validate(y, x); {other}")
     assert (result.status, runs(project)) == ("SUCCESS", 1 + TRIALS)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "is_kept"),
+    [("int n;", True), ("static _Thread_local int n = 1;", True), ("static const int n[] = {1, 2};", False)],
+)
+def test_a_c_kernel_with_variables_keeps_state(declaration, is_kept):
+    source = f"{declaration} const void *f(void) {{ return &n; }}"
+    assert program_of(cpu.Kernel.from_source(source, "f")).keeps_state == is_kept
+
+
+@pytest.mark.parametrize(("version", "is_kept"), [("1.2", False), ("2.0", True)])
+def test_an_opencl_kernel_that_may_have_variables_keeps_state(version, is_kept):
+    kernel = opencl.Kernel.from_source(
+        "kernel void f(global int *y) { *y = 0; }", "f", options=[f"-cl-std=CL{version}"]
+    )
+    assert program_of(kernel).keeps_state == is_kept
+
+
+def program_of(kernel):
+    kernel.backend.require_device()
+    return kernel._builder.program({}, LaunchContext())
+
+
+def test_a_replay_with_other_bits_goes_on_to_undo_what_it_has_set(project):
+    """The state is the C library's here, so no variable of the source tells of it."""
+    enter = 'int f(void) { int was_set = !!getenv("MODE"); setenv("MODE", "1", 1); return was_set + rand() / 2 * 2; }'
+    enter, leave = (f"#include <stdlib.h>\n{code}" for code in (enter, 'void f(void) { unsetenv("MODE"); }'))
+    body = f"was_set = kernel({enter!r})() % 2; kernel({leave!r})(); expect(not was_set); copy(x, y)"
+    assert tried(project, body).failures == []
 
 
 def test_a_worker_that_dies_in_a_replay_gives_no_verdict(project):

@@ -68,6 +68,13 @@ def test_last_failed_keeps_the_conditions(suite):
     assert "fails under `tiny`" in suite.cli("run", "--last-failed").stdout
 
 
+def test_a_failure_whose_condition_was_left_out_is_not_fixed(suite):
+    suite.cli("run", "suite.py", "--results=old")
+    suite.cli("run", "suite.py", "--no-stress")
+    output = suite.cli("report", "--compare=old").stdout
+    assert ("No longer run: 3" in output, "Fixed" in output) == (True, False)
+
+
 def test_resume_refuses_other_conditions(suite):
     suite.cli("run", "suite.py", "--no-stress")
     assert "it has stress False, not True" in suite.cli("run", "suite.py", "--resume").stdout

@@ -81,6 +81,7 @@ def test_mutate_removes_masks_also_in_helpers_and_leaves_the_file_alone(project,
 def test_a_mutant_that_no_case_sees_survives_and_can_be_excused(project):
     project.cli("new", "first", "--backend=pytorch")
     chosen = "first", "--device=interpreter", "--kind=mask", "--filter=Size=63:", "--jobs=1", "--min-score=100"
+    chosen += ("--no-stress",)  # or `fenced` would see it
     done = project.cli("mutate", *chosen)
     assert "first/first_triton.py:9: survived (mask)" in done.stdout
     assert done.returncode == 1
@@ -98,7 +99,7 @@ def test_a_mutant_that_no_case_sees_survives_and_can_be_excused(project):
 def test_what_a_cpp_extension_allocates_is_poisoned_and_guarded(project, needs):
     needs(shutil.which("g++"), "g++")
     project.write(EXTENSION)
-    project.cli("run", "suite.py", "--device=interpreter")
+    project.cli("run", "suite.py", "--device=interpreter", "--no-stress")
     kinds = [[failure["kind"] for failure in record.get("failures", [])] for record in project.stored()[1]]
     assert kinds == [["never_written"], [], ["out_of_bounds"]]
 

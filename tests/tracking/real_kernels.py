@@ -71,10 +71,11 @@ FORMULAS = {
     "a * 0.3f > b ? a : b": lambda a, b: np.where(a * 0.3 > b, a, b),
     "0.5f * a * (1 + erf(a * M_SQRT1_2_F))": lambda a, b: 0.5 * a * (1 + scipy.special.erf(a / 2**0.5)),
 }
+OUTSIDE = "outside its domain a function has to give NaN, and tracking has to expect that"
 lengths = make("Length", [1, 2, 17, 300, 4096])
 
 
-@test_case("Each", DatasetMode.ALL, make("Formula", list(FORMULAS)))
+@test_case("Each", DatasetMode.ALL, make("Formula", list(FORMULAS)), allow={"nan_reference": OUTSIDE})
 def _(formula, rng):
     a, b, y = uniform(rng, 4096, np.float32), uniform(rng, 4096, np.float32), output(4096, np.float32)
     each(a, b, y, global_size=y.size, defines={"FORMULA": formula})
