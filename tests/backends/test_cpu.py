@@ -1,3 +1,4 @@
+import ctypes
 import shutil
 import subprocess
 import sysconfig
@@ -114,7 +115,7 @@ class Emulated:
         self.program = None
 
     def __call__(self, *arguments):
-        images = [self.buffers.get(getattr(argument, "value", None)) for argument in arguments]
+        images = [self.memory_at(each.value) if isinstance(each, ctypes.c_void_p) else None for each in arguments]
         blobs = [bytes(argument) if image is None else image for argument, image in zip(arguments, images, strict=True)]
         self.program = self.program or self.build(arguments, images)
         sent = b"".join(np.int64(len(blob)).tobytes() + bytes(blob) for blob in blobs)
@@ -123,6 +124,11 @@ class Emulated:
             if image is not None:
                 image[:] = np.frombuffer(received[: len(blob)], np.uint8)
             received = received[len(blob) :]
+
+    def memory_at(self, address):
+        """From the nearest part of the guard band on."""
+        host = next(host for host in self.buffers if 0 <= address - host.ctypes.data < host.size)
+        return host[address - host.ctypes.data - GUARD_BYTES :]
 
     def build(self, arguments, images):
         passed = [
@@ -149,11 +155,11 @@ class Emulated:
 def test_the_kernels_give_the_same_results_on_aarch64(needs, tmp_path, monkeypatch):
     needs(shutil.which(CROSS_COMPILER) and shutil.which("qemu-aarch64"), "gcc-aarch64-linux-gnu and qemu-user")
     backend.require_device()
-    buffers, texts, build_here = {}, set(), backend.build
+    buffers, texts, build_here = [], set(), backend.build
 
     def allocate(size):
         memory = HostMemory(aligned_bytes(size))
-        buffers[memory.host.ctypes.data + GUARD_BYTES] = memory.host
+        buffers.append(memory.host)
         return memory
 
     def build(source, name, options):
