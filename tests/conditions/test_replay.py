@@ -2,7 +2,7 @@
 
 import pytest
 
-from kerncheck.backends import cpu, opencl
+from kerncheck.backends import cpu, cuda, opencl
 from kerncheck.framework.case.launch_context import LaunchContext
 
 OF_MEMORY = ("unaligned", "fenced", "dirty")
@@ -102,6 +102,16 @@ def test_an_opencl_kernel_that_may_have_variables_keeps_state(version, is_kept):
         "kernel void f(global int *y) { *y = 0; }", "f", options=[f"-cl-std=CL{version}"]
     )
     assert program_of(kernel).keeps_state == is_kept
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("declaration", "is_kept"),
+    [("__device__ int n[2];", True), ("__device__ int n[2] = {1, 2};", True), ("__constant__ int n[2];", False)],
+)
+def test_a_cuda_kernel_with_variables_keeps_state(declaration, is_kept):
+    source = f"{declaration} __global__ void f(int *y) {{ *y = n[threadIdx.x]; }}"
+    assert program_of(cuda.Kernel.from_source(source, "f")).keeps_state == is_kept
 
 
 def program_of(kernel):
