@@ -1,4 +1,4 @@
-"""The mutation scores of the bundled kernels. The mutants are listed in build/mutation/."""
+"""The mutation scores of the bundled kernels, without conditions. The mutants are listed in build/mutation/."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,8 @@ SELECTIONS = {
 if __name__ == "__main__":
     for name, selection in SELECTIONS.items():
         file = ROOT / f"build/mutation/{name}.json"
-        seconds = command(ROOT, "kerncheck", "mutate", *selection, "--seed=1", f"--json-file={file}").seconds
+        arguments = *selection, "--no-stress", "--seed=1", f"--json-file={file}"
+        seconds = command(ROOT, "kerncheck", "mutate", *arguments).seconds
         scores = json.loads(file.read_text())
         caught = scores["caught"] + scores["crashed"] + scores["hung"]
         counts = caught, scores["survived"], scores["equivalent"], scores["never_built"]

@@ -62,9 +62,9 @@ def main(folder, parts):
     release = install_release(folder)
     if "starter" in parts:
         command(folder, OURS, "new", "softmax", "--contract=softmax")
-        compare_runs(folder, release, "The softmax contract's starter", ["softmax"], repeats=5)
+        compare_runs(folder, release, "The softmax contract's starter", ["softmax"], repeats=9)
     if "bundled" in parts:
-        compare_runs(folder, release, "The bundled suites", [], repeats=1)
+        compare_runs(folder, release, "The bundled suites", [], repeats=3)
     if "mutate" in parts:
         compare_mutation(folder, release)
 
