@@ -14,7 +14,7 @@ from kerncheck.fixtures import uniform
 @test_case("Sum", DatasetMode.ALL, make("Size", [3, 40, 900]), {options})
 def _(size, rng):
     x = uniform(rng, size, np.float32)
-    wrong = (size > 10 and x[0] > 500) or (size == 3 and np.abs(x).max() < 1e-30)
+    wrong = (size > 10 and x[0] > 500) or (size == 3 and 0 < np.abs(x).max() < 1e-30)
     validate(x + np.float32(wrong), x)
 """
 
