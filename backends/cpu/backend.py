@@ -9,6 +9,7 @@ from typing import Self
 
 from kerncheck.framework.case.backend import Device
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.errors import BuildError, UsageError
 
 from ..device import kernel
@@ -20,7 +21,8 @@ from .compiler import VARIABLES, Compiler
 from .functions import loaded
 from .lookup import Loader, Prebuilt, find_function
 
-_FLUSHING_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
+_UNSAFE_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
+_FINITE_OPTIONS = {"-Ofast", "-ffast-math", "-ffinite-math-only"}
 _SANITIZER_OPTIONS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"  # the sanitizers miss a read of one that is not set
 _ZERO_LOCALS = "-ftrivial-auto-var-init=zero"
@@ -95,7 +97,12 @@ class CPUBackend(KernelBackend):
                 functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _ZERO_LOCALS)),
                 functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _POISON_LOCALS, *_ANY_ARITHMETIC)),
             )
-        program.flushes_subnormals = bool(_FLUSHING_OPTIONS.intersection(" ".join(options).split()))
+        flags = set(" ".join(options).split())
+        program.flushes_subnormals = not flags.isdisjoint(_UNSAFE_OPTIONS)
+        # Unsafe options bring the C library's vector functions, and reciprocals by estimate.
+        program.arithmetic = Arithmetic.FOUR_ULPS if program.flushes_subnormals else Arithmetic.STRICT
+        if not flags.isdisjoint(_FINITE_OPTIONS):
+            program.arithmetic |= Arithmetic.FINITE_ONLY
         return program
 
 

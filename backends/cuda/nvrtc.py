@@ -10,7 +10,7 @@ import functools
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
+from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.errors import BuildError
 
 from ..device.cache import CacheEntry
@@ -38,6 +39,15 @@ _FOR_HOST_CODE = """NVRTC builds only device code, and has none of the host's li
 - Mark each function that a kernel calls as __device__, also a constexpr one.
 - To test the file as it is, build it as a PyTorch extension, and call its launcher through a Function."""
 
+_INTRINSICS = {
+    "exp": Arithmetic.EXP_BY_EXP2,
+    "exp10": Arithmetic.FAST_EXP | Arithmetic.FAST_LOG,
+    **dict.fromkeys(["log", "log2", "log10"], Arithmetic.FAST_LOG),
+    **dict.fromkeys(["sin", "cos", "sincos", "tan"], Arithmetic.CUDA_TRIG),
+    "tanh": Arithmetic.CUDA_TANH,
+    "pow": Arithmetic.FAST_LOG | Arithmetic.FAST_POW,
+}
+
 
 class Binary(NamedTuple):
     """A compiled kernel, with what a launch needs to know of it."""
@@ -47,6 +57,7 @@ class Binary(NamedTuple):
     parameters: list[Parameter]
     sizes: list[int]  # of the parameters, in bytes
     flushes_subnormals: bool
+    arithmetic: Arithmetic
 
 
 def build(source: Source, name: str, options: Sequence[str], architecture: str) -> Binary:
@@ -55,16 +66,17 @@ def build(source: Source, name: str, options: Sequence[str], architecture: str) 
     if not any(re.match("-arch|--gpu-architecture", flag) for flag in flags):
         flags.append(f"-arch={_target(architecture)}")
     flushes, tools = _flushes(flags), (nvrtc.nvrtcVersion(), _folders(), _OWN_FLAGS, PRELUDE, HEADERS)
+    arithmetic = _arithmetic(flags, source.words(flags))
     entry = CacheEntry("cuda", _ENTRY_VERSION, source.identity, name, flags, tools)
     if cached := entry.read():
         head, code = cached.split(b"\n", 1)
         symbol, rows, sizes = json.loads(head)
-        return Binary(code, symbol, [Parameter(*row) for row in rows], sizes, flushes)
+        return Binary(code, symbol, [Parameter(*row) for row in rows], sizes, flushes, arithmetic)
     code, symbol, described = _compile(source, name, flags)
     parameters, sizes = _parameters_in(described, name, source)
     if not source.is_mutated:  # a mutant is built once
         entry.write(json.dumps([symbol, list(map(astuple, parameters)), sizes]).encode() + b"\n" + code)
-    return Binary(code, symbol, parameters, sizes, flushes)
+    return Binary(code, symbol, parameters, sizes, flushes, arithmetic)
 
 
 def _target(architecture: str) -> str:
@@ -79,6 +91,16 @@ def _flushes(flags: Sequence[str]) -> bool:
     if choices := re.findall(r"(?<!\S)--?ftz[= ](\w+)", line):
         return bool(choices[-1] == "true")
     return bool(re.search(r"(?<!\S)--?use_fast_math\b", line))
+
+
+def _arithmetic(flags: Sequence[str], words: Collection[str]) -> Arithmetic:
+    """--use_fast_math turns each of these functions into its intrinsic. Approximate divisions and roots are in bounds."""
+    is_fast = any(re.fullmatch("--?use_fast_math", flag) for flag in flags)
+    found = Arithmetic.STRICT
+    for name, liberty in _INTRINSICS.items():
+        if f"__{name}f" in words or (is_fast and (name in words or f"{name}f" in words)):
+            found |= liberty
+    return found
 
 
 def _compile(source: Source, name: str, flags: Sequence[str]) -> tuple[bytes, str, str]:

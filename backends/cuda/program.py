@@ -41,6 +41,7 @@ class CudaProgram(Program):
 
     def __init__(self, gpu: Gpu, binary: Binary, finish: Callable[[LaunchContext], None]) -> None:
         self.parameters, self.flushes_subnormals = binary.parameters, binary.flushes_subnormals
+        self.arithmetic = binary.arithmetic
         self._gpu, self._sizes, self._finish = gpu, binary.sizes, finish
         self.keeps_state = b".nv.global" in binary.code  # the section of `__device__` variables
         self._kernel = LoadedKernel(gpu, binary)

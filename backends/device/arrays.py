@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from kerncheck.core import DataType, TensorShape
 from kerncheck.framework.case import attempt
 from kerncheck.framework.case.launch_context import Trail
-from kerncheck.framework.checks.elements import Array, element_type, is_finite
+from kerncheck.framework.checks.elements import Array, element_type, is_finite, is_float
 from kerncheck.framework.checks.emptiness import check_freshness
-from kerncheck.framework.checks.operands import to_numpy
+from kerncheck.framework.checks.operands import fingerprint_of, to_numpy
 from kerncheck.framework.checks.outputs import (
     OutputHistory,
     await_writing,
@@ -147,7 +147,12 @@ def values_and_layout(array: Array) -> tuple[Array, Layout]:
 
 
 def note_input(values: Array, trail: Trail) -> None:
-    """A NaN in the reference is suspicious only if the inputs have none. What a kernel has computed is no input."""
+    """A NaN in the reference is suspicious only if the inputs have none. What a kernel has computed is no input.
+
+    And an array in a tracked formula is taken to be exact only if a kernel was given it.
+    """
+    if is_float(values.dtype):
+        trail.inputs.add(fingerprint_of(values))
     if trail.inputs_are_finite is not False and not history_of(values):
         may_hold_float_bits = values.dtype.kind == "u" and values.size > _WIDEST_VECTOR
         trail.inputs_are_finite = is_finite(values) and not may_hold_float_bits

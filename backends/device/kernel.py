@@ -112,7 +112,7 @@ class Kernel:
         ordered = in_order(self.name, program.parameters, arguments, named)
         if program.flushes_subnormals:
             context.stress.cannot_meet(Condition.TINY, "the device or the build may flush subnormals")
-        transfer = Transfer(self.backend, context, self.name)
+        transfer = Transfer(self.backend, context, self.name, arithmetic=program.arithmetic)
         with transfer.of(program.parameters, ordered) as passed:
             launch = Launch(passed, *grid, context, offset, shared)
             recorded = Recorded.begin(Callee(self._builder, all_defines, is_ungridded, program), launch, transfer)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kerncheck.framework.case.launch_context import LaunchContext
+from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import DeviceLost
 from kerncheck.framework.model.instruments import DEVICE_TIMER
@@ -62,10 +63,12 @@ class Program(ABC):
 
     One that may flush subnormals says so, and is then spared the condition `tiny`. One that `takes_offset` can
     be given a `global_offset`. `local_size` is that of a kernel that demands one, and needs its grid to be a multiple.
-    One that `keeps_state` has variables that outlast a launch, and is never replayed.
+    One that `keeps_state` has variables that outlast a launch, and is never replayed. `arithmetic` has the liberties
+    that its API, its build and its source give it, for derived tolerances.
     """
 
     parameters: Sequence[Parameter]
+    arithmetic = Arithmetic.UNSEEN
     has_grid = True
     flushes_subnormals = False
     keeps_state = False

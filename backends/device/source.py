@@ -11,6 +11,7 @@ again with that answer.
 """
 
 import codecs
+import functools
 import io
 import math
 import os
@@ -128,6 +129,11 @@ class Source:
         """All of it that a compiler could see."""
         return self.defines, list(self.includes.items())
 
+    def words(self, options: Sequence[str] = ()) -> set[str]:
+        """All names in its text, its headers, its macros and these options, whether the kernel gets to them or not."""
+        texts = [*(fragment.text for fragment in self.originals), *(value for _, value in self.defines), *options]
+        return {word for text in texts for word in _words_in(text)}
+
     def _edited(self, fragment: Fragment) -> Fragment:
         self.originals.append(fragment)
         edited = self._edit(fragment)
@@ -175,6 +181,11 @@ class Source:
             if path.is_file():
                 return str(path.resolve())
         return None
+
+
+@functools.lru_cache(maxsize=256)
+def _words_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", re.sub(COMMENT, " ", text)))
 
 
 def _unwrapped(fragment: Fragment) -> Fragment:

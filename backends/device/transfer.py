@@ -21,6 +21,7 @@ from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of
 from kerncheck.framework.checks.harsh_data import count_non_finite
 from kerncheck.framework.checks.outputs import OutputHistory, await_writing, history_of, is_marked, owner_of, poison
 from kerncheck.framework.host.process import in_launch
+from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.conditions import Condition, Stress
 from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import UsageError
@@ -276,8 +277,16 @@ class Pending(NamedTuple):
 class Transfer:
     """The memory of one call. An `Argument` uses `upload` and `fail`."""
 
-    def __init__(self, allocator: Allocator, context: LaunchContext, name: str, noun: str = "The kernel") -> None:
+    def __init__(
+        self,
+        allocator: Allocator,
+        context: LaunchContext,
+        name: str,
+        noun: str = "The kernel",
+        arithmetic: Arithmetic = Arithmetic.UNSEEN,
+    ) -> None:
         self.allocator, self.context = allocator, context
+        self.arithmetic = arithmetic  # that of the code. An argument may add to it
         self._name, self._noun = name, noun
         self._fences = ExitStack()
         self._uses: dict[View, Use] = {}
@@ -399,7 +408,7 @@ class Transfer:
             output.after_launch()
         uses = self.uses
         written = [use for use in uses if use.is_writable]
-        _note_changes(written)
+        self._note_changes(uses)
         for use in written:
             if use.home is not None:
                 use.view.read_into(use.home)
@@ -409,6 +418,17 @@ class Transfer:
             self.fail(failure.text, failure.kind)
         for parameter, argument in self._others:
             argument.receive(parameter, self)
+
+    def _note_changes(self, uses: Sequence[Use]) -> None:
+        """An output has changed if any view of it has. It inherits the errors of the outputs that it is made from."""
+        trail, arithmetic = self.context.trail, self.arithmetic
+        trail.arithmetic = arithmetic if trail.arithmetic is None else trail.arithmetic | arithmetic
+        for use in uses:
+            if use.history and use.history.launches:
+                arithmetic |= use.history.arithmetic
+        written = [use for use in uses if use.is_writable]
+        for history in {id(use.history): use.history for use in written if use.history}.values():
+            history.note_launch(any(use.has_changed() for use in written if use.history is history), arithmetic)
 
     def _explained(self, fault: DeviceFault) -> DeviceFault:
         """Only one argument is fenced at a time, and the case has passed without that."""
@@ -488,13 +508,6 @@ def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tupl
     transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
     with transfer.of([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values())) as views:
         yield tuple(views)
-
-
-def _note_changes(written: Sequence[Use]) -> None:
-    """An output has changed if any view of it has."""
-    histories = {id(use.history): use.history for use in written if use.history}
-    for history in histories.values():
-        history.note_launch(any(use.has_changed() for use in written if use.history is history))
 
 
 def _faults(uses: Sequence[Use]) -> Iterator[Failure]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from ..model.arithmetic import Arithmetic
 from ..model.conditions import Stress
 from ..model.enums import Weakness
 from ..model.instruments import Meter
@@ -18,6 +19,8 @@ class Trail:
     """What launches leave behind, for the checks and the record of their case."""
 
     inputs_are_finite: bool | None = None  # None until a kernel has had an input
+    inputs: set[object] = field(default_factory=set)  # the fingerprints of the floats that kernels were given
+    arithmetic: Arithmetic | None = None  # all liberties of its launches; None until it has one
     was_sanitized: bool = False
     traces_poison: bool = False  # the case is run again, to tell why an output still holds its poison
     builds: set[str] = field(default_factory=set)  # for `mutate`

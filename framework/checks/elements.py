@@ -103,6 +103,12 @@ def widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
+def finite_magnitudes(values: Array) -> Floats:
+    """0 for a NaN or an infinity."""
+    magnitudes = np.asarray(np.abs(values))
+    return magnitudes if np.isfinite(magnitudes.max(initial=0)) else np.where(np.isfinite(magnitudes), magnitudes, 0)
+
+
 def distance(target: Array, reference: Array) -> Floats:
     if target.dtype.kind in "biu":  # the integers of ml_dtypes are small enough for floats
         # Larger less smaller, modulo 2**64, is exact for every integer type.

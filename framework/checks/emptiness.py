@@ -12,7 +12,6 @@ from .call_site import CallSite, callers_place
 from .elements import Array, is_finite, is_float
 from .operands import is_array, is_masked, to_numpy
 from .outputs import history_of, is_marked, note_suspects, owner_of, with_doubts_settled
-from .tracking import DerivedBound, Tracked
 
 _FEW = 3  # elements
 
@@ -21,9 +20,6 @@ def is_same_memory(given: Any, expected: Any, target: Array, reference: Array) -
     """Whether each element meets itself. An array against its transpose, or shifted, is a real comparison."""
     if given is expected and (is_array(given) or history_of(given)):
         return True
-    if isinstance(expected, Tracked) and expected.copied_from:
-        output, launches = expected.copied_from
-        return output is given and (history := history_of(given)) is not None and history.launches == launches
     if not (np.may_share_memory(target, reference) and target.ctypes.data == reference.ctypes.data):
         return False
     return target.squeeze().strides == reference.squeeze().strides
@@ -69,10 +65,17 @@ def check_nans(nans: int, compared: int, *operands: object) -> None:
         _fail(FailureKind.NAN_REFERENCE, text)
 
 
-def check_bound(bound: DerivedBound) -> None:
-    if bound.is_boundless():
-        text = f"In {bound.precision} this formula could give any number, in every element. Try shorter rows."
-        _fail(FailureKind.BOUNDLESS, text)
+def fail_reference_from_target() -> None:
+    text = (
+        "The reference is computed from the target itself, as the kernel has left it. Compute it from the array that "
+        "inout(...) was given, or take tracked(...) before the launch."
+    )
+    _fail(FailureKind.SELF_COMPARISON, text)
+
+
+def fail_boundless(precision: str) -> None:
+    text = f"In {precision} this formula's rounding errors are so large that zeros would pass. Try shorter rows."
+    _fail(FailureKind.BOUNDLESS, text)
 
 
 def check_freshness(output: object) -> None:

@@ -7,7 +7,7 @@ fit it by chance. Nothing here changes a verdict.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,7 +27,12 @@ _FEWEST_FOR_A_LAW = 4  # fewer wrong values fit a factor or a shift by chance
 
 
 def explained_mismatch(
-    mismatch: Mismatch, compared: int, shape: tuple[int, ...], fraction: float, history: OutputHistory | None
+    mismatch: Mismatch,
+    compared: int,
+    shape: tuple[int, ...],
+    fraction: float,
+    history: OutputHistory | None,
+    lessons: Sequence[str],
 ) -> Failure:
     """The failure, with its text and its picture.
 
@@ -51,6 +56,7 @@ def explained_mismatch(
         patterns += value_patterns(mismatch)
     if patterns:
         lines.append(f"Pattern: {'; '.join(patterns)}.")
+    lines += lessons
     allowance = f", and {100 * fraction:g}% may differ" if fraction else ""
     lines += [
         f"First {mismatch.element(int(mismatch.wrong.argmax()))}",

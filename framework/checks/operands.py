@@ -12,6 +12,8 @@ from ..model.errors import UsageError
 from .elements import Array, is_float, is_integer, limits_of
 from .outputs import DeviceTensor, history_of, is_marked, owner_of, poison
 
+_SAMPLES = 16
+
 
 def is_array(value: object) -> bool:
     """Whether it is an array of any library."""
@@ -28,6 +30,13 @@ def to_numpy(value: Any) -> Array:
     if torch and isinstance(value, torch.Tensor):
         return _from_torch(torch, value)
     return np.asarray(value.get() if cupy and isinstance(value, cupy.ndarray) else value)
+
+
+def fingerprint_of(array: Array) -> object:
+    """The same for an array of floats, its views and its plain copies, and hardly for any other."""
+    whole = owner_of(array)
+    whole = whole if whole.dtype == array.dtype else array
+    return whole.size, np.asarray(whole.flat[:: whole.size // _SAMPLES | 1]).tobytes()
 
 
 def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..case import attempt
+from ..model.arithmetic import Arithmetic
 from ..model.enums import FailureKind
 from .call_site import callers_place
 from .elements import Array, bits, in_any_part, is_float, is_number, parts_of, width_of
@@ -103,6 +104,7 @@ class OutputHistory:
     poison_seed: int | None = None  # set if it started as poison
     is_scratch: bool = False  # the kernel need not write it
     launches: int = 0
+    arithmetic: Arithmetic = Arithmetic.STRICT  # of the launches that have had a part in its values
     was_seen: bool = False  # by `validate`, at any time
     was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
@@ -117,8 +119,9 @@ class OutputHistory:
     def was_launched(self) -> bool:
         return self.launches > 0
 
-    def note_launch(self, has_changed: bool) -> None:
+    def note_launch(self, has_changed: bool, arithmetic: Arithmetic) -> None:
         self.launches += 1
+        self.arithmetic |= arithmetic
         self.is_stale = self.was_validated and not has_changed
         self.was_validated &= not has_changed
 
@@ -164,6 +167,7 @@ def renew_shared_outputs() -> None:
         assert history
         history.was_seen = history.was_validated = history.is_stale = False
         history.launches = history.computed_from_poison = 0
+        history.arithmetic = Arithmetic.STRICT
         if history.first_values is None:
             history.first_values = np.array(output)
         elif output.flags.writeable:

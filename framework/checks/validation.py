@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,29 @@ from kerncheck.core import PaddingSize, ValidRegion
 
 from ..case import attempt
 from ..host.process import standard_floating_point
+from ..model.arithmetic import Arithmetic
 from ..model.enums import FailureKind
 from ..model.errors import UsageError
 from ..model.records import Failure, ToleranceUse
 from .call_site import CallSite, callers_place, shown
 from .comparison import Comparison, at_flat_indices, compare
 from .elements import Array, is_float, is_number
-from .emptiness import check_bound, check_freshness, check_nans, fail_self_comparison, is_empty_output, is_same_memory
+from .emptiness import (
+    check_freshness,
+    check_nans,
+    fail_boundless,
+    fail_reference_from_target,
+    fail_self_comparison,
+    is_empty_output,
+    is_same_memory,
+)
 from .explanation import explained_mismatch
 from .harsh_data import note_miss, widened_for
 from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
 from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
 from .tolerance import Tolerance, alternatives, fitted, of_elements
-from .tracking import Tracked, is_derived, reference_and_bound
+from .tracking import Derivation, Tracked, advice_on, described, is_derived
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,8 @@ def validate(
 ) -> bool:
     """Fail softly unless `target` matches `reference`; with no tolerance, exactly.
 
-    A `tracked` reference brings its own bound, and an element passes if it meets that or `tolerance`.
+    A `tracked` reference brings its own bound, and an element passes if it meets that or `tolerance`. With a
+    `tolerance`, a plain reference may be of a wider float type, and is then rounded to the target's.
     `tolerance_number` is the fraction of the elements that may mismatch. Only the elements inside `valid_region`,
     and where `mask` is true, are compared. Both follow the reference's order.
     """
@@ -94,16 +104,44 @@ def _judge(target: Any, reference: Any, rules: _Rules) -> list[Failure]:
 def _judge_tensor(given: Any, expected: Any, rules: _Rules) -> Failure | None:
     if isinstance(given, Tracked):
         raise UsageError("The target is tracked. Write validate(what the kernel computed, the tracked reference).")
-    values = expected
+    derivation = None
     if isinstance(expected, Tracked):
-        values, bound = reference_and_bound(expected, as_array(given, "target").dtype)
-        rules = replace(rules, tolerance=bound | rules.tolerance if rules.tolerance else bound)
-        check_bound(bound)
-    target, reference = as_arrays(given, values)
+        if as_array(given, "target").dtype.kind == "c":
+            return _judge_complex(given, expected, rules)
+        derivation = _derivation_for(given, expected)
+    target, reference = as_arrays(given, derivation.reference if derivation else expected)
+    if (
+        rules.tolerance
+        and is_float(target.dtype)
+        and is_float(reference.dtype)
+        and reference.itemsize > target.itemsize
+    ):
+        with np.errstate(all="ignore"):
+            reference = reference.astype(target.dtype)
     note_seen(given)
-    if failure := _judge_arrays(given, expected, target, reference, rules):
+    if failure := _judge_arrays(given, expected, target, reference, rules, derivation):
         _keep_for_dump(target, reference, given, expected)
     return failure
+
+
+def _judge_complex(given: Any, expected: Any, rules: _Rules) -> Failure | None:
+    """Part by part."""
+    target = as_array(given, "target")
+    for name, found, wanted in ("real", target.real, expected.real), ("imaginary", target.imag, expected.imag):
+        if failure := _judge_tensor(found, wanted, rules):
+            failure.text = f"The {name} part: {failure.text}"
+            return failure
+    return None
+
+
+def _derivation_for(given: Any, expected: Tracked) -> Derivation:
+    """A copy of an output has lost its history, and may come from any launch of the case."""
+    history, trail = history_of(given), attempt.active().trail
+    if history and history.was_launched:
+        arithmetic = history.arithmetic
+    else:
+        arithmetic = trail.arithmetic if attempt.is_in_case() and trail.arithmetic is not None else Arithmetic.UNSEEN
+    return Derivation(expected, as_array(given, "target").dtype, arithmetic, trail.inputs)
 
 
 def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
@@ -116,7 +154,9 @@ def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
         state.trail.arrays |= {"target": np.array(target), "reference": np.array(reference)}
 
 
-def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, rules: _Rules) -> Failure | None:
+def _judge_arrays(
+    given: Any, expected: Any, target: Array, reference: Array, rules: _Rules, derivation: Derivation | None
+) -> Failure | None:
     if target.shape != reference.shape:
         return Failure(FailureKind.SHAPE, f"The shapes differ: target {target.shape}, reference {reference.shape}.")
     if target.dtype != reference.dtype:
@@ -127,8 +167,13 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
     shape, spans = reference.shape, _spans(rules.region, reference.shape)
     inside: Any = (*spans, ...)  # the ellipsis keeps a scalar an array
     mask = None if rules.mask is None else _checked_mask(rules.mask, shape)[inside]
-    tolerance = of_elements(fitted(rules.tolerance, reference), lambda array: array[inside])
     targets, references = with_doubts_settled(target[inside]), reference[inside]
+    tolerance = fitted(rules.tolerance, reference)
+    if derivation:
+        judged = _selection(shape, inside, mask)
+        derivation.weigh(weighed := _without_excused(target, reference, tolerance), judged, bool(rules.fraction))
+        tolerance = derivation.bound | tolerance if tolerance else derivation.bound
+    tolerance = of_elements(tolerance, lambda array: array[inside])
     stress, written = attempt.active().stress, tolerance
     tolerance, mask = widened_for(stress, written, references, mask)
     history = history_of(given)
@@ -136,15 +181,27 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
         attempt.count_check()
     comparison = compare(targets, references, tolerance, mask)
     if comparison.compared:
-        if is_same_memory(given, expected, target, reference):
+        if derivation and derivation.is_made_from(given, target):
+            fail_reference_from_target()
+        elif is_same_memory(given, expected, target, reference):
             fail_self_comparison(given, expected, target)
         else:
             attempt.count_check()
-        record_usage(comparison, targets, references, tolerance, rules.fraction, mask)
+        zeros_pass = _would_zeros_pass(comparison.compared, references, tolerance, rules.fraction, mask)
+        if zeros_pass and derivation and not rules.tolerance:
+            zeros_pass = derivation.would_zeros_pass(judged)
+            is_passing = comparison.wrong is None and not (derivation.verdict and derivation.verdict.flaw)
+            if zeros_pass and is_passing and not rules.fraction and not derivation.is_about_zero(judged):
+                fail_boundless(str(derivation.precision))
+        record_usage(comparison, targets, references, tolerance, rules.fraction, zeros_pass)
         check_freshness(given)
     if comparison.nans:
         check_nans(comparison.nans, comparison.compared, given, expected)
     if comparison.wrong is None:
+        if derivation and derivation.verdict and derivation.verdict.flaw and not rules.fraction:
+            heading = f"No element of {target.dtype}{list(shape)} is far out, but together they are wrong."
+            lines = [heading, *_lessons(derivation, weighed, judged), f"Tolerance: {tolerance}"]
+            return Failure(FailureKind.MISMATCH, "\n".join(lines))
         return None
 
     poison = poison_under(given, target)
@@ -164,7 +221,33 @@ def _judge_arrays(given: Any, expected: Any, target: Array, reference: Array, ru
         note_suspects(targets, references)
     elif stress.trial:
         note_miss(stress, written, targets[comparison.wrong], references[comparison.wrong])
-    return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history)
+    lessons = _lessons(derivation, weighed, judged) if derivation and not mismatch.never_written else []
+    return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history, lessons)
+
+
+def _selection(shape: tuple[int, ...], inside: Any, mask: Array | None) -> Array:
+    """Where elements are compared, in the whole reference."""
+    selection = np.zeros(shape, bool)
+    selection[inside] = True if mask is None else mask
+    return selection
+
+
+def _without_excused(target: Array, reference: Array, written: Tolerance | None) -> Array:
+    """With the reference in place of each element that meets a written tolerance."""
+    if not written:
+        return target
+    wrong = compare(target, reference, written).wrong
+    return reference if wrong is None else np.where(wrong, target, reference)
+
+
+def _lessons(derivation: Derivation, target: Array, judged: Array) -> list[str]:
+    """Advice takes more runs, which are wasted on a mutant, or on a failure that will not be shown."""
+    state, verdict = attempt.active(), derivation.verdict
+    wants_advice = not state.settings.mutation and len(state.failures) < attempt.MAX_FAILURES
+    return [
+        *([described(verdict)] if verdict and verdict.flaw else []),
+        *(advice_on(derivation, target, judged) if wants_advice else []),
+    ]
 
 
 def _advice_on_types(target: np.dtype[Any], reference: np.dtype[Any]) -> str:
@@ -210,14 +293,12 @@ def record_usage(
     reference: Array,
     tolerance: Tolerance | None,
     fraction: float,
-    mask: Array | None,
+    zeros_pass: bool,
 ) -> None:
     """A case keeps one record for each `validate` in its source, with the worst that this has met."""
     uses, where = attempt.active().tolerances, callers_place()
     usage, earlier = min(comparison.usage, sys.float_info.max), uses.get(where)
-    zeros_pass = (earlier and earlier.zeros_pass) or _would_zeros_pass(
-        comparison.compared, reference, tolerance, fraction, mask
-    )
+    zeros_pass |= bool(earlier and earlier.zeros_pass)
     if not earlier or usage > earlier.usage:
         name = f"{tolerance or 'exact'}" + (f" but for {100 * fraction:g}%" if fraction else "")
         error = _worst_error(comparison, target, reference, tolerance)

@@ -23,7 +23,7 @@ from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
 from .tapes import Tape, passes_on_tape, save_tape
-from .trials import Announce, Trials
+from .trials import Announce, Trials, is_worth_trials
 
 
 def execute(case: Case, settings: Settings, announce: Announce = lambda trial, is_replay: None) -> Result:
@@ -54,7 +54,7 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial, i
         if iteration >= warm_ups:
             execution.meter.append_to(result.measurements)
     passed_trials = []
-    if wanted and result.status is Outcome.SUCCESS and not result.only_configured:
+    if wanted and is_worth_trials(result):
         trials = Trials(case, settings, result, survey, first_trail, announce)
         trials.run()
         execution, passed_trials = trials.failed or execution, trials.passed

@@ -38,8 +38,18 @@ class Trials:
         self._settings = replace(settings, instruments="none") if settings.is_measuring else settings
         self.failed: Execution | None = None  # the first run that has
         self.passed: list[tuple[Trial, Recording]] = []  # each with the launches that it has made, for `mutate`
+        self._sharp: set[str] = set()  # the checks that zeros would have failed in some trial
 
     def run(self) -> None:
+        """A case whose plain run was `boundless` passes if a condition gives each such check sharper data."""
+        result = self._result
+        boundless, result.failures, result.status = result.failures, [], Outcome.SUCCESS
+        self._run_all()
+        blind = {use.where for use in result.tolerances if use.derived and use.zeros_pass}
+        if boundless and result.status is Outcome.SUCCESS and not blind <= self._sharp:
+            result.status, result.failures = Outcome.FAILED, boundless
+
+    def _run_all(self) -> None:
         result = self._result
         for condition in Condition:
             trials = self._survey.trials(condition)
@@ -60,6 +70,7 @@ class Trials:
                 self.failed = self.failed or execution
         if found.status not in BROKEN:
             self.passed.append((trial, recording))
+            self._sharp |= {use.where for use in found.tolerances if not use.zeros_pass}
         _add(found, trial, stress.obstacle, self._result)
         return found.status
 
@@ -102,6 +113,13 @@ class Trials:
         if condition in OF_DATA and not self._survey.draws:
             return _NO_DRAW
         return _NO_CHANGE if condition in self._case.test.under else None
+
+
+def is_worth_trials(result: Result) -> bool:
+    """For a plain run."""
+    if result.status is Outcome.FAILED:
+        return all(failure.kind == FailureKind.BOUNDLESS for failure in result.failures)
+    return result.status is Outcome.SUCCESS and not result.only_configured
 
 
 def replay(case: Case, settings: Settings, recording: Recording, stress: Stress, announce: Announce) -> bool:

@@ -16,9 +16,7 @@ from kerncheck.framework.checks.validation import fail_on_type
 from kerncheck.framework.declare.columns import bind, parameters_with_defaults
 from kerncheck.framework.model.enums import FailureKind
 
-from .options import TF32, Options
-
-_TF32_ERROR = 2.0**-9  # two cuts to 10 bits, since attention also cuts its weights before it multiplies
+from .options import Options
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class ContractFixture(Fixture):
         elif isinstance(reference, Tracked):
             validate(self.target, reference, self._options.get("tolerance"))
             if FailureKind.BOUNDLESS in attempt.active().empty_checks.difference(self._options.get("allow", ())):
-                skip(f"In {reference.precision.dtype} the formula could give any number on such data.")
+                skip("On such data the formula's rounding errors are so large that zeros would pass.")
         else:
             validate(self.target, reference.astype(found.dtype), self._options.get("tolerance"))
 
@@ -98,10 +96,7 @@ class ContractFixture(Fixture):
             return value
         if not is_float(value.dtype):
             return np.array(value)
-        if (precision := self._options.get("precision")) != TF32:
-            return tracked(value, precision)
-        exact = tracked(value, np.float32)
-        return either(exact, exact * (1 - _TF32_ERROR), exact * (1 + _TF32_ERROR))
+        return tracked(value, self._options.get("precision"), self._options.get("math"))
 
     def _can_hold_result(self, dtype: np.dtype[Any]) -> bool:
         """`validate` would round a tracked reference to any type, however narrow."""

@@ -10,10 +10,9 @@ from numpy.typing import DTypeLike
 from kerncheck.core import DataType
 from kerncheck.framework import Tolerance, UsageError
 from kerncheck.framework.checks.tracking import precision_named
+from kerncheck.framework.model.arithmetic import math_named
 
 INTEGERS = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64)
-
-TF32 = "tf32"
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")  # all but the last are the default
 
@@ -44,6 +43,7 @@ class Options(TypedDict, total=False):
     data_types: Sequence[DTypeLike | DataType]
     where: Callable[..., object]
     precision: DTypeLike
+    math: str
     tolerance: Tolerance
     under: Collection[str]
     not_under: Mapping[str, str]
@@ -60,8 +60,10 @@ def check_options(options: Options) -> None:
         )
     if not isinstance(tolerance := options.get("tolerance"), Tolerance | None):
         raise UsageError(f"Say which kind of tolerance, as in tolerance=RelativeTolerance(1e-4); got {tolerance!r}.")
-    if (precision := options.get("precision")) not in (None, TF32):
+    if (precision := options.get("precision")) is not None:
         precision_named(precision)
+    if (math := options.get("math")) is not None:
+        math_named(math)
 
 
 def data_types_of(options: Options, integer_types: Sequence[DTypeLike]) -> list[np.dtype[Any]]:

@@ -1,209 +1,25 @@
-"""A kernel that evaluates a tracked formula in its precision never fails, whatever liberties it may take."""
+"""A kernel that evaluates a tracked formula in its precision does not fail, whatever liberties it may take."""
 
-import ml_dtypes
 import numpy as np
 import pytest
-import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerncheck.framework import tracked, validate
-
-PRECISIONS = [np.float32, np.float16, ml_dtypes.bfloat16, np.float64]
-
-# The limits of the OpenCL C specification's table of single-precision built-ins, in ulps.
-ULPS = {
-    **dict.fromkeys([np.cbrt, np.log1p], 2),
-    **dict.fromkeys([np.sqrt, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10], 3),
-    **dict.fromkeys([np.sin, np.cos, np.arcsin, np.arccos, np.sinh, np.cosh, np.arcsinh, np.arccosh], 4),
-    **dict.fromkeys([np.tan, np.arctan, np.tanh, np.arctanh], 5),
-    **dict.fromkeys([scipy.special.erf, scipy.special.erfc], 16),
-}
-ULPS_OF_TWO = {np.divide: 2.5, np.hypot: 4, np.arctan2: 6, np.power: 16}
-EXACT = [np.abs, np.negative, np.floor, np.ceil, np.trunc, np.rint, np.sign, np.transpose, np.flip]
-
-
-class Formula:
-    """As a user writes it. A step is named by the first item of a tuple, whose other items are its operands."""
-
-    def __init__(self, inputs):
-        self.inputs = inputs
-
-    def __call__(self, step):
-        name, *operands = step
-        return getattr(self, name)(*(self(item) if isinstance(item, tuple) else item for item in operands))
-
-    def input(self, number):
-        return self.inputs[number]
-
-    def exact(self, function, *operands):
-        return function(*operands)
-
-    rounded = built_in = exact
-
-    def multiply_add(self, a, b, c):
-        return a * b + c
-
-    def add_three(self, a, b, c):
-        return a + b + c
-
-    def power(self, x, exponent):
-        return x**exponent
-
-    def where(self, compare, a, b, yes, no):
-        return np.where(compare(a, b), yes, no)
-
-    def along_rows(self, function, x):
-        return np.broadcast_to(function(x, axis=1, keepdims=True), x.shape)
-
-    sum, mean, var, std = (
-        lambda self, x, function=function: self.along_rows(function, x)
-        for function in (np.sum, np.mean, np.var, np.std)
-    )
-
-    def argmax(self, x):
-        return self.along_rows(np.argmax, x) * 1.0
-
-    def cumsum(self, x):
-        return np.cumsum(x, axis=1)
-
-    def matmul(self, a, b, bias):
-        return a @ b + bias
-
-    def einsum(self, a, b, c):
-        return np.einsum("ik,kj,ij->ij", a, b, c)
-
-    def narrowed(self, x, dtype):
-        return x.astype(dtype)
-
-
-class Kernel(Formula):
-    """The same steps in a narrow type. Its values are kept in float64."""
-
-    def __init__(self, inputs, dtype, rng):
-        self.dtype, self.limits, self.rng = dtype, ml_dtypes.finfo(dtype), rng
-        self.flushes, self.fuses = rng.random(2) < 0.5
-        super().__init__([self.stored(values.astype(np.float64)) for values in inputs])
-
-    def stored(self, values):
-        values = values.astype(self.dtype).astype(np.float64)
-        return np.where(self.flushes & (np.abs(values) < float(self.limits.smallest_normal)), values * 0, values)
-
-    def rounded(self, function, *operands):
-        return self.stored(function(*operands))
-
-    def built_in(self, function, *operands):
-        exact = function(*operands)
-        ulp = float(self.limits.eps) * np.ldexp(0.5, np.frexp(exact)[1])
-        error = self.rng.choice([-1, 0, 1], exact.shape) * ((ULPS | ULPS_OF_TWO)[function] - 1) * ulp
-        if function is np.divide:  # a power of two only changes the exponent
-            error = np.where(np.abs(np.frexp(operands[1])[0]) == 0.5, 0, error)
-        return self.stored(np.where(np.isfinite(exact) & (exact != 0), exact + error, exact))
-
-    def product(self, a, b):
-        """One that is added next."""
-        return a * b if self.fuses else self.stored(a * b)
-
-    def total(self, terms):
-        """In any order and any grouping, or one after the other."""
-        terms, is_serial = list(terms), self.rng.random() < 0.5
-        while len(terms) > 1:
-            first = terms.pop(-1 if is_serial else self.rng.integers(len(terms)))
-            terms.append(self.stored(first + terms.pop(self.rng.integers(len(terms)))))
-        return self.stored(terms[0])
-
-    def multiply_add(self, a, b, c):
-        return self.stored(self.product(a, b) + c)
-
-    def add_three(self, a, b, c):
-        return self.total([a, b, c])
-
-    def power(self, x, exponent):
-        return self.built_in(np.power, x, exponent)
-
-    def sum(self, x):
-        return np.broadcast_to(self.total(x.T)[:, None], x.shape)
-
-    def mean(self, x):
-        if self.fuses:
-            return self.stored(self.sum(x) * self.stored(np.array(1 / len(x))))
-        return self.built_in(np.divide, self.sum(x), len(x))
-
-    def var(self, x):
-        return self.mean(self.stored(self.stored(x - self.mean(x)) ** 2))
-
-    def std(self, x):
-        return self.built_in(np.sqrt, self.var(x))
-
-    def cumsum(self, x):
-        return np.stack([self.total(x.T[: count + 1]) for count in range(len(x))], axis=1)
-
-    def matmul(self, a, b, bias):
-        return self.total([bias, *(self.product(a[:, k, None], b[k]) for k in range(len(a)))])
-
-    def einsum(self, a, b, c):
-        return self.total(self.product(self.stored(a[:, k, None] * c), b[k]) for k in range(len(a)))
-
-    def narrowed(self, x, dtype):
-        return x.astype(dtype).astype(np.float64) if self.rng.random() < 0.8 else x
+from .random_formulas import INNER, KINDS, LEAVES, PRECISIONS, STEPS, check
 
 
 def steps(inner):
     def step(name, *operands):
-        drawn = (st.sampled_from(list(item)) if item is not inner else item for item in operands)
-        return st.tuples(st.just(name), *drawn)
+        return st.tuples(st.just(name), *(inner if item is INNER else st.sampled_from(item) for item in operands))
 
-    return st.one_of(
-        step("rounded", [np.add, np.subtract, np.multiply], inner, inner),
-        step("built_in", ULPS, inner),
-        step("built_in", ULPS_OF_TWO, inner, inner),
-        step("exact", EXACT, inner),
-        step("exact", [np.maximum, np.minimum, np.fmax, np.fmin], inner, inner),
-        step("power", inner, [2, 3, -1, -2, 0, 0.5, 1.5, -0.5]),
-        step("where", [np.less, np.greater_equal, np.equal, np.not_equal], inner, inner, inner, inner),
-        step("along_rows", [np.max, np.min], inner),
-        step("narrowed", inner, [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]),
-        *(step(name, inner) for name in ("sum", "mean", "var", "std", "cumsum", "argmax")),
-        *(step(name, inner, inner, inner) for name in ("multiply_add", "add_three", "matmul", "einsum")),
-    )
+    return st.one_of(step(*each) for each in STEPS)
 
 
-LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 formulas = st.recursive(st.sampled_from(LEAVES), steps, max_leaves=8)
-
-
-def data(kind, rng, shape, dtype):
-    limits, unit = ml_dtypes.finfo(dtype), rng.uniform(-1, 1, shape)
-    smallest, largest = float(limits.smallest_normal), float(limits.max)
-    hard = [0, -0.0, np.inf, -np.inf, np.nan, largest, -largest, smallest, 1, -1]
-    return {
-        "unit": unit,
-        "positive": np.abs(unit),
-        "offset": 1000 + unit,
-        "hundreds": 100 * unit,
-        "constant": np.full(shape, unit.flat[0]),
-        "halves": np.round(4 * unit) / 2,
-        "whole": np.round(50 * unit),
-        "tiny": 4 * smallest * unit,
-        "huge": largest * unit,
-        "wide": np.sign(unit) * np.exp2(rng.uniform(limits.minexp, limits.maxexp - 1, shape)),
-        "special": np.where(rng.random(shape) < 0.3, rng.choice(hard, shape), unit),
-    }[kind].astype(dtype)
-
-
-KINDS = ["unit", "positive", "offset", "hundreds", "constant", "halves", "whole", "tiny", "huge", "wide", "special"]
-
-
-def check(formula, kinds, size, seed, dtype):
-    rng = np.random.default_rng(seed)
-    with np.errstate(all="ignore"):
-        inputs = [data(kind, rng, (size, size), dtype) for kind in kinds]
-        target = Kernel(inputs, dtype, rng)(formula).astype(dtype)
-    assert validate(target, Formula([tracked(values, dtype) for values in inputs])(formula))
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @settings(max_examples=300)
 @given(formulas, st.tuples(*[st.sampled_from(KINDS)] * 3), st.sampled_from([1, 2, 5, 16]), st.integers(0, 2**32))
 def test_no_formula_leaves_its_bound(dtype, formula, kinds, size, seed):
-    check(formula, kinds, size, seed, dtype)
+    assert check(formula, kinds, size, np.random.default_rng(seed), dtype)

@@ -1,11 +1,15 @@
-"""Derived tolerances: evaluate a formula, and with it all that a correct kernel could make of it.
+"""Derived tolerances: record a NumPy formula, and work out what a correct kernel could make of it.
 
-`array.py` has the array that a reference computes with, and `numpy_functions.py` sends each of NumPy's functions to a
-step. The steps are in `elementwise.py`, `sums.py` and `choices.py`. They take and give the enclosures of
-`enclosures.py`, which is the place to start reading.
+`array.py` has the array that a reference computes with. `numpy_functions.py` turns each call on it into `steps.py`, and
+those make up a `formula.py`. `derivation.py` holds a target against that in two ways, and it has to pass both: the
+worst case of `intervals/`, and the likely case of `noise.py`, which `../judge.py` weighs.
 """
 
-from . import numpy_functions  # noqa: F401 - it fills the tables of what is tracked
-from .array import DerivedBound, Tracked, either, is_derived, precision_named, reference_and_bound, tracked
+from . import numpy_functions  # noqa: F401 - it fills the tables of rules
+from .array import Tracked, either, tracked
+from .bound import is_derived
+from .derivation import Derivation
+from .lessons import advice_on, described
+from .precision import precision_named
 
-__all__ = ["DerivedBound", "Tracked", "either", "is_derived", "precision_named", "reference_and_bound", "tracked"]
+__all__ = ["Derivation", "Tracked", "advice_on", "described", "either", "is_derived", "precision_named", "tracked"]

@@ -1,57 +1,51 @@
-"""`tracked`: an array that NumPy's functions take, and that keeps a bound on a kernel's error.
+"""`tracked`: an array that NumPy's functions take, and that records what they do to it.
 
-A `Tracked` is an enclosure and a precision. NumPy hands its calls to the rules in `UFUNCS` and `FUNCTIONS`. Whatever
-would drop the bound is refused: a function that has no rule, or a float that becomes a plain array.
+A `Tracked` has the formula's values so far, and the `Node` that they came from. NumPy hands its calls to the rules in
+`UFUNCS` and `FUNCTIONS`, which record steps. A call that no rule takes is recorded whole. Only what would drop the
+formula is refused: a float that becomes a plain array.
 
-Enclosures never change, so an assignment gives the array a new one. A view remembers its base and the move that made
-it. It writes through to the base, and makes the move again once the base has another enclosure.
-
-In the end, `reference_and_bound` turns the array into a plain reference and its tolerance, a `DerivedBound`.
+Nodes never change, so an assignment gives the array a new one. A view's values are a view of its base's, as in NumPy.
+Its node is made again whenever the base has another.
 """
 
 import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from ...host.places import is_ours, is_users
+from ...host.places import is_ours, is_users, located
 from ...host.process import standard_floating_point
+from ...model.arithmetic import math_named
 from ...model.errors import UsageError
-from ..elements import Array, Floats, is_float, is_integer, is_real, limits_of
-from ..operands import is_masked, to_numpy
+from ..elements import Array, Floats, element_type, is_float, is_integer, is_number
+from ..operands import fingerprint_of, is_masked, to_numpy
 from ..outputs import DeviceTensor, history_of
-from ..tolerance import PerElement, Pick, Tolerance, alternatives
-from . import choices
-from .choices import Candidates
-from .elementwise import Cast, cast, wrapped
-from .enclosures import (
-    NAMES,
-    NEAREST,
-    Ball,
-    Enclosure,
-    Move,
-    Precision,
-    Span,
-    are_exact,
-    coarsest,
-    enclosed,
-    moved,
-    precision_of,
-)
+from .formula import Node, Provenance, strict_enclosure
+from .intervals import elementwise
+from .intervals.enclosures import Move
+from .precision import Precision, coarsest, default_precision, precision_named
+from .steps import Assigned, Chosen, Either, Gathered, Input, Moved, Narrowed, Step, Truncated, Unruled
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
-_JUST_OVER = 1 + 1e-9
-_LARGEST_WHOLE = 2.0**53
+COMPLEX = np.dtype(np.complex128)
 
-# What is tracked. `numpy_functions` fills both: the first by the names of ufuncs, so that SciPy need not be imported.
-UFUNCS: dict[str, Callable[..., "Tracked"]] = {}
+# `numpy_functions` fills these. The first goes by the names of ufuncs, so that SciPy need not be imported.
+UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+# Functions without a rule, of which a little is known:
+SELECTING: set[Callable[..., Any]] = set()  # they round nothing
+MULTIPLYING: set[Callable[..., Any]] = set()  # they have no term that could cancel
+
+_FEWEST_TERMS, _MOST_TERMS_OF_AN_AXIS = 16, 1024
+
+
+class NoRule(Exception):
+    """A rule does not cover these arguments."""
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,54 +53,50 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Tracked(NDArrayOperatorsMixin):
-    """An array of a formula's values, each with a bound on a kernel's error. `tracked` makes one.
+    """An array of a formula's values, which remembers the formula. `tracked` makes one.
 
-    `dtype` only tells floats, integers and truths apart.
+    `dtype` only tells floats, integers, truths and complex numbers apart.
     """
 
-    def __init__(self, enclosure: Enclosure, precision: Precision, dtype: np.dtype[Any] = FLOAT) -> None:
-        self.dtype = dtype
-        self.copied_from: tuple[object, int] | None = None  # a kernel's output, and its launches until then
-        if precision.only_integers and dtype == FLOAT:
-            precision = precision_of(precision.dtype)
-        self._enclosure, self._precision = enclosure, precision
-        self._view_of: tuple[Tracked, Move, Enclosure] | None = None  # with what that held when it was last read
+    def __init__(self, values: Array, node: Node, dtype: np.dtype[Any]) -> None:
+        self.dtype, self._values = dtype, values
+        self._latest = [node]  # the node of the whole base, in a list that its views share
+        self._node, self._node_is_from = node, node
+        self._view_of: tuple[Tracked, Move] | None = None
 
     @property
-    def enclosure(self) -> Enclosure:
-        if self._view_of:
-            base, move, last_read = self._view_of
-            if (current := base.enclosure) is not last_read:
-                self._enclosure, self._view_of = moved(move, current), (base, move, current)
-        return self._enclosure
+    def node(self) -> Node:
+        if self._node_is_from is not (latest := self._latest[0]):
+            self._node, self._node_is_from = self._read(self._places), latest
+        return self._node
 
     @property
     def precision(self) -> Precision:
-        return self._view_of[0].precision if self._view_of else self._precision
+        return self._latest[0].precision
 
     @property
     def values(self) -> Floats:
         """A copy of the formula's values, without their bound."""
-        return self.enclosure.value.copy()
+        return self._values.copy()
 
     @property
     def bound(self) -> Floats:
-        """How far a kernel may be from `values`, on the side where that is more."""
-        span = self.enclosure.span()
+        """How far a kernel may be from `values` at worst, in strict arithmetic, on the side where that is more."""
+        span = strict_enclosure(self.node).span()
         with np.errstate(all="ignore"):
-            return np.fmax(np.fmax(span.high - span.value, span.value - span.low), 0)
+            return np.fmax(np.fmax(span.high - span.value.real, span.value.real - span.low), 0)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._enclosure.value.shape
+        return self._values.shape
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self._values.ndim
 
     @property
     def size(self) -> int:
-        return self._enclosure.value.size
+        return self._values.size
 
     @property
     def T(self) -> "Tracked":
@@ -116,39 +106,47 @@ class Tracked(NDArrayOperatorsMixin):
     def mT(self) -> "Tracked":
         return self.moved(np.matrix_transpose)
 
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+
     def __len__(self) -> int:
-        return len(self._enclosure.value)
+        return len(self._values)
 
     def __iter__(self) -> Iterator["Tracked"]:
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"tracked({self.enclosure.value}, within {self.bound} in {self.precision.dtype})"
+        return f"tracked({self._values}, within {self.bound} in {self.precision})"
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> "Tracked":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        out = keywords.pop("out", (None,))[0]
-        result: Tracked = _tracking(name, UFUNCS.get(name), (ufunc, *inputs), keywords)
-        if out is None:
-            return result
-        if not isinstance(out, Tracked):
-            _refuse_to_drop_bound()
-        out[...] = result
-        return out
+        out = keywords.pop("out", None)
+        where = keywords.pop("where", True) if method == "__call__" else True
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if method == "at":
+            return _in_place(UFUNCS.get(name), function, inputs, keywords)
+        result = _called(UFUNCS.get(name), function, inputs, keywords)
+        if where is not True:
+            result = np.where(where, result, 0 if out is None else out[0])
+        return result if out is None else _written(out[0] if len(out) == 1 else out, result)
 
     def __array_function__(self, function: Any, types: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        return _tracking(f"{function.__module__}.{function.__name__}", FUNCTIONS.get(function), arguments, keywords)
+        if function in _IN_PLACE:
+            return _in_place(None, function, arguments, keywords)
+        out = keywords.pop("out", None)
+        result = _called(FUNCTIONS.get(function), function, arguments, keywords)
+        return result if out is None else _written(out, result)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         """The plain values, but only of indices and truths that are beyond doubt."""
-        if self.dtype == FLOAT:
-            _refuse_to_drop_bound()
+        if self.dtype in (FLOAT, COMPLEX):
+            _refuse_to_drop_formula()
         if self.bound.any():
             raise UsageError(
-                "A kernel could get another answer for this tracked comparison or index, so it cannot select elements "
-                "or steer an `if`. Write np.where(condition, a, b), which lets both answers pass."
+                "A kernel could get another answer for this tracked comparison or index, so it cannot be a mask, "
+                "index a plain array or steer an `if`. Write np.where(condition, a, b), which lets both answers pass, "
+                "or track the array that is indexed."
             )
-        return self.enclosure.value.astype(dtype or self.dtype)
+        return self._values.astype(dtype or self.dtype)
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self != 0))
@@ -165,59 +163,103 @@ class Tracked(NDArrayOperatorsMixin):
         return self.round(decimals)
 
     def __getattr__(self, name: str) -> NoReturn:
-        advice = " Write the formula with those that are: see docs/tolerances.md." if hasattr(np.ndarray, name) else ""
-        raise AttributeError(f"`{name}` is not among the tracked methods and attributes.{advice}")
+        advice = " Write the formula with NumPy's functions." if hasattr(np.ndarray, name) else ""
+        raise AttributeError(f"A tracked array has no `{name}`.{advice}")
 
     def __getitem__(self, index: Any) -> "Tracked":
-        index = _plain(index)
-        return self.moved(lambda array: array[index])
+        parts = index if isinstance(index, tuple) else (index,)
+        if computed := [part for part in parts if _is_index(part)]:
+            template = [_Slot() if _is_index(part) else frozen(part) for part in parts]
+            return gathered(lambda array, *indices: array[tuple(_filled(template, iter(indices)))], self, *computed)
+        index = frozen(index)
+        result = self.moved(lambda array: array[index])
+        if isinstance(self._latest[0].step, Assigned) and not result._view_of:  # so as not to read all of it
+            return Tracked(result._values, self._read(self._places[index]), self.dtype)
+        return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        with np.errstate(all="ignore"):
-            precision, (old, new) = in_common_precision(self, value)
-            new = cast(new, self.dtype) if self.dtype == INTEGER else new
-            is_tracked_mask = isinstance(index, Tracked) and index.dtype == BOOLEAN and index.shape == self.shape
-            if is_tracked_mask and not np.ndim(value):
-                self._become(choices.where(index.enclosure, new, old), precision)
-            elif index is ... and new.value.shape == self.shape:
-                self._become(new, precision)
-            else:
-                self._become(moved(functools.partial(_assigned, _plain(index)), old, new), precision)
+        is_tracked_mask = isinstance(index, Tracked) and index.dtype == BOOLEAN and index.shape == self.shape
+        if is_tracked_mask and not np.ndim(value):
+            index, value = ..., np.where(index, value, self)
+        if self.dtype != COMPLEX and dtype_of(value).kind == "c":
+            raise UsageError("A complex value does not fit a real tracked array. Assign its .real, or start complex.")
+        precision = _common_precision([self, value])
+        new = _as_operand(value, precision)
+        new = new.astype(self.dtype) if self.dtype in (INTEGER, BOOLEAN) and new.dtype != self.dtype else new
+        index, node, old = frozen(index), new.node, self._latest[0]
+        self._values[index] = new._values
+        if self._view_of or index is not ... or new.shape != self.shape:
+            if old.precision.ulp < precision.ulp and self.dtype != COMPLEX:
+                whole = Node(Moved(np.copy), (old,), old.precision, old.is_discrete)
+                old = Node(Narrowed(), (whole,), precision, old.is_discrete)
+            step = Assigned(np.array(self._places[index]), is_first=not isinstance(old.step, Assigned))
+            self._latest[0] = Node(step, (old, node), precision, old.is_discrete)
+        else:  # a sum that goes on in a loop is still one sum
+            whole = Node(Moved(np.asarray), (node,), precision, old.is_discrete)
+            self._latest[0] = self._node = self._node_is_from = whole
 
-    def _become(self, enclosure: Enclosure, precision: Precision) -> None:
-        """Take on a new enclosure. A view passes it on to its base, and reads it back from there."""
-        if not self._view_of:
-            self._enclosure, self._precision, self.copied_from = enclosure, precision, None
-            return
-        base, move, _ = self._view_of
-        places = np.unravel_index(move(np.arange(base.size).reshape(base.shape)), base.shape or (1,))
-        base[places if base.shape else ...] = Tracked(enclosure, precision, self.dtype)
+    @functools.cached_property
+    def _places(self) -> Array:
+        """The flat index that each element has in the base."""
+        if self._view_of:
+            parent, move = self._view_of
+            return np.asarray(move(parent._places))
+        return np.arange(self.size).reshape(self.shape)
+
+    def _read(self, places: Array) -> Node:
+        """A copy of these elements of the base."""
+        latest = self._latest[0]
+        return Node(Moved(lambda base: base.reshape(-1)[places]), (latest,), latest.precision, latest.is_discrete)
 
     def moved(self, move: Move) -> "Tracked":
         """With its elements rearranged. It is a view if NumPy's result is one."""
-        source = self.enclosure
-        result = Tracked(moved(move, source), self.precision, self.dtype)
-        if np.may_share_memory(result.enclosure.value, source.value):
-            result._view_of = self, move, source
+        values, node = np.asarray(move(self._values)), self.node
+        result = Tracked(values, Node(Moved(move), (node,), node.precision, node.is_discrete), self.dtype)
+        if np.may_share_memory(values, self._values):
+            result._latest, result._view_of = self._latest, (self, move)
+            if not isinstance(self._latest[0].step, Assigned):  # or it reads only its own elements, when it is used
+                result._node_is_from = self._latest[0]
         return result
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Tracked":
         """Allow the kernel a rounding to this type. A float goes to an integer towards zero, and an integer wraps."""
-        wanted = _real_type(np.dtype(dtype))
+        wanted = _number_type(element_type(dtype))
+        if wanted.kind == "c":
+            return self.copy() if self.dtype == COMPLEX else _unruled(np.add, (self, 0j), {})  # type: ignore[no-any-return]
+        if self.dtype == COMPLEX:
+            return self.real.astype(wanted)  # type: ignore[no-any-return]
+        if wanted == BOOLEAN:
+            return self.copy() if self.dtype == BOOLEAN else self != 0  # type: ignore[no-any-return]
+        if is_float(wanted):
+            return recorded(Narrowed(wanted) if wanted.itemsize < 8 else Moved(np.asarray), self, dtype=FLOAT)
+        if self.dtype == FLOAT:
+            return recorded(Truncated(wanted), self, dtype=INTEGER)
+        wrap, wrap_all = (
+            functools.partial(each, dtype=wanted) for each in (elementwise.wrapped_values, elementwise.wrapped)
+        )
+        return recorded(Chosen(wrap, wrap_all, jumps=True), self, dtype=INTEGER)
+
+    def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """`function(self, ...)`, for a function that takes only plain arrays. It gets the general noise."""
         with np.errstate(all="ignore"):
-            if wanted == BOOLEAN:
-                result: Enclosure = choices.is_true(self.enclosure)
-            elif is_integer(wanted) and self.dtype != FLOAT:
-                result = wrapped(self.enclosure, wanted)
-            else:
-                result = cast(self.enclosure, wanted)
-        return Tracked(result, self.precision, kind_of(wanted))
+            return _unruled(function, (self, *arguments), keywords)
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)
 
     def copy(self, order: str = "C") -> "Tracked":
-        return Tracked(self.enclosure, self.precision, self.dtype)
+        return Tracked(self._values.copy(), self.node, self.dtype)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> "Tracked":
+        return self.copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, *arguments: Any, **keywords: Any) -> None:
+        self[...] = np.sort(self, *arguments, **keywords)
 
     def reshape(self, *shape: Any, **keywords: Any) -> "Tracked":
         return self.moved(lambda array: array.reshape(*shape, **keywords))
@@ -229,241 +271,286 @@ class Tracked(NDArrayOperatorsMixin):
         return self.moved(lambda array: array.flatten(order))
 
     all, any, argmax, argmin = _method(np.all), _method(np.any), _method(np.argmax), _method(np.argmin)
+    argsort, argpartition, nonzero = _method(np.argsort), _method(np.argpartition), _method(np.nonzero)
+    conj, cumprod, prod, trace = _method(np.conj), _method(np.cumprod), _method(np.prod), _method(np.trace)
     cumsum, diagonal, dot = _method(np.cumsum), _method(np.diagonal), _method(np.dot)
     max, mean, min, ravel = _method(np.max), _method(np.mean), _method(np.min), _method(np.ravel)
     repeat, round, squeeze, std = _method(np.repeat), _method(np.round), _method(np.squeeze), _method(np.std)
     sum, swapaxes, take, var = _method(np.sum), _method(np.swapaxes), _method(np.take), _method(np.var)
 
 
-def tracked(array: Any, precision: DTypeLike | None = None) -> Tracked:
+def tracked(array: Any, precision: DTypeLike | None = None, math: str | None = None) -> Tracked:
     """A copy of `array` for writing a reference with NumPy's functions, which `validate` takes with no tolerance.
 
-    It holds float64 values, and bounds the error of any kernel that evaluates the same formula in `precision`:
-    float64, float32, float16 or bfloat16. The default is float64 for float64 input, and otherwise float32.
-    A function that is not tracked raises UsageError, and so does any step that would drop the bound.
+    It holds float64 values, and records the formula, from which the errors of a correct kernel are worked out.
+    `precision` is what that computes in: float64, float32, float16, bfloat16, "tf32" or "fp8_tensor_core". The default
+    is float64 for float64 input, and otherwise float32. `math` is "strict", "fast" or "glsl", in place of what the
+    kernel's launch says about its functions. A step that would drop the formula raises UsageError.
     """
+    declared = None if precision is None else precision_named(precision)
     if isinstance(array, Tracked):
-        wanted = precision_named(precision) if precision is not None else array.precision
-        with np.errstate(all="ignore"):
-            return Tracked(_enclosure_in(array, wanted), wanted, array.dtype)
-    values = _numbers(array)
-    is_wide = is_float(values.dtype) and values.itemsize >= 8
-    wanted = _default_precision(is_wide) if precision is None else precision_named(precision)
-    with standard_floating_point(), np.errstate(all="ignore"):
-        result = Tracked(enclosed(values, wanted), wanted, kind_of(values.dtype))
-    if history := history_of(array):
-        result.copied_from = array, history.launches
+        source = _as_operand(array, declared or array.precision)
+        node = Node(Moved(np.asarray), (source.node,), declared or array.precision, source.node.is_discrete)
+        result = Tracked(source.values, node, array.dtype)
+    else:
+        values = _numbers(array)
+        is_wide = values.dtype.kind in "fc" and values.real.itemsize >= 8
+        with standard_floating_point():
+            result = _input(values, declared or default_precision(is_wide), _provenance(array, values))
+    result.node.math = None if math is None else math_named(math)
     return result
-
-
-@functools.cache
-def _default_precision(is_wide: bool) -> Precision:
-    return replace(precision_named(np.float64 if is_wide else np.float32), only_integers=True)
 
 
 def either(first: Tracked, *others: Tracked) -> Tracked:
     """Formulas for one result, of which a kernel may use any in each element. The values are those of the first."""
-    if not others:
-        return first
-    joined = first.enclosure.span()
-    for span in (other.enclosure.span() for other in others):
-        joined = joined.including(span.low, span.high).or_nan(span.may_be_nan)
-    return Tracked(joined, first.precision, first.dtype)
+    return recorded(Either(), first, *others, dtype=first.dtype) if others else first
 
 
-def in_common_precision(*operands: Any) -> tuple[Precision, list[Enclosure]]:
-    """The coarsest precision of the tracked operands, and each operand's enclosure in it.
+# Recording a step.
 
-    The others are inputs or constants of the kernel.
-    """
-    precisions = [operand.precision for operand in operands if isinstance(operand, Tracked)]
-    precision = coarsest(*precisions)
-    if precision.only_integers and kind_of(*map(dtype_of, operands)) == FLOAT:
-        precision = precision_of(precision.dtype)
-    return precision, [_enclosure_in(operand, precision) for operand in operands]
+
+def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> Tracked:
+    """The result of `step`, in its operands' common precision. Without `dtype`, it has the kind of its operands."""
+    precision = _common_precision(operands)
+    arrays = [_as_operand(operand, precision, operands) for operand in operands]
+    kind = kind_of(*(array.dtype for array in arrays))
+    if kind == COMPLEX and not isinstance(step, Moved | Gathered | Unruled):
+        raise NoRule
+    with np.errstate(all="ignore"):
+        values = np.asarray(step.exact(*(array._values for array in arrays)))  # noqa: SLF001
+    if any(np.may_share_memory(values, array._values) for array in arrays):  # noqa: SLF001
+        values = values.copy()
+    return _new(values, step, tuple(array.node for array in arrays), precision, dtype or kind)
+
+
+def gathered(gather: Callable[..., Array], source: Any, *indices: Tracked) -> Tracked:
+    return recorded(Gathered(gather), source, *indices, dtype=kind_of(dtype_of(source)))
+
+
+def in_precision_of(model: Tracked, value: Any) -> Tracked:
+    """`value` as an operand beside `model`, with nothing of that one's formula."""
+    return _as_operand(value, _common_precision([model, value]))
 
 
 def dtype_of(operand: Any) -> np.dtype[Any]:
-    return operand.dtype if isinstance(operand, Tracked) else np.asarray(operand).dtype
+    return operand.dtype if isinstance(operand, Tracked | np.ndarray) else _numbers(operand).dtype
 
 
+@functools.cache
 def kind_of(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """FLOAT, INTEGER or BOOLEAN: the type of a result that keeps the kind of its operands."""
+    """COMPLEX, FLOAT, INTEGER or BOOLEAN: the type of a result that keeps the kind of its operands."""
+    if any(dtype.kind == "c" for dtype in dtypes):
+        return COMPLEX
     return FLOAT if any(map(is_float, dtypes)) else INTEGER if any(map(is_integer, dtypes)) else BOOLEAN
 
 
-def _enclosure_in(operand: Any, precision: Precision) -> Enclosure:
-    if isinstance(operand, int | float):
-        return _constant(repr(operand), operand, precision)
+def _new(values: Array, step: Step, operands: tuple[Node, ...], precision: Precision, kind: np.dtype[Any]) -> Tracked:
+    is_discrete = kind.kind in "bi"
+    precision = precision.with_floats if precision.only_integers and not is_discrete else precision
+    return Tracked(values, Node(step, operands, precision, is_discrete), kind)
+
+
+def _common_precision(operands: Sequence[Any]) -> Precision:
+    """The coarsest of the tracked operands. The others are inputs or constants of the kernel."""
+    precision = coarsest(*(operand.precision for operand in operands if isinstance(operand, Tracked)))
+    has_floats = precision.only_integers and kind_of(*map(dtype_of, operands)) in (FLOAT, COMPLEX)
+    return precision.with_floats if has_floats else precision
+
+
+def _as_operand(operand: Any, precision: Precision, beside: Sequence[Any] = ()) -> Tracked:
+    if isinstance(operand, int | float) and not isinstance(operand, np.generic):
+        kind = FLOAT if isinstance(operand, float) else BOOLEAN if isinstance(operand, bool) else INTEGER
+        return _new(number := np.array(float(operand)), Input(number), (), precision, kind)
     if not isinstance(operand, Tracked):
-        return enclosed(_numbers(operand), precision)
-    enclosure = operand.enclosure
-    if operand.precision.ulp >= precision.ulp:
-        return enclosure
-    return enclosed(enclosure.value, precision) if are_exact(enclosure) else cast(enclosure, precision.dtype)
+        values = _numbers(operand)
+        is_doubtful = is_float(values.dtype) and not _is_picked_from(values, beside)
+        return _input(values, precision, _provenance(operand, values, is_doubtful))
+    if operand.precision.ulp >= precision.ulp or operand.dtype == COMPLEX:
+        return operand
+    return _new(operand._values, Narrowed(), (operand.node,), precision, operand.dtype)  # noqa: SLF001
 
 
-@functools.lru_cache(maxsize=256)
-def _constant(spelling: str, number: float, precision: Precision) -> Enclosure:
-    """The enclosure of a Python number. `spelling` keeps 0.0 and -0.0 apart in the cache."""
-    return enclosed(np.array(float(number)), precision)
+def _input(values: Array, precision: Precision, provenance: Provenance) -> Tracked:
+    step = Input(np.array(values))
+    with np.errstate(all="ignore"):  # a signalling NaN
+        result = _new(step.exact(), step, (), precision, kind_of(values.dtype))
+    result.node.provenance = provenance
+    return result
+
+
+def _provenance(given: Any, values: Array, is_doubtful: bool = False) -> Provenance:
+    doubt = (_users_place(), fingerprint_of(values)) if is_doubtful else ("", None)
+    if history := history_of(given):
+        return Provenance(*doubt, values, history, history.launches)
+    return Provenance(*doubt)
+
+
+def _users_place() -> str:
+    """Past NumPy's frames, through which operators come."""
+    places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+    return next((located(file, line) for file, line in places if is_users(file)), "a library")
+
+
+def _is_picked_from(values: Array, operands: Sequence[Any]) -> bool:
+    """Whether each value is among the tracked ones that it meets, as a row's maximum is. NumPy has not rounded it."""
+    others = [other for other in operands if isinstance(other, Tracked) and other.size > values.size]
+    if not others or values.ndim not in (0, others[0].ndim):
+        return False
+    shape = values.shape or (1,) * others[0].ndim
+    if any(own not in (1, extent) for own, extent in zip(shape, others[0].shape, strict=True)):
+        return False
+    axes = tuple(axis for axis, extent in enumerate(shape) if extent == 1)
+    return bool((others[0]._values == values.astype(np.float64)).any(axes).all())  # noqa: SLF001
 
 
 def _numbers(value: Any) -> Array:
     if is_masked(value):
         raise UsageError("A masked array cannot be tracked. Pass its data, and choose with np.where.")
     array = value.peek() if isinstance(value, DeviceTensor) else to_numpy(value)
-    _real_type(array.dtype)
+    _number_type(array.dtype)
     return array
 
 
-def _real_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if not is_real(dtype):
-        raise UsageError(f"Only real numbers are tracked; got {dtype}. Track the parts or the fields one by one.")
+def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if not is_number(dtype):
+        raise UsageError(f"Only numbers are tracked; got {dtype}. Track the fields of a structure one by one.")
     return dtype
 
 
-def precision_named(precision: Any) -> Precision:
-    if precision == "bfloat16":
-        import ml_dtypes  # noqa: F401 - slow to import, and it teaches NumPy the name
-    try:
-        dtype = np.dtype(precision)
-    except TypeError:
-        dtype = BOOLEAN
-    if dtype.name not in NAMES:
-        raise UsageError(f"precision is the type that the kernel computes in: {', '.join(NAMES)}. Got {precision!r}.")
-    return precision_of(dtype)
+# Calls from NumPy.
+
+_IN_PLACE = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 
 
-def _tracking(name: str, rule: Callable[..., Any] | None, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    if rule is None:
-        _refuse_function(name)
-    try:
-        with np.errstate(all="ignore"):
-            return rule(*arguments, **keywords)
-    except TypeError as error:
-        is_from_inside_the_rule = error.__traceback__ and error.__traceback__.tb_next
-        if is_from_inside_the_rule:
-            raise
-        raise UsageError(f"`{name}` is not tracked with these arguments: {str(error).partition('() ')[2]}.") from None
+def _called(
+    rule: Callable[..., Any] | None, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    """The rule of a ufunc, or of one of its methods, takes that ufunc first."""
+    ufunc = getattr(function, "__self__", function)
+    with np.errstate(all="ignore"):
+        try:
+            if rule:
+                return (
+                    rule(ufunc, *arguments, **keywords) if isinstance(ufunc, np.ufunc) else rule(*arguments, **keywords)
+                )
+        except NoRule:
+            pass
+        except TypeError as error:
+            is_from_inside_the_rule = error.__traceback__ and error.__traceback__.tb_next
+            if is_from_inside_the_rule:
+                raise
+        return _unruled(function, arguments, keywords)
 
 
-def _plain(index: Any) -> Any:
-    if isinstance(index, tuple):
-        return tuple(map(_plain, index))
-    return np.array(index) if isinstance(index, Tracked | np.ndarray) else index  # a copy, for it may be used later
+def _in_place(
+    rule: Callable[..., Any] | None, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> None:
+    """For a function that changes its first argument. Its rule gives the new values."""
+
+    def on_a_copy(first: Array, /, *others: Any, **named: Any) -> Array:
+        function(changed := np.array(first), *others, **named)
+        return changed
+
+    if not isinstance(arguments[0], Tracked):
+        _refuse_to_drop_formula()
+    if function in _IN_PLACE:
+        result = _unruled(on_a_copy, arguments, keywords, selects=True)
+    else:
+        result = _called(rule and functools.partial(rule, function.__self__), on_a_copy, arguments, keywords)  # type: ignore[attr-defined]
+    arguments[0][...] = result
 
 
-def _assigned(index: Any, old: Array, new: Array) -> Array:
-    result = np.array(old)
-    result[index] = new
-    return result
+def _written(out: Any, result: Any) -> Any:
+    if isinstance(out, tuple):
+        return tuple(map(_written, out, result))
+    if not isinstance(out, Tracked):
+        _refuse_to_drop_formula()
+    out[...] = result
+    return out
 
 
-def _refuse_to_drop_bound() -> NoReturn:
+def _unruled(
+    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any], selects: bool = False
+) -> Any:
+    """Record the whole call as one step for each of its results. What is no array of numbers is returned as it is."""
+    operands: list[Any] = []
+    template = _with_slots([list(arguments), list(keywords.values())], operands)
+    kinds = [kind_of(dtype_of(operand)) for operand in operands]
+
+    def call(*values: Array) -> Any:
+        typed = (
+            np.rint(each).astype(kind) if kind.kind in "bi" else each.copy()
+            for each, kind in zip(values, kinds, strict=True)
+        )
+        positional, named = _filled(template, typed)
+        return function(*positional, **dict(zip(keywords, named, strict=True)))
+
+    is_elementwise = isinstance(function, np.ufunc) and not function.signature
+    is_relative = is_elementwise or function in MULTIPLYING
+
+    def record(result: Any, compute: Callable[..., Any]) -> Any:
+        if isinstance(result, tuple | list):
+            parts = [record(part, lambda *values, at=at: compute(*values)[at]) for at, part in enumerate(result)]
+            return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+        if not (isinstance(result, np.ndarray | np.generic) and is_number(result.dtype)):
+            return result
+        kind = kind_of(result.dtype)
+        jumps = kind.kind in "bi"
+        rounds = not (selects or jumps or function in SELECTING)
+        terms = 0 if not rounds else _FEWEST_TERMS if is_elementwise else _terms_for(result, operands)
+        return recorded(Unruled(compute, terms, is_elementwise, is_relative, jumps), *operands, dtype=kind)
+
+    exact = (each.values if isinstance(each, Tracked) else Input(_numbers(each)).exact() for each in operands)
+    return record(call(*exact), call)
+
+
+def _terms_for(result: Any, operands: Sequence[Any]) -> int:
+    """A guess at how many terms go into each result."""
+    longest = max(max(operand.shape, default=1) for operand in operands)
+    largest = max(operand.size for operand in operands)
+    return int(max(_FEWEST_TERMS, min(longest, _MOST_TERMS_OF_AN_AXIS), largest // max(result.size, 1)))
+
+
+class _Slot:
+    """Stands for an operand among the arguments of a call."""
+
+
+def _with_slots(argument: Any, operands: list[Any]) -> Any:
+    """The argument without its arrays of floats, and without its tracked ones. Those are appended to `operands`."""
+    if type(argument) in (list, tuple):
+        return type(argument)(_with_slots(part, operands) for part in argument)
+    if isinstance(argument, Tracked) or (isinstance(argument, np.ndarray) and kind_of(argument.dtype).kind in "fc"):
+        operands.append(argument)
+        return _Slot()
+    return frozen(argument)
+
+
+def _filled(template: Any, values: Iterator[Any]) -> Any:
+    if type(template) in (list, tuple):
+        return type(template)([_filled(part, values) for part in template])
+    return next(values) if isinstance(template, _Slot) else template
+
+
+def _is_index(part: Any) -> bool:
+    return isinstance(part, Tracked) and part.dtype == INTEGER
+
+
+def frozen(index: Any) -> Any:
+    """A plain copy of an index or the like, since a step uses it again later."""
+    if type(index) in (list, tuple):
+        return type(index)(map(frozen, index))
+    return np.array(index) if isinstance(index, Tracked | np.ndarray) else index
+
+
+def _refuse_to_drop_formula() -> NoReturn:
     callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
     libraries = list(itertools.takewhile(lambda code: not is_users(code.co_filename), callers))
-    if libraries and not is_ours(libraries[-1].co_filename) and libraries[-1].co_name.isidentifier():
-        _refuse_function(libraries[-1].co_name)  # it is no part of NumPy's protocols, and starts with np.asarray
+    if libraries and not is_ours(libraries[-1].co_filename) and (name := libraries[-1].co_name).isidentifier():
+        raise UsageError(
+            f"`{name}` makes a plain array of its argument, which would drop the formula. "
+            f"For a tracked x, write x.apply({name}, ...) in place of {name}(x, ...)."
+        )
     raise UsageError(
-        "A tracked array cannot become a plain array or number, which would drop its bound. Keep to NumPy's functions, "
-        "start an accumulator as tracked(np.zeros(shape)), and give it to validate second, as the reference."
+        "A tracked array cannot become a plain array or number, which would drop its formula. Keep to NumPy's "
+        "functions, start an accumulator as tracked(np.zeros(shape)), and give it to validate second, as the reference."
     )
-
-
-def _refuse_function(name: str) -> NoReturn:
-    raise UsageError(
-        f"`{name}` is not tracked, so its result would have no bound. "
-        "Write it with the functions that are: see docs/tolerances.md."
-    )
-
-
-# The tolerance that a tracked reference brings along.
-
-
-@dataclass(frozen=True, repr=False)
-class DerivedBound(PerElement):
-    """The tolerance that accepts what an enclosure holds, rounded to the nearest value of the target's type."""
-
-    enclosure: Enclosure
-    precision: str
-
-    def of_elements(self, pick: Pick) -> Self:
-        return type(self)(moved(pick, self.enclosure), self.precision)
-
-    def usage(self, target: Array, reference: Array) -> Floats:
-        span, found = self.enclosure.span(), target.astype(np.float64)
-        allowed = np.where(found > span.value, span.high - span.value, span.value - span.low)
-        share = np.abs(found - span.value) / (allowed + _rounding(span.value, target.dtype))
-        # The share is for people. The verdict comes from the exact ends.
-        return np.where(_holds(span, target), np.minimum(np.fmax(share, 0), 1), np.maximum(share, _JUST_OVER))
-
-    def admits(self, target: Array) -> Array:
-        return _holds(self.enclosure.span(), target)
-
-    def is_boundless(self) -> bool:
-        """Whether any number would pass, everywhere."""
-        if isinstance(self.enclosure, Ball) or not self.enclosure.value.size:
-            return False
-        first = self.of_elements(lambda array: array.flat[:1]).enclosure.span()  # which nearly always decides it
-        spans = (enclosure.span() for enclosure in (first, self.enclosure))
-        return all(((span.low <= 0) & (span.high == np.inf)).all() for span in spans)
-
-    def error_at(self, usage: float) -> str:
-        return "just over the bound" if 1 < usage < 1.005 else f"{usage:.3g} times the bound"
-
-    def __repr__(self) -> str:
-        return f"the bound derived for {self.precision}"
-
-
-def is_derived(tolerance: Tolerance | None) -> bool:
-    """Whether a tracked reference has brought it, or a part of it."""
-    return any(isinstance(part, DerivedBound) for part in alternatives(tolerance))
-
-
-def reference_and_bound(reference: Tracked, dtype: np.dtype[Any]) -> tuple[Array, DerivedBound]:
-    """The plain reference and the tolerance for a target of this type. Raises UsageError unless it is real."""
-    if not is_real(dtype):
-        raise UsageError(f"A tracked reference is real, and the target is {dtype}. Validate each part by itself.")
-    enclosure = reference.enclosure
-    if isinstance(enclosure.origin, Cast) and enclosure.origin.dtype == dtype:
-        enclosure = enclosure.origin.before
-    with np.errstate(all="ignore"):
-        if reference.precision.only_integers and is_integer(dtype) and (np.abs(enclosure.value) < _LARGEST_WHOLE).all():
-            values = enclosure.value.astype(np.int64).astype(dtype)  # which wraps, as C does
-            return values, DerivedBound(Ball(values.astype(np.float64), is_whole=True), "integers")
-        return rounded_to(enclosure.value, dtype), DerivedBound(enclosure, reference.precision.dtype.name)
-
-
-def _holds(span: Span, target: Array) -> Array:
-    found = target.astype(np.float64)
-    low, high = (rounded_to(end, target.dtype).astype(np.float64) for end in (span.low, span.high))
-    if not is_float(target.dtype):
-        is_inside = span.may_be_nan | ((low <= found) & (found <= high))  # a NaN converts to anything
-        return np.asarray(is_inside & span.origin.admit(target) if isinstance(span.origin, Candidates) else is_inside)
-    limits, may_be_nan = limits_of(target.dtype), span.may_be_nan
-    if target.itemsize > 1:
-        tiny = float(limits.smallest_normal)
-        is_special = (found == 0) & (low < tiny) & (high > -tiny)  # a subnormal may be flushed
-    else:  # a float8 type saturates, or overflows to infinity or NaN
-        is_special, may_be_nan = (found == low) | (found == high), may_be_nan | np.isnan(low) | np.isnan(high)
-        largest = float(limits.max)
-        low, high = (np.clip(end, -largest, largest).astype(target.dtype) for end in (span.low, span.high))
-    return np.asarray(((low <= found) & (found <= high)) | is_special | (np.isnan(found) & may_be_nan))
-
-
-def rounded_to(values: Floats, dtype: np.dtype[Any]) -> Array:
-    """The nearest values of this type. An integer saturates."""
-    if is_float(dtype):
-        return np.asarray(values).astype(dtype)
-    lowest, highest = (0, 1) if dtype.kind == "b" else (limits_of(dtype).min, limits_of(dtype).max)
-    highest = float(highest) if float(highest) == highest else np.nextafter(float(highest), 0)
-    return np.asarray(np.clip(np.rint(np.nan_to_num(values)), lowest, highest)).astype(dtype)
-
-
-def _rounding(values: Floats, dtype: np.dtype[Any]) -> Floats | float:
-    if not is_float(dtype):
-        return NEAREST
-    limits = limits_of(dtype)
-    binade = np.exp2(np.floor(np.log2(np.maximum(np.abs(values), float(limits.smallest_normal)))))
-    return np.asarray(NEAREST * float(limits.eps) * binade)

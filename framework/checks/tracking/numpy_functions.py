@@ -1,7 +1,7 @@
 """NumPy's functions, with their own signatures, for tracked arrays.
 
-Importing this fills `UFUNCS` and `FUNCTIONS`; what is in neither is refused. A rule either hands its operands'
-enclosures to a step, or is a formula of other tracked functions, and then gets its bound from those.
+Importing this fills the tables of `array.py`. A rule either records a step, or is a formula of other tracked functions.
+It gives a function a worst case, and sharper noise than the general one. Rules are only for what is common in kernels.
 """
 
 import functools
@@ -14,65 +14,68 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...model.errors import UsageError
-from ..elements import is_float
-from . import choices, elementwise, sums
-from .array import BOOLEAN, FLOAT, FUNCTIONS, INTEGER, UFUNCS, Tracked, dtype_of, in_common_precision, kind_of
-from .enclosures import Enclosure, Precision, Together, along, coarsest, moved, pairs, precision_of, running
-
-Step = Callable[..., Enclosure]  # takes the precision, and an enclosure for each operand
+from ..elements import element_type, is_float
+from .array import (
+    BOOLEAN,
+    FLOAT,
+    FUNCTIONS,
+    INTEGER,
+    MULTIPLYING,
+    SELECTING,
+    UFUNCS,
+    NoRule,
+    Tracked,
+    dtype_of,
+    frozen,
+    gathered,
+    in_precision_of,
+    kind_of,
+    recorded,
+)
+from .intervals import choices, elementwise
+from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
+from .steps import Added, Chosen, Contracted, Equal, Function, Moved, Negated, Selected, Step, Summed, Unshared
 
 _ROUNDINGS_OF_A_MEAN = 6  # a kernel may divide each term, and not the sum
 _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 
-def _applied(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> Tracked:
-    """The result of `step`, in the operands' common precision. Without `dtype`, it has the kind of its operands."""
-    precision, enclosures = in_common_precision(*operands)
-    return Tracked(step(precision, *enclosures), precision, dtype or kind_of(*map(dtype_of, operands)))
-
-
-def _exact(step: Callable[..., Enclosure]) -> Step:
-    """A step that rounds nothing, and so needs no precision."""
-    return lambda precision, *operands: step(*operands)
-
-
 # Ufuncs
 
 
-def _ufunc(step: Step, dtype: np.dtype[Any] | None = None) -> Callable[..., Tracked]:
-    return lambda ufunc, *operands: _applied(step, *operands, dtype=dtype)
+def _counted(step: Step, *operands: Any) -> Tracked:
+    """A sum of truths is a count."""
+    return recorded(step, *operands, dtype=kind_of(INTEGER, *map(dtype_of, operands)))
 
 
-def _arithmetic(step: Step) -> Callable[..., Tracked]:
-    """As `_ufunc`, but a sum of truths is a count."""
-    return lambda ufunc, *operands: _applied(step, *operands, dtype=kind_of(INTEGER, *map(dtype_of, operands)))
+def _stepped(ufunc: np.ufunc, x: Any) -> Tracked:
+    return recorded(Chosen(ufunc, functools.partial(elementwise.stepped, ufunc), jumps=True), x)
 
 
-def _by_its_rule(ufunc: np.ufunc, *operands: Any) -> Tracked:
-    return _applied(functools.partial(elementwise.RULES[ufunc.__name__].apply, ufunc), *operands, dtype=FLOAT)
+def _extreme(pick: np.ufunc, group: Together) -> Chosen:
+    return Chosen(
+        lambda *values: group.fold(pick, values),
+        lambda *members: choices.extreme(pick, group, members),
+        is_elementwise=group is PAIRS,
+    )
 
 
-def _stepped(ufunc: np.ufunc, x: Tracked) -> Tracked:
-    return _applied(_exact(functools.partial(elementwise.stepped, ufunc)), x)
+def _truth(on_enclosures: Callable[..., Enclosure]) -> Callable[..., Tracked]:
+    return lambda ufunc, *operands: recorded(Chosen(ufunc, on_enclosures, jumps=True), *operands, dtype=BOOLEAN)
 
 
-def _picked(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
-    return _applied(lambda _, *both: choices.extreme(ufunc, pairs(*both)), a, b)
+def _as_truth(x: Any) -> Any:
+    return x if dtype_of(x) == BOOLEAN else np.not_equal(x, 0)
 
 
-def _ordered(compare: np.ufunc, left: Any, right: Any) -> Tracked:
-    return _applied(_exact(functools.partial(choices.ordered, compare)), left, right, dtype=BOOLEAN)
-
-
-def _logical(pick: np.ufunc) -> Callable[..., Tracked]:
-    return _ufunc(lambda _, a, b: choices.extreme(pick, pairs(choices.is_true(a), choices.is_true(b))), BOOLEAN)
+def _logical(pick: np.ufunc) -> Callable[..., Any]:
+    return lambda _, a, b: pick(_as_truth(a), _as_truth(b))
 
 
 def _of_truths(logical: np.ufunc) -> Callable[..., Tracked]:
     def rule(ufunc: np.ufunc, *operands: Any) -> Any:
         if any(dtype_of(operand) != BOOLEAN for operand in operands):
-            raise UsageError(f"`{ufunc.__name__}` is tracked only for comparisons. Unpack bits before tracked(...).")
+            raise NoRule
         return logical(*operands)
 
     return rule
@@ -86,44 +89,49 @@ def _log_of_sum_of_exps(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 def _floor_of_quotient(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if kind_of(dtype_of(a), dtype_of(b)) == FLOAT:
         return np.floor(np.divide(a, b))
-    # Half a step keeps the division's error away from the whole numbers.
-    quotient = np.floor(np.divide(np.add(a, 0.5 * np.sign(b)), b)).astype(INTEGER)
-    return Tracked(quotient.enclosure, in_common_precision(a, b)[0], INTEGER)
+    raise NoRule  # integers divide exactly
 
 
-UFUNCS.update(dict.fromkeys(elementwise.RULES, _by_its_rule))
+def _remainder(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    if kind_of(dtype_of(a), dtype_of(b)) != FLOAT:
+        raise NoRule
+    return a - (np.floor if ufunc is np.remainder else np.trunc)(np.divide(a, b)) * b
+
+
+def _sigmoid(ufunc: np.ufunc, x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+UFUNCS.update(dict.fromkeys(elementwise.RULES, lambda ufunc, *xs: recorded(Function(ufunc), *xs, dtype=FLOAT)))
+UFUNCS.update(dict.fromkeys(["add", "subtract"], lambda ufunc, a, b: _counted(Added(ufunc), a, b)))
 UFUNCS.update(dict.fromkeys(["floor", "ceil", "trunc", "rint", "sign"], _stepped))
-UFUNCS.update(dict.fromkeys(["maximum", "minimum", "fmax", "fmin"], _picked))
-UFUNCS.update(dict.fromkeys(["absolute", "fabs"], _ufunc(_exact(elementwise.absolute))))
-UFUNCS.update(dict.fromkeys(["power", "float_power"], _ufunc(elementwise.power, FLOAT)))
+UFUNCS.update(dict.fromkeys(["maximum", "minimum", "fmax", "fmin"], lambda f, a, b: recorded(_extreme(f, PAIRS), a, b)))
+UFUNCS.update(dict.fromkeys(["absolute", "fabs"], lambda _, x: recorded(Chosen(np.abs, elementwise.absolute), x)))
+UFUNCS.update(dict.fromkeys(["remainder", "fmod"], _remainder))
 UFUNCS.update(dict.fromkeys(["radians", "deg2rad"], lambda _, x: x * (math.pi / 180)))
 UFUNCS.update(dict.fromkeys(["degrees", "rad2deg"], lambda _, x: x * (180 / math.pi)))
 UFUNCS.update(
-    add=_arithmetic(sums.add),
-    subtract=_arithmetic(sums.subtract),
-    multiply=_ufunc(elementwise.multiply),
-    divide=_ufunc(elementwise.divide, FLOAT),
-    negative=_arithmetic(_exact(sums.negated)),
+    multiply=lambda ufunc, a, b: recorded(Function(ufunc), a, b),
+    float_power=lambda _, a, b: np.power(a, b),
+    negative=lambda _, x: _counted(Negated(), x),
     positive=lambda _, x: x.copy(),
     reciprocal=lambda _, x: 1 / x,
     floor_divide=_floor_of_quotient,
-    remainder=lambda _, a, b: a - np.floor_divide(a, b) * b,
-    fmod=lambda _, a, b: a - np.trunc(np.divide(a, b)) * b,
     logaddexp=_log_of_sum_of_exps,
-    expit=lambda _, x: 1 / (1 + np.exp(-x)),
+    expit=_sigmoid,
     matmul=lambda _, a, b: _contracted(np.matmul, math.prod(np.shape(a)[-1:]), a, b),
-    less=_ordered,
-    less_equal=_ordered,
-    greater=lambda _, a, b: _ordered(np.less, b, a),
-    greater_equal=lambda _, a, b: _ordered(np.less_equal, b, a),
-    equal=_ufunc(_exact(choices.equal), BOOLEAN),
+    less=_truth(functools.partial(choices.ordered, np.less)),
+    less_equal=_truth(functools.partial(choices.ordered, np.less_equal)),
+    greater=lambda _, a, b: np.less(b, a),
+    greater_equal=lambda _, a, b: np.less_equal(b, a),
+    equal=lambda _, a, b: recorded(Equal(), a, b, dtype=BOOLEAN),
     not_equal=lambda _, a, b: ~np.equal(a, b),
-    isnan=_ufunc(_exact(choices.is_nan), BOOLEAN),
-    isfinite=_ufunc(_exact(choices.is_finite), BOOLEAN),
+    isnan=_truth(choices.is_nan),
+    isfinite=_truth(choices.is_finite),
     isinf=lambda _, x: abs(x) == math.inf,
     logical_and=_logical(np.minimum),
     logical_or=_logical(np.maximum),
-    logical_not=_ufunc(_exact(choices.is_false), BOOLEAN),
+    logical_not=lambda _, x: np.equal(x, 0),
     logical_xor=lambda _, a, b: np.not_equal(np.logical_not(a), np.logical_not(b)),
     bitwise_and=_of_truths(np.logical_and),
     bitwise_or=_of_truths(np.logical_or),
@@ -135,10 +143,10 @@ UFUNCS.update(
 # Reductions
 
 
-def _reduced(x: Tracked, axis: Any, keepdims: bool, step: Callable[[Together], Enclosure], dtype: Any) -> Tracked:
+def _reduced(x: Tracked, axis: Any, keepdims: bool, step: Callable[[Together], Step], dtype: Any = None) -> Tracked:
     axes = _axes(x, axis)
-    result = step(along(x.enclosure, axes))
-    return Tracked(result if keepdims else moved(lambda array: np.squeeze(array, axes), result), x.precision, dtype)
+    result = recorded(step(along(x.shape, axes)), x, dtype=dtype)
+    return result if keepdims else result.moved(lambda array: np.squeeze(array, axes))
 
 
 def _axes(x: Tracked, axis: Any) -> tuple[int, ...]:
@@ -149,64 +157,105 @@ def _count(x: Tracked, axis: Any) -> int:
     return math.prod(x.shape[each] for each in _axes(x, axis))
 
 
-def _accumulator(x: Tracked, dtype: Any) -> Precision:
-    """The precision of a sum: that of `x`, or of `dtype` if that is narrower."""
-    is_narrow = dtype is not None and is_float(np.dtype(dtype)) and np.dtype(dtype).itemsize < 8
-    return coarsest(x.precision, precision_of(np.dtype(dtype))) if is_narrow else x.precision
+def _accumulator(dtype: Any) -> np.dtype[Any] | None:
+    """The type of a sum, if that is a narrow float."""
+    wanted = None if dtype is None else element_type(dtype)
+    return wanted if wanted is not None and is_float(wanted) and wanted.itemsize < 8 else None
 
 
-def _sum(x: Tracked, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracked:
-    step = functools.partial(sums.summed, _accumulator(x, dtype))
-    return _reduced(x, axis, keepdims, step, kind_of(INTEGER, x.dtype))
+def _sum(
+    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    x = x if where is True else np.where(where, x, 0)
+    step = functools.partial(Summed, accumulator=_accumulator(dtype))
+    total = _reduced(x, axis, keepdims, step, kind_of(INTEGER, x.dtype))
+    return total if initial is None else total + initial
 
 
 def _mean(x: Tracked, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, ddof: float = 0) -> Any:
-    step = functools.partial(sums.summed, _accumulator(x, dtype), roundings=_ROUNDINGS_OF_A_MEAN)
+    step = functools.partial(Summed, accumulator=_accumulator(dtype), roundings=_ROUNDINGS_OF_A_MEAN)
     return _reduced(x, axis, keepdims, step, FLOAT) / (_count(x, axis) - ddof)
 
 
 def _var(x: Tracked, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return _mean(np.square(x - _mean(x, axis, dtype, keepdims=True)), axis, dtype, keepdims=keepdims, ddof=ddof)
+    mean = recorded(Unshared(x.shape), _mean(x, axis, dtype, keepdims=True))  # as in Welford's method
+    return _mean(np.square(x - mean), axis, dtype, keepdims=keepdims, ddof=ddof)
 
 
 def _std(x: Tracked, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     return np.sqrt(_var(x, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
-def _norm(x: Tracked, ord: None = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if not (ord is None or (ord == 2 and len(_axes(x, axis)) == 1)):
-        raise UsageError(f"`norm` is tracked only as the root of a sum of squares; got ord={ord!r}.")
-    return np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
+def _norm(x: Tracked, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    is_of_vectors = len(_axes(x, axis)) == 1
+    if ord is None or (is_of_vectors and ord == 2):
+        return np.sqrt(np.square(abs(x)).sum(axis, keepdims=keepdims))
+    if is_of_vectors and ord in (1, math.inf):
+        return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+    raise NoRule
 
 
 def _cumsum(x: Tracked, axis: int | None = None, dtype: Any = None) -> Tracked:
     x = x.reshape(-1) if axis is None else x
-    group = running(x.enclosure, normalize_axis_index(axis or 0, x.ndim))
-    return Tracked(sums.summed(_accumulator(x, dtype), group), x.precision, kind_of(INTEGER, x.dtype))
+    return _counted(Summed(running(x.shape, normalize_axis_index(axis or 0, x.ndim)), _accumulator(dtype)), x)
 
 
-def _extreme(pick: np.ufunc) -> Callable[..., Any]:
-    def rule(x: Tracked, axis: Any = None, *, keepdims: bool = False, initial: float | None = None) -> Any:
-        result = _reduced(x, axis, keepdims, functools.partial(choices.extreme, pick), x.dtype)
+def _diff(x: Tracked, n: int = 1, axis: int = -1) -> Any:
+    before = (slice(None),) * normalize_axis_index(axis, x.ndim)
+    for _ in range(n):
+        x = (np.not_equal if x.dtype == BOOLEAN else np.subtract)(x[*before, 1:], x[*before, :-1])
+    return x
+
+
+def _reduced_by(pick: np.ufunc) -> Callable[..., Any]:
+    def rule(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
+        if where is not True and initial is None:
+            raise NoRule
+        x = x if where is True else np.where(where, x, initial)
+        result = _reduced(x, axis, keepdims, functools.partial(_extreme, pick))
         return result if initial is None else pick(result, initial)
 
     return rule
 
 
-def _index_of(find: Callable[[Enclosure], Enclosure]) -> Callable[..., Any]:
+def _index_of(function: Callable[..., Any], find: Callable[[Enclosure], Enclosure]) -> Callable[..., Any]:
     def rule(x: Tracked, axis: int | None = None, *, keepdims: bool = False) -> Any:
         rows = x.reshape(-1) if axis is None else x.moved(lambda array: np.moveaxis(array, axis, -1))
-        indices = Tracked(find(rows.enclosure), x.precision, INTEGER)
-        return indices.moved(lambda array: np.expand_dims(array, _axes(x, axis))) if keepdims else indices
+        step = Chosen(functools.partial(function, axis=-1), find, jumps=True, is_elementwise=False)
+        indices, axes = recorded(step, rows, dtype=INTEGER), _axes(x, axis)
+        return indices.moved(lambda array: np.expand_dims(array, axes)) if keepdims else indices
 
     return rule
 
 
-FUNCTIONS.update({np.sum: _sum, np.mean: _mean, np.var: _var, np.std: _std, np.cumsum: _cumsum})
+def _method_as(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A ufunc's `reduce` or `accumulate`, which goes along the first axis unless it is told another."""
+    return lambda ufunc, x, axis=0, **keywords: function(x, axis, **keywords)
+
+
+def _at(ufunc: np.ufunc, x: Tracked, index: Any, values: Any) -> Tracked:
+    if isinstance(index, Tracked) and index.bound.any():
+        raise NoRule
+    group = scattered(x.shape, frozen(index))
+    return _counted(Summed(group), x, values) if ufunc is np.add else recorded(_extreme(ufunc, group), x, values)
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+
+
+FUNCTIONS.update({np.sum: _sum, np.mean: _mean, np.var: _var, np.std: _std, np.cumsum: _cumsum, np.diff: _diff})
 FUNCTIONS[np.linalg.norm] = _norm
-FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _extreme(np.maximum)))
-FUNCTIONS.update(dict.fromkeys([np.min, np.amin], _extreme(np.minimum)))
-FUNCTIONS[np.argmax], FUNCTIONS[np.argmin] = _index_of(choices.index_of_maximum), _index_of(choices.index_of_minimum)
+FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _reduced_by(np.maximum)))
+FUNCTIONS.update(dict.fromkeys([np.min, np.amin], _reduced_by(np.minimum)))
+FUNCTIONS[np.argmax] = _index_of(np.argmax, choices.index_of_maximum)
+FUNCTIONS[np.argmin] = _index_of(np.argmin, choices.index_of_minimum)
+FUNCTIONS[np.trace] = lambda x, offset=0, axis1=0, axis2=1: np.diagonal(x, offset, axis1, axis2).sum(-1)
+UFUNCS.update({"add.reduce": _method_as(np.sum), "add.accumulate": _method_as(np.cumsum)})
+UFUNCS.update({"maximum.reduce": _method_as(np.max), "minimum.reduce": _method_as(np.min)})
+UFUNCS.update({"multiply.reduce": _method_as(np.prod), "multiply.accumulate": _method_as(np.cumprod)})
+UFUNCS.update(dict.fromkeys(["add.at", "maximum.at", "minimum.at"], _at))
+UFUNCS.update(dict.fromkeys(["add.outer", "subtract.outer", "multiply.outer"], _outer))
 FUNCTIONS[np.any] = lambda x, axis=None, *, keepdims=False: x.astype(bool).max(axis, keepdims=keepdims)
 FUNCTIONS[np.all] = lambda x, axis=None, *, keepdims=False: x.astype(bool).min(axis, keepdims=keepdims)
 
@@ -215,7 +264,7 @@ FUNCTIONS[np.all] = lambda x, axis=None, *, keepdims=False: x.astype(bool).min(a
 
 
 def _contracted(function: Callable[..., Any], count: int, *factors: Any) -> Tracked:
-    return _applied(lambda precision, *enclosures: sums.contracted(precision, function, count, enclosures), *factors)
+    return _counted(Contracted(function, count), *factors)
 
 
 def _of_two_factors(function: Callable[..., Any]) -> Callable[..., Tracked]:
@@ -233,7 +282,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Tracked:
 
 def _einsum(subscripts: str, *factors: Any, optimize: Any = False) -> Tracked:
     if not isinstance(subscripts, str):
-        raise UsageError('`einsum` is tracked only with a string of subscripts, such as "ik,kj->ij".')
+        raise NoRule
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     lengths: dict[str, int] = {}
     for term, factor in zip(inputs.split(","), factors, strict=False):
@@ -246,6 +295,16 @@ def _einsum(subscripts: str, *factors: Any, optimize: Any = False) -> Tracked:
     return _contracted(functools.partial(np.einsum, subscripts, optimize=optimize), count, *factors)
 
 
+def _sliding(function: Callable[..., Any], usual_mode: str) -> Callable[..., Tracked]:
+    def rule(a: Any, b: Any, mode: str = usual_mode) -> Tracked:
+        return _contracted(functools.partial(function, mode=mode), min(np.size(a), np.size(b)), a, b)
+
+    return rule
+
+
+FUNCTIONS.update({np.convolve: _sliding(np.convolve, "full"), np.correlate: _sliding(np.correlate, "valid")})
+FUNCTIONS[np.vdot] = lambda a, b: _contracted(np.vdot, np.size(a), a, b)
+FUNCTIONS[np.kron] = lambda a, b: _contracted(np.kron, 1, a, b)
 FUNCTIONS.update({function: _of_two_factors(function) for function in (np.dot, np.inner)})
 FUNCTIONS.update({np.tensordot: _tensordot, np.einsum: _einsum})
 FUNCTIONS[np.outer] = lambda a, b: np.ravel(a)[:, None] * np.ravel(b)
@@ -255,8 +314,8 @@ FUNCTIONS[np.outer] = lambda a, b: np.ravel(a)[:, None] * np.ravel(b)
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Tracked:
-    truth = condition if isinstance(condition, Tracked) else np.asarray(condition, bool)
-    return _applied(_exact(choices.where), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
+    truth = _as_truth(condition) if isinstance(condition, Tracked) else np.asarray(condition, bool)
+    return recorded(Selected(), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -278,12 +337,19 @@ FUNCTIONS[np.astype] = Tracked.astype
 
 def _of_one_array(function: Callable[..., Any]) -> Callable[..., Any]:
     def rule(x: Any, *arguments: Any, **keywords: Any) -> Any:
-        plain: list[Any] = [
-            np.asarray(argument) if isinstance(argument, Tracked) else argument for argument in arguments
-        ]
-        if not isinstance(x, Tracked):  # only the indices are
-            return function(x, *plain, **keywords)
-        return x.moved(lambda array: function(array, *plain, **keywords))
+        plain, named = frozen(arguments), {name: frozen(value) for name, value in keywords.items()}
+        if not isinstance(x, Tracked):  # only another argument is
+            return function(x, *plain, **named)
+        return x.moved(lambda array: function(array, *plain, **named))
+
+    return rule
+
+
+def _taking(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(x: Any, indices: Any, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(indices, Tracked):
+            return gathered(lambda array, at: function(array, at, *arguments, **keywords), x, indices)
+        return _of_one_array(function)(x, indices, *arguments, **keywords)
 
     return rule
 
@@ -293,7 +359,7 @@ def _in_parts(function: Callable[..., Any]) -> Callable[..., list[Tracked]]:
         def part(number: int, array: Any) -> Any:
             return function(array, *arguments, **keywords)[number]
 
-        count = len(function(x.enclosure.value, *arguments, **keywords))
+        count = len(function(np.broadcast_to(0, x.shape), *arguments, **keywords))
         return [x.moved(functools.partial(part, number)) for number in range(count)]
 
     return rule
@@ -302,7 +368,7 @@ def _in_parts(function: Callable[..., Any]) -> Callable[..., list[Tracked]]:
 def _joined(function: Callable[..., Any]) -> Callable[..., Tracked]:
     def rule(parts: Sequence[Any], axis: Any = ...) -> Tracked:
         keywords = {} if axis is ... else {"axis": axis}
-        return _applied(lambda _, *enclosures: moved(lambda *arrays: function(arrays, **keywords), *enclosures), *parts)
+        return recorded(Moved(lambda *arrays: function(arrays, **keywords)), *parts)
 
     return rule
 
@@ -311,33 +377,32 @@ def _pad(x: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any
     if mode in _MOVING_PAD_MODES:
         return _of_one_array(np.pad)(x, pad_width, mode)  # type: ignore[no-any-return]
     if mode != "constant":
-        raise UsageError(f"`pad` is tracked in the modes constant, {', '.join(_MOVING_PAD_MODES)}; got {mode!r}.")
+        raise NoRule
+    widths = frozen(pad_width)
 
     def move(array: Any, constants: Any) -> Any:
-        return np.pad(array, pad_width, constant_values=constants)
+        return np.pad(array, widths, constant_values=constants)
 
-    return _applied(lambda _, *enclosures: moved(move, *enclosures), x, constant_values, dtype=dtype_of(x))
+    return recorded(Moved(move), x, constant_values, dtype=dtype_of(x))
 
 
 def _full_like(x: Tracked, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracked:
-    extents = x.shape if shape is None else shape
-
-    def step(precision: Precision, _: Enclosure, fill: Enclosure) -> Enclosure:
-        return moved(lambda array: np.full(extents, array), fill)
-
-    return _applied(step, x, fill_value, dtype=x.dtype if dtype is None else kind_of(np.dtype(dtype)))
+    extents, kind = x.shape if shape is None else shape, x.dtype if dtype is None else kind_of(element_type(dtype))
+    fill = fill_value + 0j if kind.kind == "c" else fill_value
+    return recorded(Moved(lambda array: np.full(extents, array)), in_precision_of(x, fill), dtype=kind)
 
 
 _MOVES: list[Callable[..., Any]] = [
     *(np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to),
     *(np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.roll, np.rot90),
-    *(np.flip, np.fliplr, np.flipud, np.repeat, np.tile, np.resize, np.delete, np.take, np.take_along_axis),
+    *(np.flip, np.fliplr, np.flipud, np.repeat, np.tile, np.resize, np.delete),
     *(np.diag, np.diagonal, np.tril, np.triu, np.copy, sliding_window_view),
 ]
 _JOINS: list[Callable[..., Any]] = [np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack]
 _SPLITS: list[Callable[..., Any]] = [np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit]
 
 FUNCTIONS.update({function: _of_one_array(function) for function in _MOVES})
+FUNCTIONS.update({function: _taking(function) for function in (np.take, np.take_along_axis)})
 FUNCTIONS.update({function: _joined(function) for function in _JOINS})
 FUNCTIONS.update({function: _in_parts(function) for function in _SPLITS})
 FUNCTIONS.update({np.pad: _pad, np.full_like: _full_like})
@@ -347,3 +412,12 @@ FUNCTIONS[np.zeros_like] = lambda x, dtype=None, *, shape=None: _full_like(x, 0,
 FUNCTIONS[np.empty_like] = FUNCTIONS[np.zeros_like]
 FUNCTIONS[np.shape], FUNCTIONS[np.ndim] = lambda x: x.shape, lambda x: x.ndim
 FUNCTIONS[np.size] = lambda x, axis=None: _count(x, axis)
+
+
+# What is known of some functions that have no rule.
+
+SELECTING.update([np.sort, np.partition, np.unique, np.nanmax, np.nanmin, np.nan_to_num, np.copysign, np.heaviside])
+SELECTING.update([np.real, np.imag, np.conjugate, np.select, np.choose, np.compress, np.extract, np.insert, np.block])
+SELECTING.update([np.maximum.accumulate, np.minimum.accumulate, np.maximum.reduceat, np.minimum.reduceat])
+SELECTING.update([np.fft.fftshift, np.fft.ifftshift])
+MULTIPLYING.update([np.prod, np.cumprod, np.nanprod, np.nancumprod])

@@ -11,23 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..elements import Array, Floats, is_float, limits_of
+from ...elements import Array, Floats, limits_of
+from ..precision import NEAREST, Precision
 from . import ball_rules, span_rules
 from .ball_rules import BallRule, radius_of
-from .enclosures import (
-    NEAREST,
-    Ball,
-    Enclosure,
-    Move,
-    Precision,
-    Span,
-    are_exact,
-    balls_among,
-    enclosed,
-    everywhere,
-    moved,
-    precision_of,
-)
+from .enclosures import Ball, Enclosure, Span, are_exact, balls_among, enclosed, everywhere
 from .span_rules import Function, SpanRule, corners, exponential, of_magnitudes, within
 
 
@@ -126,23 +114,38 @@ RULES = {
 }
 
 
-def multiply(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+def applied(ufunc: np.ufunc, precision: Precision, *operands: Enclosure) -> Enclosure:
+    """Any function of `RULES`."""
+    if special := {"multiply": _multiply, "divide": _divide, "power": _power}.get(ufunc.__name__):
+        return special(precision, *operands)
+    return RULES[ufunc.__name__].apply(ufunc, precision, *operands)
+
+
+def _multiply(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     if a is b:  # whatever the error is, both factors have the same
         return RULES["square"].apply(np.square, precision, a)
     return RULES["multiply"].apply(np.multiply, precision, a, b)
 
 
-def divide(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
+def _divide(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     if are_exact(b) and everywhere(_is_power_of_two, b.value):
-        return multiply(precision, a, enclosed(np.asarray(1 / b.value), precision))  # that only changes the exponent
-    return RULES["divide"].apply(np.divide, precision, a, b)
+        return _multiply(precision, a, enclosed(np.asarray(1 / b.value), precision))  # that only changes the exponent
+    result = RULES["divide"].apply(np.divide, precision, a, b)
+    if (is_lost := has_subnormal_reciprocal(b.magnitude(), precision)).any():
+        return result.span().including(0, 0, is_lost & np.isfinite(a.value))
+    return result
+
+
+def has_subnormal_reciprocal(magnitudes: Floats, precision: Precision) -> Array:
+    """A kernel that multiplies by it may get 0."""
+    return np.asarray(magnitudes > (1 - 4 * precision.ulp) / precision.smallest_normal)
 
 
 def _is_power_of_two(values: Floats) -> Array:
     return np.asarray(np.abs(np.frexp(values)[0]) == 0.5)
 
 
-def power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
+def _power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclosure:
     """`base ** exponent`. A kernel may call `pow`, or multiply as often as a whole exponent says."""
     rule = RULES["power"]
     if not (are_exact(exponent) and exponent.value.ndim == 0):
@@ -183,30 +186,12 @@ def stepped(function: Function, x: Enclosure) -> Span:
 # Conversions to other types.
 
 
-@dataclass(frozen=True)
-class Cast:
-    """The origin of a cast. `validate` looks behind one to the target's own type, or that would count twice."""
-
-    dtype: np.dtype[Any]
-    before: Enclosure
-
-    def moved(self, move: Move) -> "Cast":
-        return Cast(self.dtype, moved(move, self.before))
-
-
-def cast(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
-    """`x` in another type.
-
-    To a float, the rounding is allowed and not demanded, so the values stay. To an integer, it is C's.
-    """
-    if not is_float(dtype):
-        return _truncated(x, dtype)
-    if dtype.itemsize >= 8:
-        return x
-    if dtype.itemsize == 1:
-        return replace(_narrowed_to_a_byte(x.span(), dtype), origin=Cast(dtype, x))
+def narrowed(x: Enclosure, precision: Precision) -> Enclosure:
+    """`x` in another float type. The rounding is allowed and not demanded, so the values stay, and a sum may go on."""
+    if precision.dtype.itemsize == 1:
+        return replace(_narrowed_to_a_byte(x.span(), precision.dtype), origin=x.origin)
     rule = Rule(NEAREST, corners, ball_rules.gentle, keeps_whole=True)
-    return replace(rule.apply(np.positive, precision_of(dtype), x), origin=Cast(dtype, x))
+    return replace(rule.apply(np.positive, precision, x), origin=x.origin)
 
 
 def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
@@ -223,14 +208,14 @@ def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
 
 def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     """`x` from one integer type to another, which wraps around."""
-    result = _truncated(x, dtype)
+    result = truncated(x, dtype)
     if result is x:
         return x
-    value = x.value.astype(np.int64).astype(dtype).astype(np.float64)
+    value = wrapped_values(x.value, dtype)
     return Ball(value, None, is_whole=True) if are_exact(x) else replace(result, value=value)
 
 
-def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+def truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     """`x` in an integer type. What that cannot hold is undefined in C, so anything may come of it."""
     limits, span = limits_of(dtype), stepped(np.trunc, x)
     fits: Array = (span.low >= limits.min) & (span.high <= limits.max) & ~span.may_be_nan
@@ -239,3 +224,9 @@ def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     value = np.clip(np.nan_to_num(span.value), limits.min, limits.max)
     low, high = np.where(fits, span.low, limits.min), np.where(fits, span.high, limits.max)
     return Span(value, low, high, np.zeros(value.shape, bool), is_whole=True)
+
+
+def wrapped_values(values: Floats, dtype: np.dtype[Any]) -> Floats:
+    limits = limits_of(dtype)
+    fits = (values >= limits.min) & (values <= limits.max)
+    return np.where(fits, values, values.astype(np.int64).astype(dtype).astype(np.float64))

@@ -7,48 +7,15 @@ can overflow or be NaN. A `Span` can say anything. Neither ever changes.
 An enclosure's `origin` is what the step that made it leaves for the next, such as the terms of a sum.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
-from ..elements import Array, Floats, is_float, limits_of
-
-NAMES = ("float64", "float32", "float16", "bfloat16")
-NEAREST = 0.5  # the error of a correctly rounded result, in ulps
-
-_OWN_ERROR = 2 * 2.0**-52  # the reference and its bound are rounded too, which shows beside a float64 kernel
-
-
-@dataclass(frozen=True)
-class Precision:
-    """The arithmetic that a kernel is taken to use."""
-
-    dtype: np.dtype[Any]
-    ulp: float  # at its largest, as a share of the value
-    smallest_normal: float
-    largest: float
-    largest_whole: float  # up to here, every whole number is exact
-    only_integers: bool = False  # no float has come into the formula, so a kernel that stores integers is exact
-
-    def growth(self, additions: int | Floats) -> Any:
-        """The error of a sum, in any order, as a share of the sum of its terms' magnitudes."""
-        return np.expm1(additions * math.log1p(NEAREST * self.ulp))
-
-
-@functools.cache
-def precision_of(dtype: np.dtype[Any]) -> Precision:
-    limits = limits_of(dtype)
-    ulp = float(limits.eps)
-    return Precision(dtype, ulp + _OWN_ERROR, float(limits.smallest_normal), float(limits.max), 2 / ulp)
-
-
-def coarsest(*precisions: Precision) -> Precision:
-    return max(precisions, key=lambda precision: (precision.ulp, not precision.only_integers))
-
+from ...elements import Array, Floats, is_float
+from ..precision import HALF, NEAREST, Precision, precision_of
 
 Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
 
@@ -145,6 +112,9 @@ class Span(_Values):
         low = np.where(np.abs(low) < tiny, np.where(low < 0, -tiny * (1 + error), 0), low)
         high = np.where(np.abs(high) < tiny, np.where(high > 0, tiny * (1 + error), 0), high)
         low, high = np.where(low < -precision.largest, -np.inf, low), np.where(high > precision.largest, np.inf, high)
+        if precision.truncates or precision.dtype == HALF:  # which a device may round towards zero, and so saturate
+            low = np.where(np.isfinite(self.low), np.minimum(low, precision.largest), low)
+            high = np.where(np.isfinite(self.high), np.maximum(high, -precision.largest), high)
         is_zero = (self.low == 0) & (self.high == 0)  # which keeps its sign
         return Span(self.value, np.where(is_zero, self.low, low), np.where(is_zero, self.high, high), self.may_be_nan)
 
@@ -183,20 +153,26 @@ def enclosed(array: Array, precision: Precision) -> Enclosure:
     quickest = array if array.dtype == np.float32 else value
     lowest, highest = float(quickest.min(initial=0)), float(quickest.max(initial=0))
     largest = max(-lowest, highest)
-    is_rounded = np.False_ if np.can_cast(array.dtype, precision.dtype) else value.astype(precision.dtype) != value
-    is_flushed = _may_be_flushed(array, precision)
+    is_rounded, is_flushed = is_rounded_on_reading(array, value, precision), may_be_flushed(array, precision)
     error = 2 * NEAREST  # either neighbour, since a kernel's constants are often cut short
     if not largest * (1 + precision.ulp) < precision.largest:
         exact = Span(value, value, value, np.isnan(value))
         inexact = exact.rounded(error, precision)
-        return exact.including(inexact.low, inexact.high, np.asarray(is_rounded)).including(0, 0, is_flushed)
+        return exact.including(inexact.low, inexact.high, is_rounded).including(0, 0, is_flushed)
     if not (is_rounded.any() or is_flushed.any()):
         return Ball(value, None, bool(lowest >= 0), is_whole=everywhere(_is_whole, value))
     radius = np.abs(value) * np.where(is_flushed, 1, error * precision.ulp * is_rounded)
     return Ball(value, radius, bool(lowest >= 0))
 
 
-def _may_be_flushed(array: Array, precision: Precision) -> Array:
+def is_rounded_on_reading(array: Array, value: Array, precision: Precision) -> Array:
+    """Where the precision cannot hold an element. `value` is the array in float64."""
+    if np.can_cast(array.dtype, precision.dtype):
+        return np.zeros((), bool)
+    return np.asarray(value.real.astype(precision.dtype) != value.real)
+
+
+def may_be_flushed(array: Array, precision: Precision) -> Array:
     """Where a kernel may read 0 for a subnormal.
 
     No hardware flushes the float8 types, where a good part of all values is subnormal.
@@ -219,26 +195,50 @@ def _is_whole(values: Floats) -> Array:
     return np.asarray(values == np.rint(values))
 
 
+def anything(value: Array, where: Array | bool = True) -> Span:
+    """These very values, but any number or NaN `where` nothing is known."""
+    known = np.real(value)
+    may_be_nan = np.asarray(np.isnan(value) | where)
+    return Span(value, np.where(where, -np.inf, known), np.where(where, np.inf, known), may_be_nan)
+
+
+def with_slack(x: Enclosure, slack: Floats, precision: Precision) -> Enclosure:
+    """With so much more on each side."""
+    if isinstance(x, Ball) and (x.magnitude() + slack).max(initial=0) < precision.largest:
+        return Ball(x.value, np.asarray(x.radii() + slack))
+    return x.span().widened(slack).rounded(0, precision)
+
+
 @dataclass(frozen=True)
 class Together:
-    """The elements that a reduction, or a function of two operands, takes together."""
+    """Which elements a reduction, or a function of two operands, takes together."""
 
-    members: Sequence[Enclosure]
-    fold: Callable[[np.ufunc, Sequence[Array]], Array]  # takes an array for each member
-    repeats: int | Array = 1  # how many elements of each member go into one result
-
-
-def pairs(a: Enclosure, b: Enclosure) -> Together:
-    return Together([a, b], lambda ufunc, arrays: np.asarray(ufunc(*arrays)))
+    fold: Callable[[np.ufunc, Sequence[Array]], Array]  # takes an array for each operand
+    repeats: int | Array = 1  # how many elements of each operand go into one result, at most
+    keeps_axes: bool = False  # so its results broadcast to its one operand
 
 
-def along(x: Enclosure, axes: tuple[int, ...]) -> Together:
+PAIRS = Together(lambda ufunc, arrays: np.asarray(ufunc(*arrays)))
+
+
+def along(shape: tuple[int, ...], axes: tuple[int, ...]) -> Together:
     """The elements along these axes. The axes stay, with a length of 1."""
-    count = math.prod(x.value.shape[axis] for axis in axes)
-    return Together([x], lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count)
+    count = math.prod(shape[axis] for axis in axes)
+    return Together(lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count, True)
 
 
-def running(x: Enclosure, axis: int) -> Together:
+def running(shape: tuple[int, ...], axis: int) -> Together:
     """Each element with those before it."""
-    counts = np.arange(1, x.value.shape[axis] + 1).reshape(-1, *[1] * (x.value.ndim - axis - 1))
-    return Together([x], lambda ufunc, arrays: np.asarray(ufunc.accumulate(arrays[0], axis)), counts)
+    counts = np.arange(1, shape[axis] + 1).reshape(-1, *[1] * (len(shape) - axis - 1))
+    return Together(lambda ufunc, arrays: np.asarray(ufunc.accumulate(arrays[0], axis)), counts)
+
+
+def scattered(shape: tuple[int, ...], index: object) -> Together:
+    """Each element of the first operand, with those of the second that `ufunc.at` brings to it."""
+
+    def fold(ufunc: np.ufunc, arrays: Sequence[Array]) -> Array:
+        result = np.array(arrays[0])
+        ufunc.at(result, index, arrays[1])  # type: ignore[arg-type]
+        return result
+
+    return Together(fold, np.maximum(fold(np.add, [np.zeros(shape, int), np.ones((), int)]), 1))

@@ -4,11 +4,12 @@ A truth is a `Span` of 0 and 1: its low end says whether it surely holds in a ke
 Where the two differ, what picks by it encloses both outcomes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..elements import Array
+from ...elements import Array
 from .elementwise import negative
 from .enclosures import Ball, Enclosure, Move, Span, Together, are_exact, balls_among, moved
 
@@ -36,11 +37,6 @@ def is_true(x: Enclosure) -> Span:
     return _truth(span.value != 0, ~span.may_be_zero, (span.low != 0) | (span.high != 0) | span.may_be_nan)
 
 
-def is_false(x: Enclosure) -> Span:
-    truth = is_true(x)
-    return _truth(truth.value == 0, truth.high == 0, truth.low == 0)
-
-
 def is_nan(x: Enclosure) -> Span:
     span = x.span()
     return _truth(np.isnan(span.value), np.isnan(span.low), span.may_be_nan)
@@ -65,12 +61,12 @@ def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
     return replace(either, is_whole=chosen.is_whole)
 
 
-def extreme(pick: np.ufunc, group: Together) -> Enclosure:
+def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> Enclosure:
     """The largest or smallest of each group. `pick` is `np.maximum`, `np.minimum`, or a twin that drops a NaN."""
     is_maximum = pick in (np.maximum, np.fmax)
-    value = group.fold(pick, [member.value for member in group.members])
-    is_whole = all(member.is_whole for member in group.members)
-    if balls := balls_among(group.members):
+    value = group.fold(pick, [member.value for member in members])
+    is_whole = all(member.is_whole for member in members)
+    if balls := balls_among(members):
         never_negative = (any if is_maximum else all)(ball.never_negative for ball in balls)
         if are_exact(*balls):
             return Ball(value, None, never_negative, is_whole=is_whole)
@@ -78,7 +74,7 @@ def extreme(pick: np.ufunc, group: Together) -> Enclosure:
         ends = [ball.value if ball.radius is None else outward(ball.value, ball.radius) for ball in balls]
         return Ball(value, np.asarray(np.abs(group.fold(pick, ends) - value)), never_negative, is_whole=is_whole)
 
-    spans = [member.span() for member in group.members]
+    spans = [member.span() for member in members]
     # A kernel's fmax drops an element that only rounding has made NaN, so such a one sets no limit.
     is_droppable = [span.may_be_nan & ~np.isnan(span.low) for span in spans]
     lows, highs = [span.low for span in spans], [span.high for span in spans]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..elements import Floats
-from .enclosures import Ball, Precision, are_exact
+from ...elements import Floats
+from ..precision import Precision
+from .enclosures import Ball, are_exact
 from .span_rules import Function
 
 BallRule = Callable[..., Floats]

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..elements import Array, Floats
-from .elementwise import RULES, Cast, negative
-from .enclosures import Ball, Enclosure, Move, Precision, Span, Together, are_exact, balls_among, pairs
+from ...elements import Array, Floats
+from ..precision import Precision
+from .elementwise import RULES, negative
+from .enclosures import PAIRS, Ball, Enclosure, Move, Span, Together, are_exact, balls_among
 from .span_rules import Function
 
 
@@ -31,13 +32,13 @@ class Terms:
 
 def add(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     if _terms_of(a) or _terms_of(b):
-        return summed(precision, pairs(a, b))
+        return summed(precision, PAIRS, [a, b])
     return _sum_of_two(np.add, precision, a, b)
 
 
 def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     if _terms_of(a) or _terms_of(b):
-        return summed(precision, pairs(a, negated(b)))
+        return summed(precision, PAIRS, [a, negated(b)])
     return _sum_of_two(np.subtract, precision, a, b)
 
 
@@ -47,9 +48,6 @@ def negated(x: Enclosure) -> Enclosure:
 
 
 def _terms_of(x: Enclosure) -> Terms | None:
-    """Its terms, if it is a sum. A kernel need not round where a cast allows it to, so a sum may go on past one."""
-    if isinstance(x.origin, Cast):
-        return _terms_of(x.origin.before)
     return x.origin if isinstance(x.origin, Terms) else None
 
 
@@ -59,9 +57,9 @@ def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclo
     return replace(RULES[function.__name__].apply(function, precision, a, b), origin=terms)
 
 
-def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosure:
+def summed(precision: Precision, group: Together, members: Sequence[Enclosure], roundings: int = 0) -> Enclosure:
     """The sum of each group of elements, in any order. Each term may be rounded `roundings` more times."""
-    members, total = group.members, functools.partial(group.fold, np.add)
+    total = functools.partial(group.fold, np.add)
     parts = [_terms_of(each) or Terms(1, each.magnitude) for each in members]
     count, masses = group.repeats * sum(part.count for part in parts), [part.mass() for part in parts]
     value, mass = total([member.value for member in members]), total(masses)
@@ -84,13 +82,14 @@ def summed(precision: Precision, group: Together, roundings: int = 0) -> Enclosu
         return Ball(value, None if is_exact and is_whole else radius, never_negative, is_whole=is_whole, origin=origin)
     may_overflow = mass * (1 + growth) > precision.largest
     has_hidden_terms = any(part.count > 1 for part in parts)
-    result = _unknown_where(np.isinf(mass), _span_of_sum(group, value, slack, may_overflow, has_hidden_terms))
+    spans = [member.span() for member in members]
+    result = _unknown_where(np.isinf(mass), _span_of_sum(group, spans, value, slack, may_overflow, has_hidden_terms))
     return replace(result, is_whole=is_whole, origin=origin)
 
 
-def _span_of_sum(group: Together, value: Floats, slack: Floats, may_overflow: Array, has_hidden_terms: bool) -> Span:
-    spans = [member.span() for member in group.members]
-
+def _span_of_sum(
+    group: Together, spans: Sequence[Span], value: Floats, slack: Floats, may_overflow: Array, has_hidden_terms: bool
+) -> Span:
     def in_any(holds: Callable[[Span], Array]) -> Array:
         return group.fold(np.logical_or, [holds(span) for span in spans])
 
@@ -165,7 +164,7 @@ def _with_extremes(finite: Ball, may_overflow: Array, function: Function, factor
 
 def _is_in_doubt(x: Span) -> Array:
     """Whether a kernel's product with an infinity could be of another kind than the reference's."""
-    has_one_sign = x.is_finite & ((x.low >= 0) | (x.high <= 0))
+    has_one_sign = x.is_finite & ((x.low >= 0) | (x.high <= 0)) & (x.value != 0)
     return np.asarray(((x.low < x.high) & ~has_one_sign) | (x.may_be_nan & ~np.isnan(x.low)))
 
 

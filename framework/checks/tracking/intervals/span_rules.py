@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..elements import Array, Floats
+from ...elements import Array, Floats
 from .enclosures import Span
 
 Function = Callable[..., Array]

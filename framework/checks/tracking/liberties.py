@@ -1,0 +1,133 @@
+"""How much further off a built-in function may be under each liberty than in OpenCL's full profile.
+
+The figures are from the OpenCL C specification's tables for the embedded profile and for unsafe optimisations, from the
+section "Range and Precision" of GLSL's, and from the CUDA Programming Guide's table of intrinsics. GLSL leaves some
+functions undefined, and they get OpenCL's relaxed figures. A function that may be *derived* from others, as `tanh` from
+`exp`, has the error of that formula.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...model.arithmetic import Arithmetic
+from ..elements import Floats, finite_magnitudes
+from .precision import DOUBLE, Precision
+
+Slack = Callable[..., Floats]  # takes the precision's ulp, the magnitude of the result, and the operands
+
+_SINGLE_ULP = 2.0**-23
+
+
+def _ulps(count: float) -> Slack:
+    return lambda ulp, size, *operands: count * ulp * size
+
+
+def _single_ulps(count: float) -> Slack:
+    """An error that does not grow in a narrower type."""
+    return lambda ulp, size, *operands: count * _SINGLE_ULP * size
+
+
+def _growing(ulps: float) -> Slack:
+    """So many ulps for each unit of the operand, which an exponential scales and rounds."""
+    return lambda ulp, size, x: ulps * ulp * size * finite_magnitudes(x)
+
+
+def _of_exp(ulp: float, size: Floats, x: Floats) -> Floats:
+    """For a sum or a difference of exponentials."""
+    return (3 + 2 * finite_magnitudes(x)) * ulp * (size + 1)
+
+
+def _absolute(ulps: float) -> Slack:
+    return lambda ulp, size, x: np.full(size.shape, ulps * ulp)
+
+
+def _near_one(ulp: float, size: Floats, x: Floats) -> Floats:
+    return np.asarray(4 * ulp * ((x >= 0.5) & (x <= 2)))
+
+
+def _of_power(ulp: float, size: Floats, x: Floats, y: Floats) -> Floats:
+    """For exp2(y * log2(x))."""
+    return finite_magnitudes(y * (4 + 5 * finite_magnitudes(np.log2(abs(x))))) * ulp * size
+
+
+def _of_any_power(ulp: float, size: Floats, x: Floats, y: Floats) -> Floats:
+    return _of_power(ulp, size, x, y) + 8192 * _SINGLE_ULP * size
+
+
+def _of_arcsinh(ulp: float, size: Floats, x: Floats) -> Floats:
+    """For log(x + sqrt(x * x + 1)), which cancels below 0."""
+    return 8 * ulp * (1 + np.minimum(x, 0) ** 2)
+
+
+def _of_arccosh(ulp: float, size: Floats, x: Floats) -> Floats:
+    return ulp * (8 + 1 / np.maximum(size, math.sqrt(ulp)))
+
+
+def _waves(error: float) -> dict[str, Slack]:
+    """For sines with this absolute error within a turn. Beyond that, the operand's own rounding shows."""
+
+    def of_wave(ulp: float, size: Floats, x: Floats) -> Floats:
+        return error + 2 * ulp * finite_magnitudes(x)
+
+    def of_tangent(ulp: float, size: Floats, x: Floats) -> Floats:
+        return of_wave(ulp, size, x) * 2 * (1 + size) ** 2
+
+    return {"sin": of_wave, "cos": of_wave, "tan": of_tangent}
+
+
+_EXPS, _LOGS = ("exp", "exp2"), ("log", "log2", "log10")
+_UNLESS_DERIVED = "arccosh arcsinh arctanh arctan2 cbrt cosh expm1 log1p power sinh tan tanh".split()  # noqa: SIM905
+
+# By the names of NumPy's ufuncs.
+_SLACKS: dict[Arithmetic, dict[str, Slack]] = {
+    Arithmetic.EXP_BY_EXP2: {"exp": _growing(1.173)},
+    Arithmetic.CUDA_TRIG: _waves(2**-21.19),
+    Arithmetic.CUDA_TANH: {"tanh": _single_ulps(4096)},
+    Arithmetic.FAST_EXP: {
+        **dict.fromkeys(_EXPS, _growing(2)),
+        **dict.fromkeys(["expm1", "sinh", "cosh"], _of_exp),
+        "tanh": _absolute(4),
+    },
+    Arithmetic.FAST_LOG: {
+        **dict.fromkeys(_LOGS, _near_one),
+        **dict.fromkeys(["log1p", "arctanh"], _absolute(5)),
+        "arcsinh": _of_arcsinh,
+        "arccosh": _of_arccosh,
+        "power": _of_power,
+    },
+    # Most kernels multiply for `x ** 2`, so this is only for those that call `pow`.
+    Arithmetic.FAST_POW: {"constant_power": _of_any_power},
+    Arithmetic.FAST_TRIG: _waves(2**-11),
+    Arithmetic.FAST_OTHERS: {
+        **dict.fromkeys(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
+        **dict.fromkeys(_UNLESS_DERIVED, _single_ulps(8192)),
+    },
+    Arithmetic.TEN_BITS: dict.fromkeys(
+        [*_EXPS, *_LOGS, "sin", "cos", "tan", "power", "sqrt", "divide"], _single_ulps(8192)
+    ),
+    Arithmetic.FOUR_ULPS: {
+        **dict.fromkeys([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
+        **dict.fromkeys(["cbrt", "log1p"], _ulps(2)),
+    },
+}
+
+
+@functools.cache
+def _slacks_of(function: str, arithmetic: Arithmetic) -> list[Slack]:
+    return [slacks[function] for liberty, slacks in _SLACKS.items() if liberty in arithmetic and function in slacks]
+
+
+def slack_of(function: str, precision: Precision, value: Floats, *operands: Floats) -> Floats | None:
+    """The further error that each element may have. None if there is none."""
+    if not (slacks := _slacks_of(function, precision.arithmetic)) or precision.dtype == DOUBLE:
+        return None
+    size = finite_magnitudes(value)
+    return finite_magnitudes(sum(slack(precision.ulp, size, *operands) for slack in slacks) + np.zeros(value.shape))
+
+
+def has_liberties(function: str) -> bool:
+    """Whether `math="fast"` would allow it much more."""
+    return bool(_slacks_of(function, Arithmetic.RELAXED))

@@ -1,0 +1,283 @@
+"""The noise that stands for rounding in one run of a formula.
+
+A step's noise has a standard deviation of 0.45 times its largest error, which is that of rounding to nearest. Its size
+is known, but not how it hangs together, so runs take turns:
+
+- In an even run, equal values get equal noise, as they get equal rounding. That adds up in a sum.
+- In an odd run, each element gets its own. That does not cancel in a difference.
+
+One more run, the formula's *own*, really rounds, and so meets whatever the data make of that.
+
+Noise of the true size would seldom cross a branch that a kernel crosses in one element of a million. So a step that
+bends or jumps is *probed* with several times its operands' errors, both ways.
+"""
+
+import functools
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..elements import Array, Floats, finite_magnitudes
+from .intervals.enclosures import Move
+from .precision import DOUBLE, NEAREST, Precision, Products
+
+OWN_RUN = -1
+
+_SPREAD = 0.45  # of the largest error
+_FINEST_ULP = 2.0**-47  # the runs are in float64, which would lose finer noise
+_PROBE = 6  # times the operands' errors
+_STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
+_POOL = 1 << 16
+_UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
+
+
+class Terms(NamedTuple):
+    """What a sum leaves for one that goes on from it, since a kernel may mix the terms of both."""
+
+    number: int
+    mass: Callable[[], Floats]  # the sum of the finite ones' magnitudes
+
+
+class Sample(NamedTuple):
+    """A step's exact values, and the errors that it has in one run. An error is NaN where nothing can be told."""
+
+    value: Array
+    error: Array | None = None  # None if there is none
+    terms: Terms | None = None
+    is_discrete: bool = False  # its errors are whole jumps already
+
+    def errors(self) -> Array:
+        return np.zeros_like(self.value) if self.error is None else self.error
+
+    def strayed(self, times: float = 1) -> Array:
+        if self.error is None:
+            return self.value
+        return self.value + (self.error if times == 1 or self.is_discrete else times * self.error)
+
+    def may_be_zero(self) -> Array:
+        reach = _PROBE * np.abs(self.errors())
+        return np.asarray((np.abs(self.value) <= reach) & (reach > 0) & (reach < np.inf))
+
+    def mass(self) -> Floats:
+        return self.terms.mass() if self.terms else finite_magnitudes(self.value)
+
+    def number_of_terms(self) -> int:
+        return self.terms.number if self.terms else 1
+
+
+def moved_sample(move: Move, *operands: Sample) -> Sample:
+    value = np.asarray(move(*(operand.value for operand in operands)))
+    error = None if are_quiet(operands) else np.asarray(move(*(operand.errors() for operand in operands)))
+    terms = operands[0].terms if len(operands) == 1 else None
+    return Sample(value, error, terms and Terms(terms.number, lambda: np.asarray(move(terms.mass()))))
+
+
+def are_quiet(operands: Sequence[Sample]) -> bool:
+    return all(operand.error is None for operand in operands)
+
+
+def difference(result: Array, value: Array) -> Array:
+    """0 where both are the same infinity, or NaN."""
+    change = np.asarray(result - value)
+    if np.isnan(change.sum()):
+        np.copyto(change, 0, where=(result == value) | (np.isnan(result) & np.isnan(value)))
+    return change
+
+
+def carried(function: Callable[..., Array], value: Array, operands: Sequence[Sample]) -> Array | None:
+    """What a function that does not bend makes of its operands' errors."""
+    return None if are_quiet(operands) else difference(function(*(each.strayed() for each in operands)), value)
+
+
+class SumNoise(NamedTuple):
+    """The standard deviations of a sum's error."""
+
+    scatter: Floats  # which differs from one result to the next
+    drift: Floats  # which has one direction for all
+
+
+def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, drift: Floats | None = None) -> SumNoise:
+    """For `count` terms in any order, whose magnitudes add up to `mass`.
+
+    Each addition rounds a partial sum. Those are near `value`, or near the mass if the terms come sorted by sign.
+    Terms that are alike round alike, and then the errors add up. Without a measured `drift`, all of one sign may.
+    """
+    unit, size = NEAREST * ulp_of(precision), np.abs(value)
+    scatter = unit * (0.4 * mass + np.sqrt(count) * (0.1 * mass + 0.25 * size))
+    safe_mass = np.maximum(mass, np.finfo(np.float64).tiny)
+    if drift is None:
+        drift = unit * count / 16 * size * (size / safe_mass)
+    all_flushed = count * precision.smallest_normal
+    flushed = np.minimum(mass, all_flushed * (all_flushed / safe_mass)) / 4
+    return SumNoise(scatter + flushed + precision.smallest_normal * (mass > 0), drift + flushed)
+
+
+def measured_drift(precision: Precision, terms: Floats, mass: Floats, total: Callable[[Floats], Floats]) -> Floats:
+    """The drift of a long sum, from how much its terms bunch on the grid of floats near its mass.
+
+    Terms that spread over many steps of that grid round both ways. A kernel may have scaled them, so it does not
+    count where they bunch, and several grids are tried. `mass` has to broadcast to `terms`.
+    """
+    drift, magnitudes = np.zeros_like(mass), np.abs(terms)
+    for share in 0.53, 0.71, 0.97:
+        grid = np.maximum(share * ulp_of(precision) * mass, np.finfo(np.float64).tiny)
+        steps = magnitudes / grid
+        angles = (2 * np.pi * (steps - np.floor(steps))).astype(np.float32)
+        weights = np.minimum(steps, NEAREST)  # a term loses no more than itself
+        bunching = np.hypot(total(weights * np.cos(angles)), total(weights * np.sin(angles)))
+        drift = np.maximum(drift, bunching * grid / 6)
+    return drift
+
+
+def product_noise(precision: Precision, count: int, mass: Floats, value: Floats) -> SumNoise:
+    """For a sum of products."""
+    noise = sum_noise(precision, count, mass, value)
+    if precision.products is not Products.FP8_TENSOR_CORE:
+        return noise
+    # cuBLAS was off by up to 2^-11.2 of the mass on an H200. Its accumulator is cut once for every 32 terms.
+    size = np.abs(value)
+    drift = 2.0**-14 * count / 16 * size * (0.25 + size / np.maximum(mass, np.finfo(np.float64).tiny))
+    return SumNoise(noise.scatter + 2.0**-13.5 * mass, noise.drift + drift)
+
+
+def ulp_of(precision: Precision) -> float:
+    return max(precision.ulp, _FINEST_ULP)
+
+
+class Run:
+    """One run. Its noise depends only on its number and on the data. All runs of a formula share `kept`."""
+
+    def __init__(self, number: int, kept: dict[object, Any]) -> None:
+        self._random, self._kept = random.Random(f"run {number}"), kept
+        self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
+        self._direction = self._random.choice([-1.0, 1.0])
+
+    def keep(self, key: object, work_out: Callable[[], Any]) -> Any:
+        """What is the same in every run is worked out once."""
+        if key not in self._kept:
+            self._kept[key] = work_out()
+        return self._kept[key]
+
+    def dither(self, value: Array, spread: float = 1.0) -> Array:
+        """New noise in the shape of `value`, with this standard deviation."""
+        if value.dtype.kind == "c":
+            return np.asarray(self.dither(value.real, spread) + 1j * self.dither(value.imag, spread))
+        if not self._is_even:
+            return self.scatter(value.shape, spread)
+        hashes = np.asarray(value.view(np.uint64) * np.uint64(self._random.getrandbits(64) | 1))
+        return np.asarray(hashes.view(np.int64) * (spread * _UNIFORM / 2.0**63))
+
+    def scatter(self, shape: tuple[int, ...], spread: float = 1.0) -> Floats:
+        """New noise that each element has for itself."""
+        noise = np.empty(math.prod(shape))
+        for start in range(0, noise.size, _POOL):
+            piece, offset = noise[start : start + _POOL], self._random.randrange(_POOL)
+            np.multiply(_pool()[offset : offset + piece.size], spread, out=piece)
+        return noise.reshape(shape)
+
+    def drift(self, value: Array, share: float) -> Array:
+        """An error of this share of each value, which has one direction throughout the run."""
+        return self._direction * share * value
+
+    def rounded(self, value: Array, error: Array | None, precision: Precision, *, flushes: bool = True) -> Array:
+        """`error`, with that of one correct rounding."""
+        if self._is_own and precision.dtype != DOUBLE and not precision.truncates:
+            strayed = np.asarray(Sample(value, error).strayed())
+            noise = difference(strayed.astype(precision.dtype).astype(np.float64), strayed)
+        else:
+            noise = self._relative(value, NEAREST * ulp_of(precision), leans=precision.truncates)
+        return self.in_range(value, error, noise, precision, flushes=flushes)
+
+    def cut(self, value: Floats, error: Floats | None, ulp: float) -> Floats:
+        """`error`, with that of a cut to a type of this ulp and float32's range."""
+        noise = np.where(np.isfinite(value), self._relative(value, ulp, leans=True), 0)
+        return noise if error is None else error + noise
+
+    def approximated(self, value: Array, largest_errors: Array) -> Array:
+        """The noise of a built-in function. Its errors may lean, so they all do in the formula's own run."""
+        return np.asarray(largest_errors * (_SPREAD * np.sign(value) if self._is_own else self.dither(value, _SPREAD)))
+
+    def summed(
+        self, value: Floats, error: Floats | None, noise: SumNoise, mass: Floats, precision: Precision
+    ) -> Floats:
+        """`error`, with that of a sum. Nothing can be told where a partial sum may overflow."""
+        own = noise.scatter * self.dither(value) + self._direction * np.copysign(noise.drift, value)
+        is_safe = mass * (1 + _PROBE * precision.ulp) < precision.largest
+        return np.where(is_safe, self.in_range(value, error, own, precision), np.nan)
+
+    def in_range(
+        self, value: Array, error: Array | None, noise: Array, precision: Precision, *, flushes: bool = True
+    ) -> Array:
+        """`error` and `noise` together, and what the ends of the precision's range make of the result."""
+        size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
+        if not size.max(initial=0) + _PROBE * np.abs(total).max(initial=0) < precision.largest:
+            overflows = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
+            total = np.where(overflows, np.inf * np.sign(value + total), total)
+            total = np.where(np.isfinite(value), total, 0 if error is None else error)
+        if size.min(initial=np.inf) >= precision.smallest_normal:
+            return total
+        if not (is_subnormal := (size < precision.smallest_normal) & (size > 0)).any():
+            return total
+        if flushes:
+            return self.flushed(value, total, is_subnormal)
+        least_step = precision.smallest_normal * precision.ulp
+        return np.asarray(total + is_subnormal * self.dither(value, _SPREAD * NEAREST * least_step))
+
+    def flushed(self, value: Array, error: Array, where: Array) -> Array:
+        """`error`, with some of each value lost where a kernel may have 0 in its place."""
+        if self._is_own:
+            return np.where(where, -value, error)
+        return np.where(where, error - value * (0.5 + self.dither(np.abs(value), 0.5 / _UNIFORM)), error)
+
+    def probed(
+        self,
+        function: Callable[..., Array],
+        value: Array,
+        operands: Sequence[Sample],
+        *,
+        jumps: bool = False,
+        has_poles: bool = False,
+    ) -> Array | None:
+        """What a function that bends or `jumps` makes of its operands' errors.
+
+        Where it is not straight, the error is that of a probe: the larger one in an even run.
+        """
+        if are_quiet(operands):
+            return None
+
+        def change(times: float) -> Array:
+            return difference(function(*(operand.strayed(times) for operand in operands)), value)
+
+        ahead, behind = change(_PROBE), change(-_PROBE)
+        larger = np.maximum(np.abs(ahead), np.abs(behind))
+        is_bent = ~(np.abs(ahead + behind) <= _STRAIGHT * larger) | np.isinf(larger)
+        straight = None if jumps else change(1)
+        if straight is not None and not (is_bent.any() or np.isnan(value).any()):
+            return straight
+        probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even else ahead
+        is_unknown = np.isnan(larger) | np.isnan(value)
+        if has_poles:
+            has_overflowed = functools.reduce(np.logical_or, (np.isinf(operand.errors()) for operand in operands))
+            is_unknown |= is_bent & (larger > np.abs(value) / 2) & ~has_overflowed
+        return np.where(is_unknown, np.nan, probe if straight is None else np.where(is_bent, probe, straight))
+
+    def tied(self, a: Sample, b: Sample) -> Array:
+        """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
+        reach = (np.abs(a.strayed(_PROBE) - a.value) + np.abs(b.strayed(_PROBE) - b.value)) * (1 + 1e-9)
+        is_close = (np.abs(a.value - b.value) <= reach) & (reach > 0)
+        return np.asarray(is_close if self._is_even else is_close & (self.scatter(is_close.shape) > 0))
+
+    def _relative(self, value: Array, largest_share: float, *, leans: bool) -> Array:
+        noise = self.dither(value, _SPREAD * largest_share)
+        if leans:
+            noise += self._direction * _SPREAD * largest_share
+        noise *= value
+        return noise
+
+
+@functools.cache
+def _pool() -> Floats:
+    return np.random.default_rng(0).uniform(-_UNIFORM, _UNIFORM, 2 * _POOL)

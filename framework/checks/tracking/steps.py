@@ -1,0 +1,553 @@
+"""The kinds of step in a formula. Each can be evaluated in three ways: exactly, in intervals, and with noise."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...model.arithmetic import Arithmetic
+from ..elements import Array, Floats, finite_magnitudes, limits_of, widened
+from . import noise
+from .intervals import choices, elementwise, sums
+from .intervals.enclosures import (
+    Ball,
+    Enclosure,
+    Move,
+    Span,
+    Together,
+    anything,
+    are_exact,
+    enclosed,
+    is_rounded_on_reading,
+    may_be_flushed,
+    moved,
+    with_slack,
+)
+from .liberties import slack_of
+from .noise import Run, Sample, SumNoise, Terms, are_quiet, carried, moved_sample
+from .precision import HALF, NEAREST, Precision, Products
+
+_TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
+_BFLOAT16_ULP = 2.0**-7
+_LONG_SUM = 256  # terms. Below that, measuring a drift gains little
+
+
+class Step(ABC):
+    """Values are float64, whatever kind of number they stand for. No method may change its operands."""
+
+    rounds = False
+
+    @abstractmethod
+    def exact(self, *values: Array) -> Array: ...
+
+    @abstractmethod
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure: ...
+
+    @abstractmethod
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample: ...
+
+    def value_of(self, operands: Sequence[Sample | Enclosure]) -> Array:
+        return np.asarray(self.exact(*(operand.value for operand in operands)))
+
+
+# Where values come from, and how they move.
+
+
+@dataclass(eq=False)
+class Input(Step):
+    """An array or a number, which a kernel reads in its precision. One that `was_computed` has been rounded once."""
+
+    array: Array
+    was_computed: bool = False
+
+    def exact(self, *values: Array) -> Array:
+        return widened(self.array)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        if self.array.dtype.kind == "c":
+            return anything(self.exact())
+        result = enclosed(self.array, precision)
+        if self.was_computed and not result.is_whole:
+            return with_slack(result, self._own_rounding * result.magnitude(), precision)
+        return result
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.exact()
+        shares, is_flushed = run.keep(self, lambda: self._doubts(value, precision))
+        if shares is None:
+            return Sample(value)
+        error = run.in_range(value, None, run.approximated(value, shares * np.abs(value)), precision, flushes=False)
+        return Sample(value, run.flushed(value, error, is_flushed) if is_flushed.any() else error)
+
+    def _doubts(self, value: Array, precision: Precision) -> tuple[Floats | None, Array]:
+        """The largest error of each element as a share of it, or None if all are exact. And which may be flushed."""
+        shares = np.asarray(precision.ulp * is_rounded_on_reading(self.array, value, precision))
+        if self.was_computed and not (value == np.rint(value)).all():
+            shares = shares + self._own_rounding
+        is_flushed = may_be_flushed(self.array, precision)
+        return shares if shares.any() or is_flushed.any() else None, is_flushed
+
+    @property
+    def _own_rounding(self) -> float:
+        """Nothing computes in a type of one byte."""
+        return NEAREST * min(float(limits_of(self.array.dtype).eps), _BFLOAT16_ULP)
+
+
+@dataclass(eq=False)
+class Moved(Step):
+    """The operands' elements, rearranged."""
+
+    move: Move
+
+    def exact(self, *values: Array) -> Array:
+        return self.move(*values)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return moved(self.move, *operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        return moved_sample(self.move, *operands)
+
+
+@dataclass(eq=False)
+class Assigned(Step):
+    """The first operand, with the second at these flat places.
+
+    A loop of assignments must not copy the array each time. So only the first one does, and those that follow change
+    their operand after all. That is safe, since whatever else reads from an assignment copies, and does so earlier.
+    """
+
+    places: Array
+    is_first: bool
+
+    def exact(self, *values: Array) -> Array:
+        whole = np.array(values[0], order="C") if self.is_first else values[0]
+        whole.reshape(-1)[self.places] = values[1]
+        return whole
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        old, new = operands
+        value, is_whole = self.exact(old.value, new.value), old.is_whole and new.is_whole
+        if isinstance(old, Ball) and isinstance(new, Ball):
+            radius = None if are_exact(old, new) else self.exact(old.radii(), new.radii())
+            return Ball(value, radius, old.never_negative and new.never_negative, is_whole=is_whole)
+        assign = self.exact if isinstance(old, Span) else replace(self, is_first=True).exact  # a ball's ends are views
+        old, new = old.span(), new.span()
+        low, high = assign(old.low, new.low), assign(old.high, new.high)
+        return Span(value, low, high, assign(old.may_be_nan, new.may_be_nan), is_whole=is_whole)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        old, new = operands
+        error = None if are_quiet(operands) else self.exact(old.errors(), new.errors())
+        return Sample(self.exact(old.value, new.value), error)
+
+
+@dataclass(eq=False)
+class Gathered(Step):
+    """Elements of the first operand, at indices that the others hold."""
+
+    gather: Callable[..., Array]
+
+    def exact(self, *values: Array) -> Array:
+        return self.gather(values[0], *(np.rint(indices).astype(np.intp) for indices in values[1:]))
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        source, *indices = operands
+        if all(np.array_equal(each.span().low, each.span().high) for each in indices):
+            return moved(lambda array: self.exact(array, *(each.value for each in indices)), source)
+        return anything(self.value_of(operands))
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.value_of(operands)
+        try:
+            return Sample(value, _or_unknown(carried(self.exact, value, operands), operands[1:], False))
+        except IndexError:
+            return Sample(value, np.full(value.shape, np.nan))
+
+
+@dataclass(eq=False)
+class Unshared(Step):
+    """The operand in this shape, with an error of its own in each element, as a running mean has."""
+
+    shape: tuple[int, ...]
+
+    def exact(self, *values: Array) -> Array:
+        return np.broadcast_to(values[0], self.shape)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return moved(self.exact, *operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        return Sample(self.value_of(operands), operands[0].errors() * run.scatter(self.shape))
+
+
+# Arithmetic.
+
+
+@dataclass(eq=False)
+class Function(Step):
+    """A ufunc of `elementwise.RULES`, other than a sum."""
+
+    ufunc: np.ufunc
+    rounds = True
+
+    def exact(self, *values: Array) -> Array:
+        return self.ufunc(*values)  # type: ignore[no-any-return]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        result = elementwise.applied(self.ufunc, precision, *operands)
+        slack = self._slack(precision, result.value, operands)
+        return result if slack is None else with_slack(result, slack, precision)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, ulps = self.value_of(operands), elementwise.RULES[self.ufunc.__name__].ulps
+        if self._is_straight(operands):
+            error = carried(self.exact, value, operands)
+        else:
+            error = run.probed(self.exact, value, operands, has_poles=self.ufunc in (np.divide, np.power, np.tan))
+            if self.ufunc is np.divide and error is not None:  # 0 / x has a pole that no probe shows
+                error = np.where(operands[1].may_be_zero(), np.nan, error)
+        if ulps == NEAREST:
+            error = run.rounded(value, error, precision)
+        else:
+            largest = np.abs(value) * (ulps * noise.ulp_of(precision))
+            if (slack := self._slack(precision, value, operands)) is not None:
+                largest += slack
+            error = run.in_range(value, error, run.approximated(value, largest), precision)
+        if self.ufunc is np.divide:
+            is_lost = elementwise.has_subnormal_reciprocal(np.abs(operands[1].value), precision)
+            error = run.flushed(value, error, is_lost & np.isfinite(value)) if is_lost.any() else error
+        if Arithmetic.NO_INFINITIES in precision.arithmetic:
+            were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
+            error = np.where(np.isinf(error) | (np.isinf(value) & were_finite), np.nan, error)
+        return Sample(value, error)
+
+    def _is_straight(self, operands: Sequence[Sample]) -> bool:
+        """Whether a probe is plainly needless. That saves time on the commonest steps."""
+        last = operands[-1]
+        if self.ufunc is np.multiply:
+            return operands[0] is not last
+        if self.ufunc is np.divide:
+            return bool((np.abs(last.errors()) < 0.01 * np.abs(last.value)).all())
+        return self.ufunc in (np.exp, np.exp2) and bool(np.abs(last.errors()).max(initial=0) < 0.2)
+
+    def _slack(self, precision: Precision, value: Floats, operands: Sequence[Sample | Enclosure]) -> Floats | None:
+        is_constant_power = self.ufunc is np.power and not operands[1].value.ndim
+        name = "constant_power" if is_constant_power else self.ufunc.__name__
+        return slack_of(name, precision, value, *(operand.value for operand in operands))
+
+
+class Negated(Step):
+    def exact(self, *values: Array) -> Array:
+        return -values[0]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return sums.negated(operands[0])
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, error, terms, _ = operands[0]
+        return Sample(np.asarray(-value), None if error is None else np.asarray(-error), terms)
+
+
+@dataclass(eq=False)
+class Added(Step):
+    """A sum or a difference of two. If one is itself a sum, the kernel may have all terms in any order."""
+
+    ufunc: np.ufunc
+    rounds = True
+
+    def exact(self, *values: Array) -> Array:
+        return self.ufunc(*values)  # type: ignore[no-any-return]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return (sums.add if self.ufunc is np.add else sums.subtract)(precision, *operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        (a, b), value = operands, self.value_of(operands)
+        error = run.rounded(value, carried(self.exact, value, operands), precision)
+        if not (a.terms or b.terms):
+            return Sample(value, error, Terms(2, lambda: a.mass() + b.mass()))
+        count, mass = a.number_of_terms() + b.number_of_terms(), a.mass() + b.mass()
+        rest = _uncharged(noise.sum_noise(precision, count, mass, value), precision, operands)
+        return Sample(value, run.summed(value, error, rest, mass, precision), Terms(count, lambda: mass))
+
+
+def _uncharged(whole: SumNoise, precision: Precision, parts: Sequence[Sample]) -> SumNoise:
+    """What a sum's noise has beyond that of the sums that it goes on from."""
+    share, drift = np.ones(()), whole.drift
+    for part in parts:
+        if part.number_of_terms() > 2:
+            charged = noise.sum_noise(precision, part.number_of_terms(), part.mass(), part.value)
+            share, drift = share - (charged.scatter / whole.scatter) ** 2, drift - charged.drift
+    return SumNoise(whole.scatter * np.sqrt(np.fmax(share, 0)), np.fmax(drift, 0))
+
+
+@dataclass(eq=False)
+class Summed(Step):
+    """The sum of each group. Each term may be rounded `roundings` more times."""
+
+    group: Together
+    accumulator: np.dtype[Any] | None = None  # if that may be narrower than the precision
+    roundings: int = 0
+    rounds = True
+
+    def exact(self, *values: Array) -> Array:
+        return self.group.fold(np.add, values)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return sums.summed(self._narrowest(precision), self.group, operands, self.roundings)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        precision, value = self._narrowest(precision), self.value_of(operands)
+        count = self.group.repeats * sum(operand.number_of_terms() for operand in operands)
+
+        def mass_and_noise() -> tuple[Floats, SumNoise]:
+            mass, first, drift = self.exact(*(operand.mass() for operand in operands)), operands[0], None
+            has_all_terms = self.group.keeps_axes and first.number_of_terms() <= 2
+            if has_all_terms and count >= _LONG_SUM and not precision.truncates:
+                drift = noise.measured_drift(precision, first.value, mass, self.exact)
+            return mass, noise.sum_noise(precision, count, mass, value, drift)
+
+        mass, own = run.keep(self, mass_and_noise)
+        error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
+        return Sample(value, error, Terms(int(np.max(count, initial=0)), lambda: mass))
+
+    def _narrowest(self, precision: Precision) -> Precision:
+        narrow = precision if self.accumulator is None else precision.narrowed_to(self.accumulator)
+        return narrow if narrow.ulp > precision.ulp else precision
+
+
+@dataclass(eq=False)
+class Contracted(Step):
+    """Sums of products: `function` sums `count` for each result, each with one element of every operand."""
+
+    function: Callable[..., Array]
+    count: int
+    rounds = True
+
+    def exact(self, *values: Array) -> Array:
+        return self.function(*values)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        if precision.products is Products.TF32:
+            operands = tuple(_cut_to_tf32(operand, precision) for operand in operands)
+        if precision.products is Products.FP8_TENSOR_CORE:
+            precision = replace(precision, ulp=4 * _FP8_CORE_ULP, largest_whole=1 / _FP8_CORE_ULP)
+        return sums.contracted(precision, self.function, self.count, operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.value_of(operands)
+
+        def mass_and_noise() -> tuple[Floats, SumNoise]:
+            magnitudes = [np.abs(operand.value) for operand in operands]
+            mass = np.asarray(self.function(*magnitudes))
+            scatter, drift = noise.product_noise(precision, self.count + len(operands) - 2, mass, value)
+            if len(operands) > 2:  # a product of only some factors may overflow, or be flushed and then scaled up
+                reach = self.count * math.prod(float(each.max(initial=1)) for each in magnitudes)
+                scatter = scatter + (reach * precision.smallest_normal if reach < precision.largest else np.nan)
+            return mass, SumNoise(scatter, drift)
+
+        mass, own = run.keep(self, mass_and_noise)
+        if precision.products is Products.TF32:
+            operands = tuple(Sample(each.value, run.cut(each.value, each.error, _TF32_ULP)) for each in operands)
+        error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
+        return Sample(value, error, Terms(self.count + len(operands) - 1, lambda: mass))
+
+
+def _cut_to_tf32(x: Enclosure, precision: Precision) -> Enclosure:
+    if x.is_whole and x.magnitude().max(initial=0) <= 2 / _TF32_ULP:
+        return x
+    return with_slack(x, _TF32_ULP * x.magnitude(), precision)
+
+
+@dataclass(eq=False)
+class Narrowed(Step):
+    """A rounding to another float type, which is allowed and not demanded. So the exact values stay."""
+
+    dtype: np.dtype[Any] | None = None  # None for the type of the step's own precision
+
+    def exact(self, *values: Array) -> Array:
+        return values[0]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        (x,) = operands
+        if self.dtype is None and are_exact(x):
+            return enclosed(x.value, precision)
+        return elementwise.narrowed(x, self._narrow(precision))
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        (value, error, terms, _), narrow = operands[0], self._narrow(precision)
+        # A conversion keeps F16's subnormals, which are no rarity: a softmax over a long row is full of them.
+        keeps_halves = precision.dtype != HALF and Arithmetic.FLUSHES_HALVES not in precision.arithmetic
+        flushes = narrow.dtype.itemsize > 1 and not (narrow.dtype == HALF and keeps_halves)
+        error = run.rounded(value, error, narrow, flushes=flushes)
+        if narrow.dtype.itemsize == 1:  # it saturates, or gives infinity or NaN
+            error = np.where(np.isinf(error) | np.isinf(value), np.nan, error)
+        return Sample(value, error, terms)
+
+    def _narrow(self, precision: Precision) -> Precision:
+        return precision if self.dtype is None else precision.narrowed_to(self.dtype)
+
+
+# Steps that round nothing, but bend or jump.
+
+
+@dataclass(eq=False)
+class Chosen(Step):
+    """A comparison, a maximum, a rounding to whole numbers or the like."""
+
+    function: Callable[..., Array]
+    on_enclosures: Callable[..., Enclosure]
+    jumps: bool = False
+    is_elementwise: bool = True
+
+    def exact(self, *values: Array) -> Array:
+        return np.asarray(self.function(*values), np.float64)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return self.on_enclosures(*operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.value_of(operands)
+        error = run.probed(self.exact, value, operands, jumps=self.jumps)
+        passes_nans_on = not (self.jumps or self.is_elementwise)
+        return Sample(value, error if passes_nans_on else _or_unknown(error, operands, self.is_elementwise))
+
+
+class Equal(Step):
+    def exact(self, *values: Array) -> Array:
+        return np.asarray(values[0] == values[1], np.float64)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return choices.equal(*operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.value_of(operands)
+        if are_quiet(operands):
+            return Sample(value)
+        return Sample(value, _or_unknown(run.tied(*operands) * (1 - 2 * value), operands, True))
+
+
+@dataclass(eq=False)
+class Truncated(Step):
+    """C's conversion of a float to an integer type."""
+
+    dtype: np.dtype[Any]
+
+    def exact(self, *values: Array) -> Array:
+        limits = limits_of(self.dtype)
+        return np.asarray(np.clip(np.nan_to_num(np.trunc(values[0])), limits.min, limits.max))
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return elementwise.truncated(operands[0], self.dtype)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        def defined(values: Array) -> Array:
+            return np.where(self.exact(values) == np.trunc(values), np.trunc(values), np.nan)
+
+        value = self.value_of(operands)
+        return Sample(value, run.probed(defined, value, [operands[0]._replace(error=operands[0].errors())], jumps=True))
+
+
+class Selected(Step):
+    """`np.where`, by a truth."""
+
+    def exact(self, *values: Array) -> Array:
+        return np.where(*values)  # type: ignore[no-any-return]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return choices.where(*operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        truth, yes, no = operands
+        if truth.error is None or not truth.error.any():
+            return moved_sample(functools.partial(np.where, truth.value != 0), yes, no)
+        value = self.value_of(operands)
+        return Sample(value, _or_unknown(carried(self.exact, value, operands), [truth], True))
+
+
+class Either(Step):
+    """Formulas for one result, of which a kernel may use any in each element. The values are those of the first."""
+
+    def exact(self, *values: Array) -> Array:
+        return values[0]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        joined = operands[0].span()
+        for span in (other.span() for other in operands[1:]):
+            # A formula that this arithmetic leaves undefined is none that a correct kernel uses.
+            is_defined = ~span.may_be_nan if Arithmetic.NO_NANS in precision.arithmetic else np.True_
+            joined = joined.including(span.low, span.high, is_defined).or_nan(span.may_be_nan & is_defined)
+        return joined
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, error = operands[0].value, operands[0].errors()
+        for other in operands[1:]:
+            others = noise.difference(other.value, value) + other.errors()
+            error = np.where((np.abs(others) > np.abs(error)) | np.isnan(others), others, error)
+        return Sample(value, error)
+
+
+# Any other function.
+
+
+@dataclass(eq=False)
+class Unruled(Step):
+    """A function that has no rule, and so no worst case. Only its noise is known, and that roughly.
+
+    Its inputs get noise as well as its result, which shows how well conditioned it is. Both grow with the number of
+    `terms` that it is taken to add up for each result. If it has none, it only selects, and rounds nothing.
+    """
+
+    function: Callable[..., Array]
+    terms: int
+    is_elementwise: bool  # otherwise any operand's element may reach any result
+    is_relative: bool  # each result's error follows its own size, and not that of all results
+    jumps: bool
+    rounds = True
+
+    def exact(self, *values: Array) -> Array:
+        return widened(np.asarray(self.function(*values)))
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        value = self.value_of(operands)
+        if not self.terms and are_exact(*operands) and value.dtype.kind != "c" and np.isfinite(value).all():
+            return Ball(value, is_whole=self.jumps)
+        return anything(value, np.isfinite(value))
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, ulp = self.value_of(operands), noise.ulp_of(precision)
+
+        def attempted(*values: Array) -> Array:
+            """Noise may take an operand out of the function's domain, or change the result's shape."""
+            try:
+                result = self.exact(*values)
+            except (ValueError, IndexError):
+                return np.full(value.shape, np.nan)
+            return result if result.shape == value.shape else np.full(value.shape, np.nan)
+
+        def shaken(x: Sample) -> Sample:
+            own = np.where(np.isfinite(x.value), x.value * run.dither(x.value, math.sqrt(self.terms) / 4 * ulp), 0)
+            return x if x.is_discrete or not self.terms else Sample(x.value, x.errors() + own)
+
+        error = run.probed(attempted, value, list(map(shaken, operands)), jumps=self.jumps)
+        error = _or_unknown(error, operands, self.is_elementwise)
+        if not self.terms:
+            return Sample(value, error)
+        size = finite_magnitudes(value)
+        if not self.is_relative:
+            size = np.maximum(size, np.hypot.reduce(size, None, initial=0) / math.sqrt(max(size.size, 1)))
+        own = run.dither(value, ulp) * (2 * math.sqrt(self.terms) * size) + run.drift(value, self.terms * ulp / 32)
+        return Sample(value, run.in_range(value, error, own, precision))
+
+
+def _or_unknown(error: Array | None, operands: Sequence[Sample], is_elementwise: bool) -> Array | None:
+    """A comparison would drop the NaN that says that nothing is known of an operand."""
+    for operand in operands:
+        if error is not None and operand.error is not None and (is_unknown := np.isnan(operand.error)).any():
+            error = np.where(is_unknown if is_elementwise else True, np.nan, error)
+    return error
