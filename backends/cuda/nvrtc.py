@@ -94,7 +94,7 @@ def _flushes(flags: Sequence[str]) -> bool:
 
 
 def _arithmetic(flags: Sequence[str], words: Collection[str]) -> Arithmetic:
-    """--use_fast_math turns each of these functions into its intrinsic. Approximate divisions and roots are in bounds."""
+    """--use_fast_math turns these functions into their intrinsics. Its divisions and roots stay within the usual."""
     is_fast = any(re.fullmatch("--?use_fast_math", flag) for flag in flags)
     found = Arithmetic.STRICT
     for name, liberty in _INTRINSICS.items():

@@ -1,5 +1,6 @@
 """The liberties that OpenCL's specification gives one build of a kernel."""
 
+import re
 from collections.abc import Collection
 
 import pyopencl as cl
@@ -13,17 +14,17 @@ _OPTIONS = {
     "-cl-finite-math-only": Arithmetic.FINITE_ONLY,
     "-cl-fast-relaxed-math": _UNSAFE | Arithmetic.FINITE_ONLY,
 }
-# The accuracy of a native function is up to the device, so it is held to the table for unsafe optimisations.
-_NATIVE = {
-    **dict.fromkeys(["exp", "exp2", "exp10"], Arithmetic.FAST_EXP),
-    **dict.fromkeys(["log", "log2", "log10"], Arithmetic.FAST_LOG),
-    **dict.fromkeys(["sin", "cos", "tan"], Arithmetic.FAST_TRIG),
-    **dict.fromkeys(["divide", "recip", "sqrt", "rsqrt"], Arithmetic.FOUR_ULPS),
-    "powr": Arithmetic.FAST_LOG | Arithmetic.FAST_POW,
+# A `half_` function is right to 10 bits. How good a `native_` one is, is up to the device, so it is held to the same.
+# Intel's runtime needs that: its `native_exp` is off by 1,254 ulps, and its `native_recip` by 2,589.
+_ROUGH = {
+    **dict.fromkeys(["exp", "exp2", "exp10"], Arithmetic.FAST_EXP | Arithmetic.ROUGH_EXP),
+    **dict.fromkeys(["log", "log2", "log10"], Arithmetic.FAST_LOG | Arithmetic.ROUGH_LOG),
+    **dict.fromkeys(["sin", "cos", "tan"], Arithmetic.FAST_TRIG | Arithmetic.ROUGH_TRIG),
+    **dict.fromkeys(["sqrt", "rsqrt"], Arithmetic.ROUGH_ROOTS),
+    **dict.fromkeys(["divide", "recip"], Arithmetic.ROUGH_DIVISION),
+    "powr": Arithmetic.FAST_LOG | Arithmetic.FAST_POW | Arithmetic.ROUGH_LOG,
 }
-_BUILT_INS = {f"native_{name}": liberty for name, liberty in _NATIVE.items()} | {
-    f"half_{name}": liberty | Arithmetic.TEN_BITS for name, liberty in _NATIVE.items()
-}
+_BUILT_INS = {f"{prefix}_{name}": liberty for prefix in ("native", "half") for name, liberty in _ROUGH.items()}
 _POWERS = "pow", "pown", "powr", "rootn"
 
 
@@ -36,10 +37,13 @@ def arithmetic_of(device: cl.Device, flags: Collection[str], words: Collection[s
                 found |= liberty
     if Arithmetic.RELAXED in found and any(name in words for name in _POWERS):
         found |= Arithmetic.FAST_POW
+    # The table for unsafe optimisations binds only from OpenCL C 2.0 on. Before that, runtimes use native functions.
+    if Arithmetic.RELAXED in found and not any(re.match("-cl-std=(?!CL1)", flag) for flag in flags):
+        found |= Arithmetic.ROUGH_FUNCTIONS
     if device.profile == "EMBEDDED_PROFILE":
         found |= Arithmetic.FOUR_ULPS
     if not device.single_fp_config & cl.device_fp_config.ROUND_TO_NEAREST:
         found |= Arithmetic.TRUNCATES
     if "cl_khr_fp16" in device.extensions and not device.half_fp_config & cl.device_fp_config.ROUND_TO_NEAREST:
-        found |= Arithmetic.TRUNCATES_HALVES
+        found |= Arithmetic.TRUNCATES_HALF_STEPS
     return found

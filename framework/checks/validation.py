@@ -141,7 +141,7 @@ def _derivation_for(given: Any, expected: Tracked) -> Derivation:
         arithmetic = history.arithmetic
     else:
         arithmetic = trail.arithmetic if attempt.is_in_case() and trail.arithmetic is not None else Arithmetic.UNSEEN
-    return Derivation(expected, as_array(given, "target").dtype, arithmetic, trail.inputs)
+    return Derivation.of(expected, as_array(given, "target").dtype, arithmetic, trail.inputs)
 
 
 def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
@@ -171,6 +171,8 @@ def _judge_arrays(
     tolerance = fitted(rules.tolerance, reference)
     if derivation:
         judged = _selection(shape, inside, mask)
+        if FailureKind.BOUNDLESS in attempt.active().allowed and np.array_equal(target, reference):
+            derivation.allow_no_error()  # as in a contract, where nothing else hangs on the bound
         derivation.weigh(weighed := _without_excused(target, reference, tolerance), judged, bool(rules.fraction))
         tolerance = derivation.bound | tolerance if tolerance else derivation.bound
     tolerance = of_elements(tolerance, lambda array: array[inside])

@@ -80,6 +80,7 @@ def _inputs(
         k = np.abs(k) * data_type.type(2000)
     if data is Data.LARGE_MEAN:  # the scores overflow F16
         k = data.draw(rng, k.shape, data_type) / data_type.type(16)
+        k[:, :, rng.integers(keys)] = k.max() * data_type.type(1.25)  # or 16-bit rounding would pick the winner
     return {"q": q, "k": k, "v": v, "mask": mask.draw(rng, (batches, heads, queries, keys))}
 
 

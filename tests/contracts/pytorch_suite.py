@@ -1,6 +1,7 @@
-"""PyTorch's CPU operators under every contract."""
+"""PyTorch's operators under every contract: on the CPU, or on the device that TORCH_DEVICE names."""
 
 import functools
+import os
 
 import numpy as np
 import torch
@@ -9,13 +10,15 @@ import torch.nn.functional as F
 from kerncheck.suites import contracts
 
 FLOATS = ["float32", "float16", "bfloat16"]
+DEVICE = os.environ.get("TORCH_DEVICE", "cpu")
 torch.set_num_threads(1)
+torch.backends.cudnn.allow_tf32 = False
 
 
 def tensor(array):
     if array.dtype.name == "bfloat16":
-        return torch.from_numpy(np.array(array).view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(np.array(array))
+        return torch.from_numpy(np.array(array).view(np.int16)).view(torch.bfloat16).to(DEVICE)
+    return torch.from_numpy(np.array(array)).to(DEVICE)
 
 
 def on_tensors(function):

@@ -225,4 +225,4 @@ def test_a_case_whose_bound_takes_any_number_is_skipped_and_says_why(project):
         noise("Allowed", data_types=["float32"], allow={{"boundless": "only its memory is tested"}})(lambda x: x)
     """)
     assert [result.status for result in results] == ["SKIPPED", "SUCCESS"]
-    assert "could give any number" in results[0].reason
+    assert "zeros would pass" in results[0].reason

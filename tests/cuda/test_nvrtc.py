@@ -20,6 +20,7 @@ from kerncheck.backends.device.source import Source
 from kerncheck.framework import BuildError
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.commands.mutate.mutants import mutants_of
+from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.mutation import Mutation, load_trace
 from kerncheck.framework.model.settings import Settings
 
@@ -178,6 +179,19 @@ def test_flushing_is_seen_as_nvrtc_sees_it(built, options, flushes):
     binary = built(text, options=options.split())
     assert binary.flushes_subnormals == flushes
     assert (machine_code(binary) == machine_code(built(text, options=["--ftz=true"]))) == flushes
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "arithmetic"),
+    [
+        ("expf", [], Arithmetic.STRICT),
+        ("__expf", [], Arithmetic.EXP_BY_EXP2),
+        ("expf", ["--use_fast_math"], Arithmetic.EXP_BY_EXP2),
+        ("tanhf", ["--use_fast_math"], Arithmetic.CUDA_TANH),
+    ],
+)
+def test_intrinsics_and_fast_maths_give_their_liberties(built, function, options, arithmetic):
+    assert built(f"__global__ void k(float *y) {{ *y = {function}(*y); }}", options=options).arithmetic == arithmetic
 
 
 def machine_code(binary):

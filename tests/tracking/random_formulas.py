@@ -17,6 +17,7 @@ ULPS = {
     **dict.fromkeys([scipy.special.erf, scipy.special.erfc], 16),
 }
 ULPS_OF_TWO = {np.divide: 2.5, np.hypot: 4, np.arctan2: 6, np.power: 16}
+HALF_ULPS = {np.divide: 1, np.sqrt: 1.5, scipy.special.erf: 4, scipy.special.erfc: 4, np.power: 5}  # otherwise 3
 EXACT = [np.abs, np.negative, np.floor, np.ceil, np.trunc, np.rint, np.sign, np.transpose, np.flip]
 
 
@@ -92,8 +93,11 @@ class Kernel(Formula):
     def built_in(self, function, *operands):
         exact = function(*operands)
         ulp = float(self.limits.eps) * np.ldexp(0.5, np.frexp(exact)[1])
+        allowed = (ULPS | ULPS_OF_TWO)[function]
+        if self.limits.bits == 16:
+            allowed = min(allowed, HALF_ULPS.get(function, 3))
         distinct, which = np.unique(exact, return_inverse=True)  # a function gives one answer for one operand
-        error = self.rng.choice([-1, 0, 1], len(distinct))[which] * ((ULPS | ULPS_OF_TWO)[function] - 1) * ulp
+        error = self.rng.choice([-1, 0, 1], len(distinct))[which] * (allowed - 1) * ulp
         if function is np.divide:  # a power of two only changes the exponent
             error = np.where(np.abs(np.frexp(operands[1])[0]) == 0.5, 0, error)
         return self.stored(np.where(np.isfinite(exact) & (exact != 0), exact + error, exact))
@@ -170,7 +174,9 @@ def random_formula(rng, depth):
     name, *operands = STEPS[rng.integers(len(STEPS))]
     deep = rng.choice([at for at, item in enumerate(operands) if item is INNER])
     return name, *(
-        random_formula(rng, depth - 1 if at == deep else rng.integers(depth)) if item is INNER else item[rng.integers(len(item))]
+        random_formula(rng, depth - 1 if at == deep else rng.integers(depth))
+        if item is INNER
+        else item[rng.integers(len(item))]
         for at, item in enumerate(operands)
     )
 

@@ -62,23 +62,20 @@ def test_it_accepts_float32_and_refuses_a_small_error(formula):
 @pytest.mark.parametrize(
     ("step", "words"),
     [
-        (np.fft.fft, "`numpy.fft.fft` is not tracked"),
-        (np.sort, "`numpy.sort` is not tracked"),
-        (scipy.special.gamma, "`gamma` is not tracked"),
-        (scipy.special.softmax, "`softmax` is not tracked"),
-        (np.add.reduce, "`add.reduce` is not tracked"),
-        (lambda x: x.sum(where=X > 0), "`numpy.sum` is not tracked with these arguments"),
-        (np.asarray, "would drop its bound"),
-        (lambda x: float(x[0, 0]), "would drop its bound"),
-        (lambda x: np.add(X, x, out=X.copy()), "would drop its bound"),
+        (scipy.special.softmax, r"write x.apply\(softmax, ...\)"),
+        (np.asarray, "would drop its formula"),
+        (lambda x: float(x[0, 0]), "would drop its formula"),
+        (lambda x: np.add(X, x, out=X.copy()), "would drop its formula"),
+        (lambda x: np.add.at(X.copy(), 0, x[0]), "would drop its formula"),
         (lambda x: X[x * 0.1 * 10 > x], "could get another answer"),
         (lambda x: validate(x, X), "The target is tracked"),
-        (lambda x: validate(X.astype(np.complex64), x), "A tracked reference is real"),
+        (lambda x: validate(X, np.fft.fft(x)), "The reference is complex"),
         (lambda x: tracked(X, np.int8), "precision is the type that the kernel computes in"),
-        (lambda x: tracked(X.astype(np.complex64)), "Only real numbers"),
+        (lambda x: tracked(X, math="quick"), "strict, fast, glsl"),
+        (lambda x: tracked(np.zeros(2, "f4, f4")), "Only numbers"),
     ],
 )
-def test_the_bound_is_never_dropped_in_silence(step, words):
+def test_the_formula_is_never_dropped_in_silence(step, words):
     with pytest.raises(UsageError, match=words):
         step(tracked(X))
 
@@ -127,16 +124,26 @@ def test_integers_may_be_added_as_floats_if_the_formula_says_so():
 
 
 @pytest.mark.parametrize(
-    ("order", "status"), [("launch(); v = tracked(y)", "FAILED"), ("v = tracked(y); launch()", "SUCCESS")]
+    ("steps", "status"),
+    [
+        ("launch(); validate(y, tracked(y))", "FAILED"),
+        ("launch(); validate(y, np.maximum(tracked(y), 0))", "FAILED"),
+        ("launch(); validate(y, 0 * tracked(x) + y)", "FAILED"),
+        ("launch(); validate(y[1], abs(tracked(y))[1])", "FAILED"),
+        ("v = tracked(y); launch(); validate(y, np.maximum(v, 0))", "SUCCESS"),
+        ("launch(); validate(y, tracked(y).T)", "SUCCESS"),
+        ("launch(); validate(y[1], 1 * tracked(y)[0])", "SUCCESS"),
+    ],
 )
-def test_an_output_against_its_tracked_self_checks_nothing(project, order, status):
+def test_a_reference_that_comes_from_the_target_checks_nothing(project, steps, status):
     result = project.body(f"""
         from kerncheck.backends.cpu import Kernel, inout
-        y, launch = inout(np.float32([1])), lambda: Kernel.from_source("void f(float *y) {{}}", "f")(y)
-        {order}
-        validate(y, v)
+        x = np.ones((3, 3), np.float32)
+        y, launch = inout(x), lambda: Kernel.from_source("void f(float *y) {{}}", "f")(y)
+        {steps}
     """)
     assert result.status == status
+    assert {failure.kind for failure in result.failures} <= {"self_comparison"}
 
 
 def test_an_exact_half_is_rounded_to_even():
@@ -230,7 +237,7 @@ def test_the_audit_shows_the_share_of_a_bound_and_flags_one_that_zeros_would_pas
         x = np.float32([0.1, 0.7])
         @test_case("Sound")
         def _(): validate(x * np.float32(0.3), tracked(x) * 0.3)
-        @test_case("Blind")
+        @test_case("Blind", allow={"boundless": "the audit is to show it"})
         def _(): validate(np.float32([1, 1]), (tracked(x) + 1e9) - 1e9)
     """,
     )

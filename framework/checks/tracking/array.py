@@ -29,7 +29,7 @@ from .formula import Node, Provenance, strict_enclosure
 from .intervals import elementwise
 from .intervals.enclosures import Move
 from .precision import Precision, coarsest, default_precision, precision_named
-from .steps import Assigned, Chosen, Either, Gathered, Input, Moved, Narrowed, Step, Truncated, Unruled
+from .steps import Assigned, Chosen, Constant, Either, Gathered, Input, Moved, Narrowed, Step, Truncated, Unruled
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 COMPLEX = np.dtype(np.complex128)
@@ -225,19 +225,17 @@ class Tracked(NDArrayOperatorsMixin):
         """Allow the kernel a rounding to this type. A float goes to an integer towards zero, and an integer wraps."""
         wanted = _number_type(element_type(dtype))
         if wanted.kind == "c":
-            return self.copy() if self.dtype == COMPLEX else _unruled(np.add, (self, 0j), {})  # type: ignore[no-any-return]
+            return self.copy() if self.dtype == COMPLEX else _unruled(np.add, (self, 0j), {})
         if self.dtype == COMPLEX:
             return self.real.astype(wanted)  # type: ignore[no-any-return]
         if wanted == BOOLEAN:
-            return self.copy() if self.dtype == BOOLEAN else self != 0  # type: ignore[no-any-return]
+            return self.copy() if self.dtype == BOOLEAN else self != 0
         if is_float(wanted):
             return recorded(Narrowed(wanted) if wanted.itemsize < 8 else Moved(np.asarray), self, dtype=FLOAT)
         if self.dtype == FLOAT:
             return recorded(Truncated(wanted), self, dtype=INTEGER)
-        wrap, wrap_all = (
-            functools.partial(each, dtype=wanted) for each in (elementwise.wrapped_values, elementwise.wrapped)
-        )
-        return recorded(Chosen(wrap, wrap_all, jumps=True), self, dtype=INTEGER)
+        wrap = functools.partial(elementwise.wrapped_values, dtype=wanted)
+        return recorded(Chosen(wrap, lambda x: elementwise.wrapped(x, wanted), jumps=True), self, dtype=INTEGER)
 
     def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """`function(self, ...)`, for a function that takes only plain arrays. It gets the general noise."""
@@ -317,8 +315,8 @@ def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> 
     if kind == COMPLEX and not isinstance(step, Moved | Gathered | Unruled):
         raise NoRule
     with np.errstate(all="ignore"):
-        values = np.asarray(step.exact(*(array._values for array in arrays)))  # noqa: SLF001
-    if any(np.may_share_memory(values, array._values) for array in arrays):  # noqa: SLF001
+        values = np.asarray(step.exact(*(array._values for array in arrays)))
+    if any(np.may_share_memory(values, array._values) for array in arrays):
         values = values.copy()
     return _new(values, step, tuple(array.node for array in arrays), precision, dtype or kind)
 
@@ -360,14 +358,14 @@ def _common_precision(operands: Sequence[Any]) -> Precision:
 def _as_operand(operand: Any, precision: Precision, beside: Sequence[Any] = ()) -> Tracked:
     if isinstance(operand, int | float) and not isinstance(operand, np.generic):
         kind = FLOAT if isinstance(operand, float) else BOOLEAN if isinstance(operand, bool) else INTEGER
-        return _new(number := np.array(float(operand)), Input(number), (), precision, kind)
+        return _new(number := np.array(float(operand)), Constant(number), (), precision, kind)
     if not isinstance(operand, Tracked):
         values = _numbers(operand)
         is_doubtful = is_float(values.dtype) and not _is_picked_from(values, beside)
         return _input(values, precision, _provenance(operand, values, is_doubtful))
     if operand.precision.ulp >= precision.ulp or operand.dtype == COMPLEX:
         return operand
-    return _new(operand._values, Narrowed(), (operand.node,), precision, operand.dtype)  # noqa: SLF001
+    return _new(operand._values, Narrowed(), (operand.node,), precision, operand.dtype)
 
 
 def _input(values: Array, precision: Precision, provenance: Provenance) -> Tracked:
@@ -400,7 +398,7 @@ def _is_picked_from(values: Array, operands: Sequence[Any]) -> bool:
     if any(own not in (1, extent) for own, extent in zip(shape, others[0].shape, strict=True)):
         return False
     axes = tuple(axis for axis, extent in enumerate(shape) if extent == 1)
-    return bool((others[0]._values == values.astype(np.float64)).any(axes).all())  # noqa: SLF001
+    return bool((others[0]._values == values.astype(np.float64)).any(axes).all())
 
 
 def _numbers(value: Any) -> Array:

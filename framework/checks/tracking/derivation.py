@@ -8,7 +8,7 @@ noise runs, and the judge's limits then narrow the bound.
 import functools
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ...model.arithmetic import Arithmetic
 from ...model.errors import UsageError
 from ..comparison import compare
 from ..elements import Array, Floats, finite_magnitudes, is_float, is_integer, is_real, limits_of
-from ..judge import MOST_RUNS, Flaw, Judge, Storage, Verdict
+from ..judge import FAR, MOST_RUNS, Flaw, Judge, Storage, Verdict
 from ..outputs import history_of
 from .array import COMPLEX, Tracked
 from .bound import DerivedBound, rounded_to
@@ -34,98 +34,95 @@ _FEW = 8  # elements
 
 
 class Derivation:
-    """The plain `reference` and the `bound` for a target of this type. Raises UsageError if that cannot be tracked.
+    """The plain `reference` and the `bound` for a target of this type."""
 
-    `arithmetic` is that of the target's launches. `inputs` are the fingerprints of the arrays that kernels were given.
-    """
+    def __init__(self, root: Node, nodes: list[Node], exact: Floats, dtype: np.dtype[Any], reading: Reading) -> None:
+        self._root, self.nodes, self._exact, self._dtype, self.reading = root, nodes, exact, dtype, reading
+        self._formula = Formula(root, nodes, reading)
+        self.precision = self._formula.precision_of(root)
+        self.verdict: Verdict | None = None  # None until noise has had a say
+        self._judge: Judge | None = None
+        self._truncates = dtype in (HALF, SINGLE) and self.precision.narrowed_to(dtype).truncates
+        self._storage = _storage_of(dtype, self._truncates)
+        are_integers = root.precision.only_integers and is_integer(dtype)
+        self.is_exact = are_integers and bool((np.abs(exact) < _LARGEST_WHOLE).all())
+        with np.errstate(all="ignore"):  # an integer wraps, as in C
+            self.reference = exact.astype(np.int64).astype(dtype) if self.is_exact else rounded_to(exact, dtype)
 
-    def __init__(
-        self, tracked: Tracked, dtype: np.dtype[Any], arithmetic: Arithmetic, inputs: Collection[object]
-    ) -> None:
+    @classmethod
+    def of(cls, tracked: Tracked, dtype: np.dtype[Any], arithmetic: Arithmetic, inputs: Collection[object]) -> Self:
+        """`arithmetic` is that of the target's launches, and `inputs` has the fingerprints of what kernels were given.
+
+        Raises UsageError if such a target cannot have this reference.
+        """
         if tracked.dtype == COMPLEX:
             raise UsageError(f"The reference is complex, and the target is {dtype}. Validate .real and .imag.")
         if not is_real(dtype):
             raise UsageError(f"A tracked reference holds numbers, and the target is {dtype}. Validate each field.")
-        self._root, self._dtype, self._exact = tracked.node, dtype, tracked.values
-        self.nodes = nodes_behind(self._root)
-        if maths := [node.math for node in self.nodes if node.math is not None]:
+        root = tracked.node
+        nodes = nodes_behind(root)
+        if maths := [node.math for node in nodes if node.math is not None]:
             arithmetic = arithmetic.overruled_by(functools.reduce(Arithmetic.__or__, maths))
-        plain = (node for node in self.nodes if node.provenance and node.provenance.untracked_at)
-        computed = [node for node in plain if node.provenance and node.provenance.fingerprint not in inputs]
-        self._read_as(Reading(arithmetic, computed, last_conversion(self._root, dtype)))
+        computed = [node for node in nodes if node.provenance and node.provenance.was_computed(inputs)]
+        return cls(root, nodes, tracked.values, dtype, Reading(arithmetic, computed, last_conversion(root, dtype)))
 
-    def _read_as(self, reading: Reading) -> None:
-        self.reading, self._formula = reading, Formula(self._root, self.nodes, reading)
-        self.precision = self._formula.precision_of(self._root)
-        self.verdict: Verdict | None = None  # None until noise has had a say
-        self._judge: Judge | None = None
-        dtype, exact = self._dtype, self._exact
-        with np.errstate(all="ignore"):
-            are_integers = self._root.precision.only_integers and is_integer(dtype)
-            self.is_exact = are_integers and bool((np.abs(exact) < _LARGEST_WHOLE).all())
-            if self.is_exact:
-                self.reference = exact.astype(np.int64).astype(dtype)  # which wraps, as C does
-                self.bound = DerivedBound(Ball(self.reference.astype(np.float64), is_whole=True), "integers")
-                return
-            truncates = self.precision.narrowed_to(dtype).truncates if dtype in (HALF, SINGLE) else False
-            self.reference = rounded_to(exact, dtype)
-            self.bound = self._worst_case = DerivedBound(self._formula.enclosure(), str(self.precision), truncates)
-
-    def read_otherwise(self, **changes: Any) -> "Derivation":
+    def read_otherwise(self, **changes: Any) -> Self:
         """For the same formula, with these fields of the `Reading` changed."""
-        other = object.__new__(Derivation)
-        vars(other).update(_root=self._root, _dtype=self._dtype, _exact=self._exact, nodes=self.nodes)
-        other._read_as(replace(self.reading, **changes))
-        return other
+        return type(self)(self._root, self.nodes, self._exact, self._dtype, replace(self.reading, **changes))
+
+    @functools.cached_property
+    def bound(self) -> DerivedBound:
+        """The worst case, until `weigh` narrows it."""
+        return self._worst_case
+
+    def allow_no_error(self) -> None:
+        """This spares the evaluation, for a target that is known to equal the reference."""
+        self.is_exact, self.bound = True, DerivedBound(Ball(self._exact), str(self.precision))
 
     def weigh(self, target: Array, compared: Array, has_outliers: bool) -> None:
         """Set `verdict` and narrow `bound`, unless the `compared` elements are plainly right.
 
         If it `has_outliers`, the target may pass although some elements are beyond the worst case.
         """
-        if self.is_exact:
-            return
         with np.errstate(all="ignore"):
-            if self._is_plainly_right(target, compared):
+            if self.is_exact or self._is_plainly_right(target, compared):
                 return
-            is_lost = not has_outliers and compare(target, self.reference, self._worst_case, compared).wrong is not None
+            is_lost = not has_outliers and compare(target, self.reference, self.bound, compared).wrong is not None
             self.verdict = self._verdict(target, compared, _FEW_RUNS if is_lost else MOST_RUNS)
-            self.bound = self._worst_case.within(self.verdict.limits)
+            self.bound = self.bound.within(self.verdict.limits)
 
-    def is_nearly_within(self, target: Array, compared: Array) -> bool:
-        """A quick opinion on a target within the worst case, for advice."""
+    def opinion_on(self, target: Array, compared: Array) -> Verdict:
+        """A quick verdict of noise alone, for advice."""
         with np.errstate(all="ignore"):
-            if self._is_plainly_right(target, compared):
-                return True
-            if self._verdict(target, compared, most_runs=2).flaw in (Flaw.NOISY, Flaw.LEANING):
-                return False
-            return not self._verdict(target, compared, _FEW_RUNS).flaw
+            verdict = self._verdict(target, compared, most_runs=2)
+            return self._verdict(target, compared, _FEW_RUNS) if verdict.flaw is Flaw.FAR_OUT else verdict
 
     def would_zeros_pass(self, compared: Array) -> bool:
         """As far as noise goes."""
-        if self.is_exact:
-            return True
+        zeros = np.zeros(self._exact.shape, self._dtype)
         with np.errstate(all="ignore"):
-            zeros = np.zeros(self._exact.shape, self._dtype)
-            if self._is_plainly_right(zeros, compared):
+            if self.is_exact or self._is_plainly_right(zeros, compared):
                 return True
-            verdict = self._verdict(zeros, compared, most_runs=2)
-            self.bound = self.bound if verdict.flaw else self._worst_case.within(verdict.limits)
-        return not verdict.flaw
+            return not self._verdict(zeros, compared, most_runs=2).flaw
 
     def is_about_zero(self, compared: Array) -> bool:
         """Whether it is right that zeros pass: the formula cancels, underflows, or has landed near 0 by chance."""
         is_counted = compared & ~np.isnan(self._exact)
         sizes = np.abs(self._exact)[is_counted]
-        scale = max(map(_largest_of, self.nodes))
-        least = max(self.precision.smallest_normal, self._storage.flushed_below, self._storage.least_step)
-        if self.is_exact or sizes.max(initial=0) <= max(1e-3 * min(scale, 1), 1e-6 * scale, least):
+        largest_input = max(map(_largest_of, self.nodes))
+        largest_array = max((_largest_of(node) for node in self.nodes if node.provenance), default=0)
+        negligible = max(1e-3 * min(largest_input, 1), 1e-6 * largest_array)
+        underflow = max(self.precision.smallest_normal, self._storage.flushed_below, self._storage.least_step)
+        if self.is_exact or sizes.max(initial=0) <= max(negligible, underflow):
             return True
         with np.errstate(all="ignore"):
-            if (np.abs(self._exact + self._formula.own_errors())[is_counted] < 0.01 * sizes).all():  # it is flushed
-                return True
-            span = self.bound.enclosure.span()
-            return sizes.size < _FEW and bool(((span.high - span.low)[is_counted] < 24 * sizes).any())
+            is_flushed = (np.abs(self._exact + self._formula.own_errors())[is_counted] < 0.01 * sizes).all()
+            if is_flushed or sizes.size >= _FEW:
+                return bool(is_flushed)
+            # One sum in twenty may land within its limit of 0. Hardly any lands within a twelfth of it.
+            limits = self._verdict(self.reference, compared, most_runs=2).limits
+            span = self._worst_case.within(limits).enclosure.span()
+            return bool(((span.high - span.low)[is_counted] / 2 < FAR * sizes).any())
 
     def is_made_from(self, given: object, target: Array) -> bool:
         """Whether each element of the reference is computed from that of the target, as the kernel has left it.
@@ -177,9 +174,12 @@ class Derivation:
         reach = enclosure.radii() if isinstance(enclosure, Ball) else enclosure.high - enclosure.low
         return np.asarray(self._plain_share * np.where(reach < typical, np.maximum(sizes, typical), sizes))
 
-    @property
-    def _storage(self) -> Storage:
-        return _storage_of(self._dtype, not self.is_exact and self._worst_case.truncates)
+    @functools.cached_property
+    def _worst_case(self) -> DerivedBound:
+        if self.is_exact:
+            return DerivedBound(Ball(self.reference.astype(np.float64), is_whole=True), "integers")
+        with np.errstate(all="ignore"):
+            return DerivedBound(self._formula.enclosure(), str(self.precision), self._truncates)
 
 
 @functools.cache
@@ -202,7 +202,7 @@ def _addresses_of(array: Any) -> Array:
 
 
 def _largest_of(node: Node) -> float:
-    """The largest finite magnitude in an array that was given to the formula."""
-    if not (isinstance(node.step, Input) and node.provenance):
+    """The largest finite magnitude in an input."""
+    if not isinstance(node.step, Input):
         return 0
     return float(finite_magnitudes(node.step.exact()).max(initial=0))

@@ -36,6 +36,10 @@ class Provenance:
     history: OutputHistory | None = None
     launches: int = 0  # of that output until then
 
+    def was_computed(self, inputs: Container[object]) -> bool:
+        """Whether NumPy has rounded it. `inputs` has the fingerprints of the arrays that kernels were given."""
+        return bool(self.untracked_at) and self.fingerprint not in inputs
+
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Node:

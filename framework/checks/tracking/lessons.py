@@ -3,20 +3,22 @@
 Nothing here changes a verdict.
 """
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.arithmetic import Arithmetic, math_named
+from ...model.arithmetic import math_named
 from ..comparison import compare
 from ..elements import Array, is_float
 from ..judge import Flaw, Verdict
 from .derivation import Derivation
 from .liberties import has_liberties
-from .precision import Products, precision_named
+from .precision import DOUBLE, Products, precision_named
 from .steps import Contracted, Function, Input
 
+_MOST_EXPLANATIONS = 2
 _GROSS = 0.25  # of the reference's mean magnitude. No declaration explains such errors
 
 _MEANINGS = {
@@ -42,7 +44,8 @@ def advice_on(derivation: Derivation, target: Array, compared: Array) -> list[st
     """For a target that has failed."""
     if derivation.is_exact:
         return []
-    lines = [f"The result is within the noise of {words}" for words in _first_to_explain(derivation, target, compared)]
+    explanations = itertools.islice(_explanations(derivation, target, compared), _MOST_EXPLANATIONS)
+    lines = [f"The result is within the noise of {words}" for words in explanations]
     for node in list(derivation.reading.computed)[:1]:
         assert isinstance(node.step, Input) and node.provenance
         array = f"{node.step.array.dtype}{list(node.step.array.shape)}"
@@ -58,45 +61,55 @@ def _times(sigmas: float) -> str:
     return f"{sigmas:.2g} times" if sigmas < 8 else "over 8 times"
 
 
-def _first_to_explain(derivation: Derivation, target: Array, compared: Array) -> list[str]:
+def _explanations(derivation: Derivation, target: Array, compared: Array) -> Iterator[str]:
     with np.errstate(all="ignore"):
         found, wanted = (array[compared].astype(np.float64) for array in (target, derivation.reference))
         is_finite = np.isfinite(wanted)
-        if not np.abs(found - wanted)[is_finite].sum() <= _GROSS * np.abs(wanted)[is_finite].sum():
-            return []
-    for changes, words in _declarations(derivation, target.dtype):
-        other = derivation.read_otherwise(**changes)
-        if compare(target, other.reference, other.bound, compared).wrong is not None:
-            continue
-        if other.is_nearly_within(target, compared):
-            return [] if other.would_zeros_pass(compared) else [words]  # what allows anything explains nothing
-    return []
-
-
-def _declarations(derivation: Derivation, stored_as: np.dtype[Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Those that could bear on this formula, as changes to its `Reading`. The ones that allow least come first."""
-    steps, precision = [node.step for node in derivation.nodes], derivation.precision
-    types = {step.array.dtype for step in steps if isinstance(step, Input) and is_float(step.array.dtype)}
-    has_products = any(isinstance(step, Contracted) for step in steps)
-    has_functions = any(isinstance(step, Function) and has_liberties(step.ufunc.__name__) for step in steps)
-    arithmetic = derivation.reading.arithmetic
-
-    def declared(name: str, meaning: str) -> tuple[dict[str, Any], str]:
-        return {"precision": precision_named(name)}, f'precision="{name}". Declare that if the kernel {meaning}.'
-
-    if precision.dtype.itemsize == 8:
-        yield declared("float32", "computes in that type")
-    if has_functions and Arithmetic.RELAXED not in arithmetic:
-        words = 'math="fast". Declare that if the kernel is meant to use approximate functions.'
-        yield {"arithmetic": arithmetic | math_named("fast")}, words
-    if precision.dtype.itemsize < 4:
+        is_gross = not np.abs(found - wanted)[is_finite].sum() <= _GROSS * np.abs(wanted)[is_finite].sum()
+    if is_gross:
         return
-    if has_products and precision.products is Products.USUAL and any(dtype.itemsize == 1 for dtype in types):
-        yield declared("fp8_tensor_core", "is meant to use such cores, whose accumulators are narrow")
-    if has_products and precision.products is not Products.TF32 and any(dtype.itemsize >= 4 for dtype in types):
-        yield declared("tf32", "is meant to cut its factors to 10 bits, as tl.dot does by default")
+    for changes, words, least_noise in _declarations(derivation, target.dtype):
+        other = derivation.read_otherwise(**changes)
+        verdict = other.opinion_on(target, compared)
+        fits = not verdict.flaw and verdict.root_mean_square >= least_noise
+        is_within_bound = fits and compare(target, other.reference, other.bound, compared).wrong is None
+        if is_within_bound and not other.would_zeros_pass(compared):  # what allows anything explains nothing
+            yield words
+
+
+class _Declaration(NamedTuple):
+    changes: dict[str, Any]  # to the formula's `Reading`
+    words: str
+    least_noise: float = 0.01  # sigmas. A narrow type would give larger errors than that
+
+
+def _declarations(derivation: Derivation, stored_as: np.dtype[Any]) -> Iterator[_Declaration]:
+    """Those that could bear on this formula. The likelier come first."""
+    steps = [node.step for node in derivation.nodes]
+    precision, arithmetic = derivation.precision, derivation.reading.arithmetic
+    types = [step.array.dtype for step in steps if type(step) is Input and is_float(step.array.dtype)]
+    widths = {dtype.itemsize for dtype in types}
     narrow = next((dtype for dtype in (stored_as, *types) if is_float(dtype) and dtype.itemsize == 2), None)
-    if narrow is not None:
+    is_wide = precision.dtype.itemsize > 2
+    may_use_cores = is_wide and precision.products is Products.USUAL and any(type(step) is Contracted for step in steps)
+    has_functions = any(isinstance(step, Function) and has_liberties(step.ufunc.__name__) for step in steps)
+
+    if precision.dtype == DOUBLE:
+        yield _of_precision("float32", "compute in that type")._replace(least_noise=0)
+    if may_use_cores and 1 in widths:
+        yield _of_precision("fp8_tensor_core", "use such cores, whose accumulators are narrow")
+    if may_use_cores and 4 in widths:
+        yield _of_precision("tf32", "cut its factors to 10 bits, as tl.dot does by default")
+    if is_wide and narrow is not None:
         words = f'steps that are rounded to {narrow}. If that is meant, put .astype("{narrow}") on those steps.'
-        yield {"steps_stored_as": narrow}, words
-    yield declared("float16" if narrow is None else narrow.name, "is meant to compute in that type")
+        yield _Declaration({"steps_stored_as": narrow}, words)
+    if has_functions and (fast := math_named("fast")) not in arithmetic:
+        words = 'math="fast". Declare that if the kernel is meant to use approximate functions.'
+        yield _Declaration({"arithmetic": arithmetic | fast}, words, least_noise=0)
+    if is_wide:
+        yield _of_precision("float16" if narrow is None else narrow.name, "compute in that type")
+
+
+def _of_precision(name: str, meaning: str) -> _Declaration:
+    words = f'precision="{name}". Declare that if the kernel is meant to {meaning}.'
+    return _Declaration({"precision": precision_named(name)}, words)

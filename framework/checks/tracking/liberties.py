@@ -8,11 +8,11 @@ functions undefined, and they get OpenCL's relaxed figures. A function that may 
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ...model.arithmetic import Arithmetic
+from ...model.arithmetic import Arithmetic, math_named
 from ..elements import Floats, finite_magnitudes
 from .precision import DOUBLE, Precision
 
@@ -44,6 +44,10 @@ def _absolute(ulps: float) -> Slack:
     return lambda ulp, size, x: np.full(size.shape, ulps * ulp)
 
 
+def _fixed(error: float) -> Slack:
+    return lambda ulp, size, x: np.full(size.shape, error)
+
+
 def _near_one(ulp: float, size: Floats, x: Floats) -> Floats:
     return np.asarray(4 * ulp * ((x >= 0.5) & (x <= 2)))
 
@@ -54,7 +58,16 @@ def _of_power(ulp: float, size: Floats, x: Floats, y: Floats) -> Floats:
 
 
 def _of_any_power(ulp: float, size: Floats, x: Floats, y: Floats) -> Floats:
-    return _of_power(ulp, size, x, y) + 8192 * _SINGLE_ULP * size
+    return _of_power(ulp, size, x, y) + _TEN_BITS(ulp, size)
+
+
+def _of_rough_power(ulp: float, size: Floats, x: Floats, y: Floats) -> Floats:
+    return _TEN_BITS(ulp, size * (1 + finite_magnitudes(y * np.log(abs(x)))))
+
+
+def _ten_bits_of_one(ulp: float, size: Floats, x: Floats) -> Floats:
+    """For a function that is derived from a rough `exp`, whose error stays where that is near 1."""
+    return _TEN_BITS(ulp, np.maximum(size, 1))
 
 
 def _of_arcsinh(ulp: float, size: Floats, x: Floats) -> Floats:
@@ -63,7 +76,7 @@ def _of_arcsinh(ulp: float, size: Floats, x: Floats) -> Floats:
 
 
 def _of_arccosh(ulp: float, size: Floats, x: Floats) -> Floats:
-    return ulp * (8 + 1 / np.maximum(size, math.sqrt(ulp)))
+    return np.asarray(ulp * (8 + 1 / np.maximum(size, math.sqrt(ulp))))
 
 
 def _waves(error: float) -> dict[str, Slack]:
@@ -73,44 +86,56 @@ def _waves(error: float) -> dict[str, Slack]:
         return error + 2 * ulp * finite_magnitudes(x)
 
     def of_tangent(ulp: float, size: Floats, x: Floats) -> Floats:
-        return of_wave(ulp, size, x) * 2 * (1 + size) ** 2
+        return np.asarray(of_wave(ulp, size, x) * 2 * (1 + size) ** 2)
 
     return {"sin": of_wave, "cos": of_wave, "tan": of_tangent}
 
 
+def _each(functions: Iterable[str], slack: Slack) -> dict[str, Slack]:
+    return dict.fromkeys(functions, slack)
+
+
+_TEN_BITS = _single_ulps(8192)
 _EXPS, _LOGS = ("exp", "exp2"), ("log", "log2", "log10")
 _UNLESS_DERIVED = "arccosh arcsinh arctanh arctan2 cbrt cosh expm1 log1p power sinh tan tanh".split()  # noqa: SIM905
 
-# By the names of NumPy's ufuncs.
+# By the names of NumPy's ufuncs. A power with a constant exponent is a `whole_power` or a `root`.
 _SLACKS: dict[Arithmetic, dict[str, Slack]] = {
     Arithmetic.EXP_BY_EXP2: {"exp": _growing(1.173)},
     Arithmetic.CUDA_TRIG: _waves(2**-21.19),
     Arithmetic.CUDA_TANH: {"tanh": _single_ulps(4096)},
     Arithmetic.FAST_EXP: {
-        **dict.fromkeys(_EXPS, _growing(2)),
-        **dict.fromkeys(["expm1", "sinh", "cosh"], _of_exp),
+        **_each(_EXPS, _growing(2)),
+        **_each(["expm1", "sinh", "cosh"], _of_exp),
         "tanh": _absolute(4),
     },
     Arithmetic.FAST_LOG: {
-        **dict.fromkeys(_LOGS, _near_one),
-        **dict.fromkeys(["log1p", "arctanh"], _absolute(5)),
+        **_each(_LOGS, _near_one),
+        **_each(["log1p", "arctanh"], _absolute(5)),
         "arcsinh": _of_arcsinh,
         "arccosh": _of_arccosh,
         "power": _of_power,
     },
     # Most kernels multiply for `x ** 2`, so this is only for those that call `pow`.
-    Arithmetic.FAST_POW: {"constant_power": _of_any_power},
+    Arithmetic.FAST_POW: _each(["whole_power", "root"], _of_any_power),
     Arithmetic.FAST_TRIG: _waves(2**-11),
     Arithmetic.FAST_OTHERS: {
-        **dict.fromkeys(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
-        **dict.fromkeys(_UNLESS_DERIVED, _single_ulps(8192)),
+        **_each(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
+        **_each(_UNLESS_DERIVED, _TEN_BITS),
     },
-    Arithmetic.TEN_BITS: dict.fromkeys(
-        [*_EXPS, *_LOGS, "sin", "cos", "tan", "power", "sqrt", "divide"], _single_ulps(8192)
-    ),
+    Arithmetic.ROUGH_EXP: {
+        **_each([*_EXPS, "cosh"], _TEN_BITS),
+        **_each(["expm1", "sinh", "tanh"], _ten_bits_of_one),
+    },
+    Arithmetic.ROUGH_LOG: {**_each(_LOGS, _TEN_BITS), "power": _of_rough_power},
+    Arithmetic.ROUGH_TRIG: _each(["sin", "cos", "tan"], _TEN_BITS),
+    Arithmetic.ROUGH_ROOTS: _each(["sqrt", "hypot", "root"], _TEN_BITS),
+    Arithmetic.ROUGH_ERF: _each(["erf", "erfc"], _TEN_BITS),
+    Arithmetic.ROUGH_ARCS: _each(["arcsin", "arccos"], _fixed(2.0**-12)),
+    Arithmetic.ROUGH_DIVISION: {"divide": _TEN_BITS},
     Arithmetic.FOUR_ULPS: {
-        **dict.fromkeys([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
-        **dict.fromkeys(["cbrt", "log1p"], _ulps(2)),
+        **_each([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
+        **_each(["cbrt", "log1p"], _ulps(2)),
     },
 }
 
@@ -130,4 +155,4 @@ def slack_of(function: str, precision: Precision, value: Floats, *operands: Floa
 
 def has_liberties(function: str) -> bool:
     """Whether `math="fast"` would allow it much more."""
-    return bool(_slacks_of(function, Arithmetic.RELAXED))
+    return bool(_slacks_of(function, math_named("fast")))

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..elements import Array, Floats, finite_magnitudes
+from .blocks import BLOCK_SIZE, Block, blocks_of, part_of
 from .intervals.enclosures import Move
 from .precision import DOUBLE, NEAREST, Precision, Products
 
@@ -30,6 +31,7 @@ _SPREAD = 0.45  # of the largest error
 _FINEST_ULP = 2.0**-47  # the runs are in float64, which would lose finer noise
 _PROBE = 6  # times the operands' errors
 _STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
+_PERIODS = 12  # a multiple of the short ones
 _POOL = 1 << 16
 _UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
@@ -56,6 +58,10 @@ class Sample(NamedTuple):
         if self.error is None:
             return self.value
         return self.value + (self.error if times == 1 or self.is_discrete else times * self.error)
+
+    def part(self, block: Block) -> "Sample":
+        error = None if self.error is None else part_of(self.error, block)
+        return Sample(part_of(self.value, block), error, None, self.is_discrete)
 
     def may_be_zero(self) -> Array:
         reach = _PROBE * np.abs(self.errors())
@@ -103,16 +109,34 @@ def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, dri
     """For `count` terms in any order, whose magnitudes add up to `mass`.
 
     Each addition rounds a partial sum. Those are near `value`, or near the mass if the terms come sorted by sign.
-    Terms that are alike round alike, and then the errors add up. Without a measured `drift`, all of one sign may.
+    Terms that are alike round alike, and then the errors add up to a `drift`.
     """
     unit, size = NEAREST * ulp_of(precision), np.abs(value)
     scatter = unit * (0.4 * mass + np.sqrt(count) * (0.1 * mass + 0.25 * size))
     safe_mass = np.maximum(mass, np.finfo(np.float64).tiny)
-    if drift is None:
-        drift = unit * count / 16 * size * (size / safe_mass)
+    drift = guessed_drift(precision, count, mass, value, []) if drift is None else drift
     all_flushed = count * precision.smallest_normal
     flushed = np.minimum(mass, all_flushed * (all_flushed / safe_mass)) / 4
     return SumNoise(scatter + flushed + precision.smallest_normal * (mass > 0), drift + flushed)
+
+
+def guessed_drift(precision: Precision, count: Any, mass: Floats, value: Floats, factors: Sequence[Array]) -> Floats:
+    """For terms that are not at hand. They may be alike as far as they have one sign, or their `factors` repeat."""
+    unit = NEAREST * ulp_of(precision)
+    one_sidedness = np.abs(value) / np.maximum(mass, np.finfo(np.float64).tiny)
+    repeats = math.prod(_repeats(each, float(np.max(count, initial=0)) * unit) for each in factors) if factors else 0
+    return np.asarray(unit * count * mass * (one_sidedness**2 / 16 + repeats / 8))
+
+
+def _repeats(values: Array, closeness: float) -> float:
+    """The share of elements that come again a little further on, along the axis where that is largest."""
+    magnitudes, shares = np.abs(values), [0.0]
+    for axis in (axis for axis, extent in enumerate(values.shape) if extent > _PERIODS):
+        along = np.moveaxis(magnitudes, axis, 0)
+        here, there = along[:-_PERIODS], along[_PERIODS:]
+        repeated = int(np.count_nonzero(np.abs(here - there) < closeness * here))
+        shares.append(repeated / max(int(np.count_nonzero(here)), 1))
+    return max(shares)
 
 
 def measured_drift(precision: Precision, terms: Floats, mass: Floats, total: Callable[[Floats], Floats]) -> Floats:
@@ -132,9 +156,9 @@ def measured_drift(precision: Precision, terms: Floats, mass: Floats, total: Cal
     return drift
 
 
-def product_noise(precision: Precision, count: int, mass: Floats, value: Floats) -> SumNoise:
+def product_noise(precision: Precision, count: int, mass: Floats, value: Floats, factors: Sequence[Array]) -> SumNoise:
     """For a sum of products."""
-    noise = sum_noise(precision, count, mass, value)
+    noise = sum_noise(precision, count, mass, value, guessed_drift(precision, count, mass, value, factors))
     if precision.products is not Products.FP8_TENSOR_CORE:
         return noise
     # cuBLAS was off by up to 2^-11.2 of the mass on an H200. Its accumulator is cut once for every 32 terms.
@@ -160,6 +184,20 @@ class Run:
         if key not in self._kept:
             self._kept[key] = work_out()
         return self._kept[key]
+
+    def by_blocks(self, sample: Callable[..., Sample], operands: Sequence[Sample]) -> Sample:
+        """`sample(*operands)`, for an elementwise step that makes no sum."""
+        if max(operand.value.size for operand in operands) <= BLOCK_SIZE:
+            return sample(*operands)
+        shape, seed = np.broadcast_shapes(*(operand.value.shape for operand in operands)), self._random.random()
+        value, error = np.empty(shape), np.empty(shape)
+        for block in blocks_of(shape):
+            if self._is_even:  # equal values get equal noise in all blocks
+                self._random.seed(seed)
+            parts = {id(operand): operand.part(block) for operand in operands}  # x * x is still a square
+            result = sample(*(parts[id(operand)] for operand in operands))
+            value[block], error[block] = result.value, 0 if result.error is None else result.error
+        return Sample(value, error)
 
     def dither(self, value: Array, spread: float = 1.0) -> Array:
         """New noise in the shape of `value`, with this standard deviation."""

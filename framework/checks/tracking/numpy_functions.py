@@ -200,7 +200,7 @@ def _cumsum(x: Tracked, axis: int | None = None, dtype: Any = None) -> Tracked:
     return _counted(Summed(running(x.shape, normalize_axis_index(axis or 0, x.ndim)), _accumulator(dtype)), x)
 
 
-def _diff(x: Tracked, n: int = 1, axis: int = -1) -> Any:
+def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     before = (slice(None),) * normalize_axis_index(axis, x.ndim)
     for _ in range(n):
         x = (np.not_equal if x.dtype == BOOLEAN else np.subtract)(x[*before, 1:], x[*before, :-1])

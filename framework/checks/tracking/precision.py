@@ -44,6 +44,9 @@ class Precision:
     is_declared: bool = False
     only_integers: bool = False  # no float has come into the formula, so a kernel that stores integers is exact
 
+    def __hash__(self) -> int:
+        return hash(self.ulp)  # quick, since each step of each evaluation looks one up
+
     def __str__(self) -> str:
         return self.products.name.lower() if self.products else self.dtype.name
 
@@ -57,12 +60,15 @@ class Precision:
 
     @functools.cached_property
     def truncates(self) -> bool:
-        arithmetic = self.arithmetic
-        return Arithmetic.TRUNCATES in arithmetic or (self.dtype == HALF and Arithmetic.TRUNCATES_HALVES in arithmetic)
+        of_halves = self.dtype == HALF and Arithmetic.TRUNCATES_HALF_STEPS in self.arithmetic
+        return of_halves or Arithmetic.TRUNCATES in self.arithmetic
 
     def narrowed_to(self, dtype: np.dtype[Any]) -> "Precision":
         """That of a conversion or an accumulator, in the same launch."""
-        return in_arithmetic(precision_of(dtype), self.arithmetic & ~Arithmetic.MEDIUMP)
+        arithmetic = self.arithmetic & ~Arithmetic.MEDIUMP
+        if Arithmetic.TRUNCATES_HALVES in arithmetic:
+            arithmetic |= Arithmetic.TRUNCATES_HALF_STEPS
+        return in_arithmetic(precision_of(dtype), arithmetic)
 
 
 @functools.cache

@@ -97,6 +97,19 @@ class Input(Step):
         return NEAREST * min(float(limits_of(self.array.dtype).eps), _BFLOAT16_ULP)
 
 
+class Constant(Input):
+    """A Python number. The same few come again and again, so their enclosures are kept."""
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return _enclosed_number(self.array.tobytes(), precision)
+
+
+@functools.lru_cache(maxsize=256)
+def _enclosed_number(number: bytes, precision: Precision) -> Enclosure:
+    """As bytes, 0.0 and -0.0 stay apart."""
+    return enclosed(np.frombuffer(number).reshape(()), precision)
+
+
 @dataclass(eq=False)
 class Moved(Step):
     """The operands' elements, rearranged."""
@@ -204,7 +217,10 @@ class Function(Step):
         return result if slack is None else with_slack(result, slack, precision)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value, ulps = self.value_of(operands), elementwise.RULES[self.ufunc.__name__].ulps
+        return run.by_blocks(functools.partial(self._sample, run, precision), operands)
+
+    def _sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, ulps = self.value_of(operands), elementwise.RULES[self.ufunc.__name__].ulps_in(precision)
         if self._is_straight(operands):
             error = carried(self.exact, value, operands)
         else:
@@ -236,8 +252,9 @@ class Function(Step):
         return self.ufunc in (np.exp, np.exp2) and bool(np.abs(last.errors()).max(initial=0) < 0.2)
 
     def _slack(self, precision: Precision, value: Floats, operands: Sequence[Sample | Enclosure]) -> Floats | None:
-        is_constant_power = self.ufunc is np.power and not operands[1].value.ndim
-        name = "constant_power" if is_constant_power else self.ufunc.__name__
+        name = self.ufunc.__name__
+        if self.ufunc is np.power and not (exponent := operands[1].value).ndim:
+            name = "root" if exponent % 1 else "whole_power"
         return slack_of(name, precision, value, *(operand.value for operand in operands))
 
 
@@ -267,13 +284,17 @@ class Added(Step):
         return (sums.add if self.ufunc is np.add else sums.subtract)(precision, *operands)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        (a, b), value = operands, self.value_of(operands)
-        error = run.rounded(value, carried(self.exact, value, operands), precision)
+        a, b = operands
+        value, error, *_ = run.by_blocks(functools.partial(self._rounded, run, precision), operands)
         if not (a.terms or b.terms):
             return Sample(value, error, Terms(2, lambda: a.mass() + b.mass()))
         count, mass = a.number_of_terms() + b.number_of_terms(), a.mass() + b.mass()
         rest = _uncharged(noise.sum_noise(precision, count, mass, value), precision, operands)
         return Sample(value, run.summed(value, error, rest, mass, precision), Terms(count, lambda: mass))
+
+    def _rounded(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.value_of(operands)
+        return Sample(value, run.rounded(value, carried(self.exact, value, operands), precision))
 
 
 def _uncharged(whole: SumNoise, precision: Precision, parts: Sequence[Sample]) -> SumNoise:
@@ -306,10 +327,12 @@ class Summed(Step):
         count = self.group.repeats * sum(operand.number_of_terms() for operand in operands)
 
         def mass_and_noise() -> tuple[Floats, SumNoise]:
-            mass, first, drift = self.exact(*(operand.mass() for operand in operands)), operands[0], None
-            has_all_terms = self.group.keeps_axes and first.number_of_terms() <= 2
+            mass, terms = self.exact(*(operand.mass() for operand in operands)), operands[-1]
+            has_all_terms = self.group.keeps_axes and terms.number_of_terms() <= 2
             if has_all_terms and count >= _LONG_SUM and not precision.truncates:
-                drift = noise.measured_drift(precision, first.value, mass, self.exact)
+                drift = noise.measured_drift(precision, terms.value, mass, self.exact)
+            else:
+                drift = noise.guessed_drift(precision, count, mass, value, [terms.value])
             return mass, noise.sum_noise(precision, count, mass, value, drift)
 
         mass, own = run.keep(self, mass_and_noise)
@@ -345,7 +368,7 @@ class Contracted(Step):
         def mass_and_noise() -> tuple[Floats, SumNoise]:
             magnitudes = [np.abs(operand.value) for operand in operands]
             mass = np.asarray(self.function(*magnitudes))
-            scatter, drift = noise.product_noise(precision, self.count + len(operands) - 2, mass, value)
+            scatter, drift = noise.product_noise(precision, self.count + len(operands) - 2, mass, value, magnitudes)
             if len(operands) > 2:  # a product of only some factors may overflow, or be flushed and then scaled up
                 reach = self.count * math.prod(float(each.max(initial=1)) for each in magnitudes)
                 scatter = scatter + (reach * precision.smallest_normal if reach < precision.largest else np.nan)
@@ -380,14 +403,18 @@ class Narrowed(Step):
         return elementwise.narrowed(x, self._narrow(precision))
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        (value, error, terms, _), narrow = operands[0], self._narrow(precision)
+        result = run.by_blocks(functools.partial(self._rounded, run, precision), operands)
+        return Sample(result.value, result.error, operands[0].terms)
+
+    def _rounded(self, run: Run, precision: Precision, x: Sample) -> Sample:
+        value, error, narrow = x.value, x.error, self._narrow(precision)
         # A conversion keeps F16's subnormals, which are no rarity: a softmax over a long row is full of them.
         keeps_halves = precision.dtype != HALF and Arithmetic.FLUSHES_HALVES not in precision.arithmetic
         flushes = narrow.dtype.itemsize > 1 and not (narrow.dtype == HALF and keeps_halves)
         error = run.rounded(value, error, narrow, flushes=flushes)
         if narrow.dtype.itemsize == 1:  # it saturates, or gives infinity or NaN
             error = np.where(np.isinf(error) | np.isinf(value), np.nan, error)
-        return Sample(value, error, terms)
+        return Sample(value, error)
 
     def _narrow(self, precision: Precision) -> Precision:
         return precision if self.dtype is None else precision.narrowed_to(self.dtype)
@@ -412,6 +439,11 @@ class Chosen(Step):
         return self.on_enclosures(*operands)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        if self.is_elementwise and not are_quiet(operands):
+            return run.by_blocks(functools.partial(self._sample, run), operands)
+        return self._sample(run, *operands)
+
+    def _sample(self, run: Run, *operands: Sample) -> Sample:
         value = self.value_of(operands)
         error = run.probed(self.exact, value, operands, jumps=self.jumps)
         passes_nans_on = not (self.jumps or self.is_elementwise)
@@ -457,7 +489,7 @@ class Selected(Step):
     """`np.where`, by a truth."""
 
     def exact(self, *values: Array) -> Array:
-        return np.where(*values)  # type: ignore[no-any-return]
+        return np.where(values[0], values[1], values[2])
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
         return choices.where(*operands)
@@ -465,7 +497,7 @@ class Selected(Step):
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         truth, yes, no = operands
         if truth.error is None or not truth.error.any():
-            return moved_sample(functools.partial(np.where, truth.value != 0), yes, no)
+            return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         value = self.value_of(operands)
         return Sample(value, _or_unknown(carried(self.exact, value, operands), [truth], True))
 
@@ -480,7 +512,7 @@ class Either(Step):
         joined = operands[0].span()
         for span in (other.span() for other in operands[1:]):
             # A formula that this arithmetic leaves undefined is none that a correct kernel uses.
-            is_defined = ~span.may_be_nan if Arithmetic.NO_NANS in precision.arithmetic else np.True_
+            is_defined = ~span.may_be_nan if Arithmetic.NO_NANS in precision.arithmetic else np.ones((), bool)
             joined = joined.including(span.low, span.high, is_defined).or_nan(span.may_be_nan & is_defined)
         return joined
 

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ...elements import Floats
+from ..blocks import BLOCK_SIZE, blocks_of, part_of
 from ..precision import Precision
 from .enclosures import Ball, are_exact
 from .span_rules import Function
 
 BallRule = Callable[..., Floats]
-
-_BLOCK = 1 << 14  # elements, so that the arrays in between stay in the processor's cache
 
 
 def radius_of(
@@ -93,22 +92,13 @@ def both_ends(function: Function, value: Floats, x: Ball) -> Floats:
 
 
 def _blocks(value: Floats, radius: Floats, operands: Sequence[Ball]) -> Iterator[tuple[Floats, Floats, Sequence[Ball]]]:
-    """Matching parts of the result and the operands, cut along the outermost axis that is long enough."""
-    if value.size <= _BLOCK:
+    """Matching parts of the result and the operands."""
+    if value.size <= BLOCK_SIZE:
         yield value, radius, operands
         return
-    axis = next(axis for axis, extent in enumerate(value.shape) if extent > 1)
-    step = max(_BLOCK * value.shape[axis] // value.size, 1)
-
-    def part(array: Floats, start: int) -> Floats:
-        own_axis = axis - (value.ndim - array.ndim)
-        is_broadcast = own_axis < 0 or array.shape[own_axis] == 1
-        return array if is_broadcast else array[(slice(None),) * own_axis + (slice(start, start + step),)]
-
-    def part_of_ball(ball: Ball, start: int) -> Ball:
-        radii = None if ball.radius is None else part(ball.radius, start)
-        return Ball(part(ball.value, start), radii, ball.never_negative)
-
-    for start in range(0, value.shape[axis], step):
-        balls = [part_of_ball(ball, start) for ball in operands]
-        yield from _blocks(part(value, start), part(radius, start), balls)
+    for block in blocks_of(value.shape):
+        balls = [
+            Ball(part_of(x.value, block), None if x.radius is None else part_of(x.radius, block), x.never_negative)
+            for x in operands
+        ]
+        yield value[block], radius[block], balls

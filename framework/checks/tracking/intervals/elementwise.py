@@ -1,4 +1,4 @@
-"""Functions of single elements, with the errors that OpenCL's full profile allows them.
+"""Functions of single elements, with the errors of OpenCL's full profile, or in 16 bits of its embedded one.
 
 A step has two parts: it carries its operands' errors through the function, and adds the function's own. `Rule.apply`
 tries the tight and quick ways first: whole numbers that stay exact, then balls. Spans are the last resort, and always
@@ -36,18 +36,23 @@ class Rule:
     on_balls: BallRule | None = ball_rules.both_ends
     never_negative: Callable[[Iterable[bool]], bool] = all  # from whether each operand is
     keeps_whole: bool = False
+    half_ulps: float = 3  # at most, in a type of 16 bits
+
+    def ulps_in(self, precision: Precision) -> float:
+        return min(self.ulps, self.half_ulps) if precision.dtype.itemsize == 2 else self.ulps
 
     def apply(self, function: Function, precision: Precision, *operands: Enclosure) -> Enclosure:
         is_whole = self.keeps_whole and all(operand.is_whole for operand in operands)
         if is_whole and (exact := self._on_whole_numbers(function, precision, operands)):
             return exact
+        ulps = self.ulps_in(precision)
         if self.on_balls and (balls := balls_among(operands)):
             value = np.asarray(function(*(ball.value for ball in balls)))
-            if self.ulps == NEAREST and (unrounded := _if_representable(value, balls, precision)):
+            if ulps == NEAREST and (unrounded := _if_representable(value, balls, precision)):
                 return unrounded
-            if (radius := radius_of(function, self.on_balls, value, balls, self.ulps, precision)) is not None:
+            if (radius := radius_of(function, self.on_balls, value, balls, ulps, precision)) is not None:
                 return Ball(value, radius, self.never_negative(ball.never_negative for ball in balls))
-        return self.on_spans(function, *(operand.span() for operand in operands)).rounded(self.ulps, precision)
+        return self.on_spans(function, *(operand.span() for operand in operands)).rounded(ulps, precision)
 
     def _on_whole_numbers(
         self, function: Function, precision: Precision, operands: tuple[Enclosure, ...]
@@ -84,9 +89,11 @@ RULES = {
     "subtract": Rule(NEAREST, corners, ball_rules.total, _never, keeps_whole=True),
     "multiply": Rule(NEAREST, span_rules.product, ball_rules.product, keeps_whole=True),
     "square": Rule(NEAREST, of_magnitudes, ball_rules.square, _always, keeps_whole=True),
-    "divide": Rule(2.5 + NEAREST, span_rules.quotient, ball_rules.quotient),  # it may be done as a * (1 / b)
-    "power": Rule(16, span_rules.power, None),
-    "sqrt": Rule(3, within(0), never_negative=_always),
+    "divide": Rule(
+        2.5 + NEAREST, span_rules.quotient, ball_rules.quotient, half_ulps=1 + NEAREST
+    ),  # it may be done as a * (1 / b)
+    "power": Rule(16, span_rules.power, None, half_ulps=5),
+    "sqrt": Rule(3, within(0), never_negative=_always, half_ulps=1.5),
     "cbrt": Rule(2),
     "hypot": Rule(4, of_magnitudes, None),
     "exp": Rule(3, exponential, ball_rules.upper_end, _always),
@@ -109,8 +116,8 @@ RULES = {
     "arcsinh": Rule(4, corners, ball_rules.inner_end),
     "arccosh": Rule(4, within(1), never_negative=_always),
     "arctanh": Rule(5, within(-1, 1)),
-    "erf": Rule(16, corners, ball_rules.inner_end),
-    "erfc": Rule(16, corners, ball_rules.inner_end, _always),
+    "erf": Rule(16, corners, ball_rules.inner_end, half_ulps=4),
+    "erfc": Rule(16, corners, ball_rules.inner_end, _always, half_ulps=4),
 }
 
 
@@ -153,11 +160,13 @@ def _power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclos
     number = float(exponent.value)
     has_pole = number <= 0 and not _is_clear_of_zero(base)
     on_balls = ball_rules.square if number == 2 else ball_rules.both_ends
+    ulps = max(rule.ulps_in(precision), NEAREST * abs(number) + 3 if exponent.is_whole else 0)
     with_one_operand = Rule(
-        max(rule.ulps, NEAREST * abs(number) + 3) if exponent.is_whole else rule.ulps,
+        ulps,
         lambda _, x: span_rules.power(np.power, x, exponent.span()),
         None if has_pole else on_balls,
         all if number % 2 == 1 else _always,
+        half_ulps=ulps,
     )
     return with_one_operand.apply(lambda x: x**number, precision, base)
 

@@ -1,0 +1,71 @@
+"""How often a correct kernel fails a tracked reference.
+
+Arguments choose parts: `formulas`, `ours`, `pytorch` or `cuda`. Each failure is printed, to be looked into.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from measure import row
+from mutation import OPERATORS, ROOT
+
+sys.path.append(str(ROOT / "tests/tracking"))
+from random_formulas import KINDS, PRECISIONS, check, random_formula
+
+FORMULAS, SEEDS = 100_000, 5
+SIZES = 1, 2, 5, 16, 48
+PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
+CONTRACTS = {
+    "ours": ["--filter=^CL/", f"--exclude={OPERATORS}"],
+    "pytorch": [PYTORCH],
+    "cuda": [PYTORCH, "--exclude=quantize|integer_gemm"],
+}
+
+
+def alarm(seed):
+    """What a random formula has failed with, or None."""
+    rng = np.random.default_rng(seed)
+    formula, kinds = random_formula(rng, rng.integers(1, 5)), rng.choice(KINDS, 3)
+    try:
+        check(formula, kinds, rng.choice(SIZES), rng, PRECISIONS[seed % len(PRECISIONS)])
+    except AssertionError as failure:
+        return f"Seed {seed}: {formula} on {kinds}: {failure}"
+    return None
+
+
+def formulas():
+    with ProcessPoolExecutor() as pool:
+        alarms = [text for text in pool.map(alarm, range(10**6, 10**6 + FORMULAS), chunksize=500) if text]
+    print(*alarms, sep="\n")
+    row("Random formulas", FORMULAS, len(alarms))
+
+
+def contracts(part, folder):
+    os.environ["TORCH_DEVICE"] = "cuda" if part == "cuda" else "cpu"
+    statuses, failed = Counter(), Counter()
+    for seed in range(100, 100 + SEEDS):
+        arguments = "run", *CONTRACTS[part], "--no-stress", f"--seed={seed}"
+        subprocess.run([sys.executable, "-m", "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+        records = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
+        for record in (record for record in records if "status" in record):
+            statuses[record["status"]] += 1
+            if record["status"] != "SUCCESS":
+                failed[record["status"], *re.findall(r"^[^@]*|Data\w*=\w+|Mask=\w+", record["name"])] += 1
+    for kind, count in sorted(failed.items()):
+        print(count, *kind)
+    row(part, statuses.total(), statuses.total() - statuses["SUCCESS"])
+
+
+if __name__ == "__main__":
+    row("Work", "Cases", "Not passed")
+    for part in sys.argv[1:] or ["formulas", "ours", "pytorch"]:
+        with tempfile.TemporaryDirectory() as name:
+            formulas() if part == "formulas" else contracts(part, Path(name))
