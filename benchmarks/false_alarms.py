@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from measure import row
+from measure import SCRIPTS, row
 from mutation import OPERATORS, ROOT
 
 sys.path.append(str(ROOT / "tests/tracking"))
@@ -53,7 +53,7 @@ def contracts(part, folder):
     statuses, failed = Counter(), Counter()
     for seed in range(100, 100 + SEEDS):
         arguments = "run", *CONTRACTS[part], "--no-stress", f"--seed={seed}"
-        subprocess.run([sys.executable, "-m", "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+        subprocess.run([SCRIPTS / "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
         records = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
         for record in (record for record in records if "status" in record):
             statuses[record["status"]] += 1

@@ -22,7 +22,11 @@ from .functions import loaded
 from .lookup import Loader, Prebuilt, find_function
 
 _UNSAFE_OPTIONS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations"}
-_FINITE_OPTIONS = {"-Ofast", "-ffast-math", "-ffinite-math-only"}
+# Unsafe options bring the C library's vector functions, and reciprocals by estimate.
+_NONE, _UNSAFE, _FINITE = Arithmetic.STRICT, Arithmetic.FOUR_ULPS, Arithmetic.FINITE_ONLY
+_LIBERTIES = {"fast-math": _UNSAFE | _FINITE, "unsafe-math-optimizations": _UNSAFE, "finite-math-only": _FINITE}
+_ALLOWS = {f"-f{name}": liberties for name, liberties in _LIBERTIES.items()} | {"-Ofast": _UNSAFE | _FINITE}
+_FORBIDS = {f"-fno-{name}": liberties for name, liberties in _LIBERTIES.items()}
 _SANITIZER_OPTIONS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"  # the sanitizers miss a read of one that is not set
 _ZERO_LOCALS = "-ftrivial-auto-var-init=zero"
@@ -97,12 +101,11 @@ class CPUBackend(KernelBackend):
                 functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _ZERO_LOCALS)),
                 functools.cache(lambda: sanitized(*_SANITIZER_OPTIONS, _POISON_LOCALS, *_ANY_ARITHMETIC)),
             )
-        flags = set(" ".join(options).split())
-        program.flushes_subnormals = not flags.isdisjoint(_UNSAFE_OPTIONS)
-        # Unsafe options bring the C library's vector functions, and reciprocals by estimate.
-        program.arithmetic = Arithmetic.FOUR_ULPS if program.flushes_subnormals else Arithmetic.STRICT
-        if not flags.isdisjoint(_FINITE_OPTIONS):
-            program.arithmetic |= Arithmetic.FINITE_ONLY
+        flags = " ".join(options).split()
+        program.flushes_subnormals = not _UNSAFE_OPTIONS.isdisjoint(flags)
+        program.arithmetic = Arithmetic.STRICT
+        for flag in flags:  # the last one decides
+            program.arithmetic = (program.arithmetic | _ALLOWS.get(flag, _NONE)) & ~_FORBIDS.get(flag, _NONE)
         return program
 
 

@@ -44,19 +44,22 @@ class Output(PlainResults):
     launch_history: OutputHistory | None = None
     with_margins: Array | None = None  # a large one lies between room for guard bands, for a device to adopt
 
+    copy_of: tuple[Array, int] | None = None  # an output, and its launches until this was copied from it
+
     def copy(self, *arguments: Any, **keywords: Any) -> Self:
-        self._note_copy()
-        return super().copy(*arguments, **keywords)
+        return self._noted(super().copy(*arguments, **keywords))  # type: ignore[no-any-return]
 
     def astype(self, *arguments: Any, **keywords: Any) -> Any:
-        self._note_copy()
-        return super().astype(*arguments, **keywords)
+        return self._noted(super().astype(*arguments, **keywords))
 
-    def _note_copy(self) -> None:
+    def _noted(self, copy: Any) -> Any:
         """A copy of a result is made to be compared. An inout is also copied for its reference, which is no look."""
         history = history_of(self)
         if history and history.was_launched and history.poison_seed is not None:
             check_freshness(self)
+        if history and history.was_launched and isinstance(copy, Output) and is_float(self.dtype):
+            copy.copy_of = self, history.launches
+        return copy
 
 
 class Padded(PlainResults):

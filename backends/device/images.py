@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.checks.outputs import history_of
 from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.errors import UsageError
 
@@ -73,7 +74,9 @@ class Image(PlainResults, ReplayableArgument):
         if self.ndim != parameter.lanes + 1:
             raise TypeError(f"needs the shape ({', '.join(_AXES[-parameter.lanes - 1 :])}), and got {self.shape}")
         if values.dtype == np.float16:  # how an image rounds, and whether it keeps subnormals, is up to the device
-            transfer.arithmetic |= Arithmetic.FLUSHES_HALVES if parameter.read_only else Arithmetic.HALF_IMAGE
+            transfer.arithmetic |= Arithmetic.FLUSHES_HALVES
+            if not parameter.read_only and (history := history_of(values)):
+                history.arithmetic |= Arithmetic.HALF_IMAGE
         return transfer.with_others(parameter, [values], lambda views: Texels(views[0], normalized, own_sampler))
 
 

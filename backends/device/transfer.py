@@ -19,6 +19,7 @@ from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.checks.elements import Array, bits, is_float, limits_of, width_of
 from kerncheck.framework.checks.harsh_data import count_non_finite
+from kerncheck.framework.checks.operands import fingerprint_of
 from kerncheck.framework.checks.outputs import OutputHistory, await_writing, history_of, is_marked, owner_of, poison
 from kerncheck.framework.host.process import in_launch
 from kerncheck.framework.model.arithmetic import Arithmetic
@@ -420,15 +421,25 @@ class Transfer:
             argument.receive(parameter, self)
 
     def _note_changes(self, uses: Sequence[Use]) -> None:
-        """An output has changed if any view of it has. It inherits the errors of the outputs that it is made from."""
-        trail, arithmetic = self.context.trail, self.arithmetic
-        trail.arithmetic = arithmetic if trail.arithmetic is None else trail.arithmetic | arithmetic
-        for use in uses:
-            if use.history and use.history.launches:
-                arithmetic |= use.history.arithmetic
-        written = [use for use in uses if use.is_writable]
+        """An output has changed if any view of it has."""
+        trail, written = self.context.trail, [use for use in uses if use.is_writable]
+        inherited = self._inherited(uses) if trail.arithmetic and trail.arithmetic not in self.arithmetic else {}
+        trail.arithmetic = self.arithmetic | (trail.arithmetic or Arithmetic.STRICT)
         for history in {id(use.history): use.history for use in written if use.history}.values():
-            history.note_launch(any(use.has_changed() for use in written if use.history is history), arithmetic)
+            history.note_launch(any(use.has_changed() for use in written if use.history is history), self.arithmetic)
+            history.inherited |= inherited
+            trail.arithmetic |= history.arithmetic
+
+    def _inherited(self, uses: Sequence[Use]) -> dict[object, Arithmetic]:
+        """An array without a launch of its own may be a copy of any earlier result."""
+        found: dict[object, Arithmetic] = {}
+        for use in uses:
+            history, key = use.history, None if use.home is None else fingerprint_of(use.home)
+            if history and history.was_launched:
+                found[key] = history.arithmetic_since() | found.get(key, Arithmetic.STRICT)
+            elif not history or history.poison_seed is None:
+                found[key] = self.context.trail.arithmetic or Arithmetic.STRICT
+        return found
 
     def _explained(self, fault: DeviceFault) -> DeviceFault:
         """Only one argument is fenced at a time, and the case has passed without that."""

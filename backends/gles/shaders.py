@@ -1,7 +1,6 @@
 """Compile a compute shader, and dispatch it. Drivers keep their own disk caches."""
 
 import functools
-import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +10,12 @@ from OpenGL import GLES3 as gl
 
 from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.host.places import located
-from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.errors import BuildError, UsageError
 
 from ..device.launch import Launch, Program
 from ..device.memory import View
 from ..device.source import Fragment, Source
+from .arithmetic import arithmetic_of
 from .bindings import BindingPoints
 from .egl import EglContext, StorageBuffer
 from .guards import BAND, plain_reaches, with_bands, with_last_loop
@@ -24,7 +23,6 @@ from .source import Interface, interface_of, pasted_lines
 
 _DEFAULT_VERSION = Fragment("<version>", 1, "#version 310 es")  # some projects add that line when they load a file
 _VERSION = re.compile(r"\s*#\s*version\b")
-_OF_INTEGERS = re.compile(r"u?int$|[iu](vec|image|sampler)")
 _LOG_PLACE = r"^0(?::(\d+)|\((\d+)\))"  # Mesa writes line 7 as `0:7`, and NVIDIA as `0(7)`
 
 
@@ -48,7 +46,7 @@ class ShaderProgram(Program):
         except BuildError as error:
             raise BuildError(_with_origins(str(error), lines)) from None
         interface = self._interface_of(text)
-        self.arithmetic = _arithmetic(interface.tokens)
+        self.arithmetic = arithmetic_of(interface.tokens)
         self._plain = _Built(program, BindingPoints(context, program, interface, plain_reaches(interface)))
         self._guarded = self._with_guards(text, interface, source.is_mutated) or self._plain
         self.parameters = self._plain.points.parameters
@@ -103,13 +101,6 @@ class ShaderProgram(Program):
     def _has_bands(self, view: View) -> bool:
         after = view.memory.size - view.start - view.size
         return min(view.start, after) >= BAND and view.size + 2 * BAND <= self._context.largest_block
-
-
-def _arithmetic(tokens: Sequence[str]) -> Arithmetic:
-    """A step has the precision of its operands, so one narrow float or image is enough to bring in F16."""
-    qualified = (name for qualifier, name in itertools.pairwise(tokens) if qualifier in ("mediump", "lowp"))
-    found = Arithmetic.GLSL | (Arithmetic.FAST_POW if "pow" in tokens else Arithmetic.STRICT)
-    return found if all(map(_OF_INTEGERS.match, qualified)) else found | Arithmetic.MEDIUMP
 
 
 def _compile(text: str) -> int:

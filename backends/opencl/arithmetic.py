@@ -25,6 +25,7 @@ _ROUGH = {
     "powr": Arithmetic.FAST_LOG | Arithmetic.FAST_POW | Arithmetic.ROUGH_LOG,
 }
 _BUILT_INS = {f"{prefix}_{name}": liberty for prefix in ("native", "half") for name, liberty in _ROUGH.items()}
+_BUILT_INS |= dict.fromkeys(["fast_length", "fast_distance", "fast_normalize"], Arithmetic.ROUGH_ROOTS)
 _POWERS = "pow", "pown", "powr", "rootn"
 
 

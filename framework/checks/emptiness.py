@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..case import attempt
+from ..model.arithmetic import Arithmetic
 from ..model.enums import FailureKind
 from .call_site import CallSite, callers_place
 from .elements import Array, is_finite, is_float
 from .operands import is_array, is_masked, to_numpy
 from .outputs import history_of, is_marked, note_suspects, owner_of, with_doubts_settled
+from .tracking import Precision
 
 _FEW = 3  # elements
 
@@ -73,8 +75,10 @@ def fail_reference_from_target() -> None:
     _fail(FailureKind.SELF_COMPARISON, text)
 
 
-def fail_boundless(precision: str) -> None:
-    text = f"In {precision} this formula's rounding errors are so large that zeros would pass. Try shorter rows."
+def fail_boundless(precision: Precision) -> None:
+    text = f"In {precision} this formula may err so much that zeros would pass. Try shorter rows, or tamer data."
+    if Arithmetic.NO_NANS in precision.arithmetic:
+        text += " The kernel's arithmetic also allows any result where the formula meets a value that is not finite."
     _fail(FailureKind.BOUNDLESS, text)
 
 

@@ -31,7 +31,6 @@ _NOISY = 2.5  # sigmas, for the root mean square
 _LEANING = 0.2  # sigmas, for the mean
 _CHANCE = 6  # standard deviations of an average
 _SHARES = {2: 0.5, 4: 0.5, 8: 0.75, 16: 1.0, 32: 1.0, MOST_RUNS: 1.0}  # of the limits, that passes after so many runs
-_RUNS_FOR_OWN_SIGMAS = 8
 _RUNS_FOR_AVERAGES = 16  # one element needs more, for it may have taken a branch that few runs take
 
 
@@ -130,24 +129,21 @@ class Judge:
             self._last_signs.append(signs)
             self._runs += 1
 
-    def _sigmas(self) -> tuple[Any, Any]:
-        """Each element's own, and those that are no less than is typical of their row.
-
-        With the second, two runs are enough where a row's elements are alike.
-        """
-        xp, own = self._xp, self._norm / math.sqrt(self._runs)
+    def _sigmas(self) -> Any:
+        """One that is low for its row is raised, as far as so few runs may have underrated it."""
+        xp, sigmas = self._xp, self._norm / math.sqrt(self._runs)
+        if sigmas.ndim:
+            is_noisy = xp.isfinite(sigmas) & (sigmas > 0)
+            typical = xp.exp(xp.where(is_noisy, xp.log(sigmas), 0).sum(-1) / is_noisy.sum(-1))[..., None]
+            raised = xp.minimum(typical, sigmas * (1 + 60 / self._runs**2))
+            sigmas = xp.where(is_noisy, xp.maximum(sigmas, raised), sigmas)
         if self._own_errors is not None:
-            own = xp.maximum(own, abs(self._own_errors) / 2)
-        own = xp.where(xp.isnan(own), math.inf, own)
-        if not own.ndim:
-            return own, own
-        is_noisy = xp.isfinite(own) & (own > 0)
-        typical = xp.exp(xp.where(is_noisy, xp.log(own), 0).sum(-1) / is_noisy.sum(-1))[..., None]
-        return own, xp.where(is_noisy, xp.maximum(own, typical), own)
+            sigmas = xp.maximum(sigmas, abs(self._own_errors) / 2)
+        return xp.where(xp.isnan(sigmas), math.inf, sigmas)
 
     def _weigh(self, found: Any, excess: Any, share: float) -> tuple[Verdict, bool]:
         """The verdict under this share of the limits, and whether an average is beyond its own."""
-        xp, storage, (own_sigmas, sigmas) = self._xp, self._storage, self._sigmas()
+        xp, storage, sigmas = self._xp, self._storage, self._sigmas()
         in_range = (self._exact + FAR * sigmas < storage.highest) & (self._exact - FAR * sigmas > storage.lowest)
         is_judged = self._compared & xp.isfinite(sigmas) & (in_range | xp.isfinite(found))
         limits = xp.where(is_judged, xp.maximum(FAR * sigmas, self._floor), math.inf)
@@ -155,8 +151,7 @@ class Judge:
         has_far = bool((counts & (excess > share * FAR * sigmas)).any())
 
         count = max(float(is_judged.sum()), 1)
-        finest_sigmas = own_sigmas if self._runs >= _RUNS_FOR_OWN_SIGMAS else sigmas
-        scales = xp.hypot(finest_sigmas, storage.steps(xp, self._exact) / math.sqrt(12))
+        scales = xp.hypot(sigmas, storage.steps(xp, self._exact) / math.sqrt(12))
 
         def in_sigmas(errors: Any, where: Any) -> Any:
             """Capped, so that a few elements cannot decide an average."""
@@ -168,7 +163,7 @@ class Judge:
         most_noise = _NOISY + FAR * math.sqrt(self._likeness / self._runs + 1 / count)
         most_lean = _LEANING + _CHANCE * math.sqrt(math.pi / 2 * self._leaning / self._runs + 1 / count)
         if self._own_errors is not None:  # some data make rounding lean, such as a factor just above 1
-            most_lean += abs(float((in_sigmas(self._own_errors, is_judged) * self._outward).sum())) / count
+            most_lean += 1.25 * abs(float((in_sigmas(self._own_errors, is_judged) * self._outward).sum())) / count
         is_noisy = root_mean_square > share * most_noise
         leans = storage.must_not_lean and abs(lean) > share * most_lean
 

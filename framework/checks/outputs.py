@@ -2,7 +2,8 @@
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -104,7 +105,9 @@ class OutputHistory:
     poison_seed: int | None = None  # set if it started as poison
     is_scratch: bool = False  # the kernel need not write it
     launches: int = 0
-    arithmetic: Arithmetic = Arithmetic.STRICT  # of the launches that have had a part in its values
+    arithmetic: Arithmetic = Arithmetic.STRICT  # of the launches that have written it
+    # The further liberties of earlier launches that may have made the inputs of those, by the inputs' fingerprints.
+    inherited: dict[object, Arithmetic] = field(default_factory=dict)
     was_seen: bool = False  # by `validate`, at any time
     was_validated: bool = False  # or copied, to be compared later
     is_stale: bool = False  # it was validated, and the launches since then have changed nothing in it
@@ -118,6 +121,11 @@ class OutputHistory:
     @property
     def was_launched(self) -> bool:
         return self.launches > 0
+
+    def arithmetic_since(self, inputs: Container[object] = ()) -> Arithmetic:
+        """That of a formula which starts from arrays with these fingerprints."""
+        earlier = (arithmetic for source, arithmetic in self.inherited.items() if source not in inputs)
+        return functools.reduce(Arithmetic.__or__, earlier, self.arithmetic)
 
     def note_launch(self, has_changed: bool, arithmetic: Arithmetic) -> None:
         self.launches += 1
@@ -148,6 +156,13 @@ def history_of(value: object) -> OutputHistory | None:
     return getattr(owner_of(value) if isinstance(value, np.ndarray) else value, "launch_history", None)
 
 
+def original_of(value: object) -> Array | None:
+    """The output that this is a copy of, unless a launch or anything else has come between."""
+    original, launches = getattr(value, "copy_of", None) or (None, 0)
+    is_current = (history := history_of(original)) and history.launches == launches
+    return original if is_current and np.array_equal(np.asarray(value), np.asarray(original), equal_nan=True) else None
+
+
 _shared: WeakValueDictionary[int, Array] = WeakValueDictionary()
 
 
@@ -167,7 +182,7 @@ def renew_shared_outputs() -> None:
         assert history
         history.was_seen = history.was_validated = history.is_stale = False
         history.launches = history.computed_from_poison = 0
-        history.arithmetic = Arithmetic.STRICT
+        history.arithmetic, history.inherited = Arithmetic.STRICT, {}
         if history.first_values is None:
             history.first_values = np.array(output)
         elif output.flags.writeable:

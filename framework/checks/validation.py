@@ -11,7 +11,6 @@ from kerncheck.core import PaddingSize, ValidRegion
 
 from ..case import attempt
 from ..host.process import standard_floating_point
-from ..model.arithmetic import Arithmetic
 from ..model.enums import FailureKind
 from ..model.errors import UsageError
 from ..model.records import Failure, ToleranceUse
@@ -33,7 +32,7 @@ from .mismatch import Mismatch
 from .operands import as_array, as_arrays, poison_under, to_numpy
 from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
 from .tolerance import Tolerance, alternatives, fitted, of_elements
-from .tracking import Derivation, Tracked, advice_on, described, is_derived
+from .tracking import Derivation, Tracked, is_derived, lessons_of
 
 
 @dataclass(frozen=True)
@@ -106,16 +105,12 @@ def _judge_tensor(given: Any, expected: Any, rules: _Rules) -> Failure | None:
         raise UsageError("The target is tracked. Write validate(what the kernel computed, the tracked reference).")
     derivation = None
     if isinstance(expected, Tracked):
-        if as_array(given, "target").dtype.kind == "c":
+        if (dtype := as_array(given, "target").dtype).kind == "c":
             return _judge_complex(given, expected, rules)
-        derivation = _derivation_for(given, expected)
+        derivation = Derivation.of(expected, dtype, history_of(given), attempt.active().trail)
     target, reference = as_arrays(given, derivation.reference if derivation else expected)
-    if (
-        rules.tolerance
-        and is_float(target.dtype)
-        and is_float(reference.dtype)
-        and reference.itemsize > target.itemsize
-    ):
+    are_floats = is_float(target.dtype) and is_float(reference.dtype)
+    if rules.tolerance and are_floats and reference.itemsize > target.itemsize:
         with np.errstate(all="ignore"):
             reference = reference.astype(target.dtype)
     note_seen(given)
@@ -132,16 +127,6 @@ def _judge_complex(given: Any, expected: Any, rules: _Rules) -> Failure | None:
             failure.text = f"The {name} part: {failure.text}"
             return failure
     return None
-
-
-def _derivation_for(given: Any, expected: Tracked) -> Derivation:
-    """A copy of an output has lost its history, and may come from any launch of the case."""
-    history, trail = history_of(given), attempt.active().trail
-    if history and history.was_launched:
-        arithmetic = history.arithmetic
-    else:
-        arithmetic = trail.arithmetic if attempt.is_in_case() and trail.arithmetic is not None else Arithmetic.UNSEEN
-    return Derivation.of(expected, as_array(given, "target").dtype, arithmetic, trail.inputs)
 
 
 def _keep_for_dump(target: Array, reference: Array, *originals: object) -> None:
@@ -170,11 +155,7 @@ def _judge_arrays(
     targets, references = with_doubts_settled(target[inside]), reference[inside]
     tolerance = fitted(rules.tolerance, reference)
     if derivation:
-        judged = _selection(shape, inside, mask)
-        if FailureKind.BOUNDLESS in attempt.active().allowed and np.array_equal(target, reference):
-            derivation.allow_no_error()  # as in a contract, where nothing else hangs on the bound
-        derivation.weigh(weighed := _without_excused(target, reference, tolerance), judged, bool(rules.fraction))
-        tolerance = derivation.bound | tolerance if tolerance else derivation.bound
+        tolerance = _derived_tolerance(derivation, target, reference, _selection(shape, inside, mask), tolerance, rules)
     tolerance = of_elements(tolerance, lambda array: array[inside])
     stress, written = attempt.active().stress, tolerance
     tolerance, mask = widened_for(stress, written, references, mask)
@@ -191,20 +172,16 @@ def _judge_arrays(
             attempt.count_check()
         zeros_pass = _would_zeros_pass(comparison.compared, references, tolerance, rules.fraction, mask)
         if zeros_pass and derivation and not rules.tolerance:
-            zeros_pass = derivation.would_zeros_pass(judged)
-            is_passing = comparison.wrong is None and not (derivation.verdict and derivation.verdict.flaw)
-            if zeros_pass and is_passing and not rules.fraction and not derivation.is_about_zero(judged):
-                fail_boundless(str(derivation.precision))
+            zeros_pass = derivation.would_zeros_pass()
+            is_passing = comparison.wrong is None and not derivation.flaw
+            if zeros_pass and is_passing and not rules.fraction and not derivation.is_about_zero():
+                fail_boundless(derivation.precision)
         record_usage(comparison, targets, references, tolerance, rules.fraction, zeros_pass)
         check_freshness(given)
     if comparison.nans:
         check_nans(comparison.nans, comparison.compared, given, expected)
     if comparison.wrong is None:
-        if derivation and derivation.verdict and derivation.verdict.flaw and not rules.fraction:
-            heading = f"No element of {target.dtype}{list(shape)} is far out, but together they are wrong."
-            lines = [heading, *_lessons(derivation, weighed, judged), f"Tolerance: {tolerance}"]
-            return Failure(FailureKind.MISMATCH, "\n".join(lines))
-        return None
+        return _failure_on_average(derivation, target, tolerance) if derivation and not rules.fraction else None
 
     poison = poison_under(given, target)
     mismatch = Mismatch(
@@ -223,7 +200,7 @@ def _judge_arrays(
         note_suspects(targets, references)
     elif stress.trial:
         note_miss(stress, written, targets[comparison.wrong], references[comparison.wrong])
-    lessons = _lessons(derivation, weighed, judged) if derivation and not mismatch.never_written else []
+    lessons = _lessons(derivation) if derivation and not mismatch.never_written else []
     return explained_mismatch(mismatch, comparison.compared, shape, rules.fraction, history, lessons)
 
 
@@ -234,22 +211,33 @@ def _selection(shape: tuple[int, ...], inside: Any, mask: Array | None) -> Array
     return selection
 
 
-def _without_excused(target: Array, reference: Array, written: Tolerance | None) -> Array:
-    """With the reference in place of each element that meets a written tolerance."""
-    if not written:
-        return target
-    wrong = compare(target, reference, written).wrong
-    return reference if wrong is None else np.where(wrong, target, reference)
+def _derived_tolerance(
+    derivation: Derivation, target: Array, reference: Array, compared: Array, written: Tolerance | None, rules: _Rules
+) -> Tolerance:
+    """An element that meets the `written` tolerance counts as right, in the averages too."""
+    if written:
+        wrong = compare(target, reference, written).wrong
+        target = reference if wrong is None else np.where(wrong, target, reference)
+    may_be_boundless = FailureKind.BOUNDLESS in attempt.active().allowed  # as in a contract
+    derivation.hold(target, compared)
+    derivation.weigh(has_outliers=bool(rules.fraction), needs_bound=not may_be_boundless)
+    return derivation.bound | written if written else derivation.bound
 
 
-def _lessons(derivation: Derivation, target: Array, judged: Array) -> list[str]:
-    """Advice takes more runs, which are wasted on a mutant, or on a failure that will not be shown."""
-    state, verdict = attempt.active(), derivation.verdict
-    wants_advice = not state.settings.mutation and len(state.failures) < attempt.MAX_FAILURES
-    return [
-        *([described(verdict)] if verdict and verdict.flaw else []),
-        *(advice_on(derivation, target, judged) if wants_advice else []),
-    ]
+def _failure_on_average(derivation: Derivation, target: Array, tolerance: Tolerance | None) -> Failure | None:
+    """For a target whose elements are all within their bounds."""
+    if not derivation.flaw:
+        return None
+    heading = f"No element of {target.dtype}{list(target.shape)} is far out, but together they are wrong."
+    return Failure(FailureKind.MISMATCH, "\n".join([heading, *_lessons(derivation), f"Tolerance: {tolerance}"]))
+
+
+def _lessons(derivation: Derivation) -> list[str]:
+    """Advice would be wasted on a mutant, or on a failure that is not shown."""
+    state = attempt.active()
+    return lessons_of(
+        derivation, with_advice=not state.settings.mutation and len(state.failures) < attempt.MAX_FAILURES
+    )
 
 
 def _advice_on_types(target: np.dtype[Any], reference: np.dtype[Any]) -> str:

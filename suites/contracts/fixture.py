@@ -87,7 +87,7 @@ class ContractFixture(Fixture):
         elif isinstance(reference, Tracked):
             validate(self.target, reference, self._options.get("tolerance"))
             if FailureKind.BOUNDLESS in attempt.active().empty_checks.difference(self._options.get("allow", ())):
-                skip("On such data the formula's rounding errors are so large that zeros would pass.")
+                skip("On such data, the kernel's precision and arithmetic allow so much that zeros would pass.")
         else:
             validate(self.target, reference.astype(found.dtype), self._options.get("tolerance"))
 

@@ -1,5 +1,6 @@
 """Functions beyond the common ones, with a rule or without, and loops."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import scipy.signal
 import scipy.special
 
-from kerncheck.framework import tracked, validate
+from kerncheck.framework import UsageError, tracked, validate
 from kerncheck.framework.checks.tracking import steps
 
 RNG = np.random.default_rng(0)
@@ -130,6 +131,44 @@ def test_apply_takes_a_function_that_wants_plain_arrays(function, arguments):
     assert validate(target, reference)
     with pytest.raises(AssertionError):
         validate(target * np.float32(1.001), reference)
+
+
+def test_small_elements_are_not_lost_among_large_ones():
+    reference = np.cumprod(tracked(X))
+    target = np.where(np.arange(X.size) < X.size - 3, reference.values * (1 + 3e-6), 0).astype(np.float32)
+    with pytest.raises(AssertionError, match="only the last 3 elements"):
+        validate(target, reference)
+
+
+@pytest.mark.parametrize("function", [np.nansum, np.average, scipy.special.logsumexp, scipy.special.log_softmax])
+def test_one_large_row_does_not_loosen_the_others(function):
+    x = X * np.float32([1e6, *[1] * 7])[:, None]
+    reference, target = tracked(x).apply(function, axis=1), function(x, axis=1)
+    assert validate(target, reference)
+    target[1:] *= np.float32(1.001)
+    with pytest.raises(AssertionError):
+        validate(target, reference)
+
+
+@pytest.mark.parametrize(("shift", "passes"), [(-2, False), (-1, True), (0, True), (1, False)])
+def test_an_index_that_may_tip_reaches_only_its_two_neighbours(shift, passes):
+    table, steps = np.arange(100, dtype=np.float32), np.arange(10, 90, dtype=np.float32)
+    reference = tracked(table)[(tracked(steps) * 0.1 * 10).astype(np.int32)]
+    with contextlib.nullcontext() if passes else pytest.raises(AssertionError):
+        validate(steps + shift, reference)
+
+
+def test_adding_to_a_number_leaves_its_earlier_values_alone():
+    total, totals = tracked(X)[0, 0] * 0, []
+    for term in tracked(X)[0]:
+        total += term
+        totals.append(total)
+    assert validate(np.cumsum(X[0]), np.stack(totals))
+
+
+def test_bits_beyond_float64_are_refused():
+    with pytest.raises(UsageError, match="beyond 2"):
+        tracked(np.uint32([2**31 + 1])) * 2654435761 >> 3
 
 
 def test_the_noise_of_a_function_with_no_rule_follows_its_condition():

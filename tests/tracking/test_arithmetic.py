@@ -7,6 +7,7 @@ import pyopencl as cl
 import pytest
 
 from kerncheck.backends import cpu, gles, opencl
+from kerncheck.backends.gles.arithmetic import arithmetic_of as arithmetic_of_shader
 from kerncheck.backends.opencl.arithmetic import arithmetic_of
 from kerncheck.framework import RelativeTolerance, tracked, validate
 from kerncheck.framework.model.arithmetic import Arithmetic
@@ -63,18 +64,42 @@ def test_math_overrules_the_launch():
     assert passes(strict, np.exp(tracked(X, math="fast")))
 
 
-def test_an_output_has_the_arithmetic_of_its_own_launches_and_a_copy_that_of_all(project):
-    result = project.body("""
-        from kerncheck.backends.opencl import Kernel, output
-        text = "kernel void f(global const float *x, global float *y) { y[0] = F(x[0]) * 1.0001f; }"
-        x, (fast, strict, second) = np.float32([0.3]), (output(1, np.float32) for _ in range(3))
-        for name, source, y in ("native_exp", x, fast), ("exp", x, strict), ("", fast, second):
-            Kernel.from_source(text, "f", defines={"F": name})(source, y, global_size=1)
-        for y in fast, second, np.array(fast):
-            validate(y, np.exp(tracked(x)))
-        validate(strict, np.exp(tracked(x)) + 0)
+@pytest.mark.parametrize(
+    ("steps", "status"),
+    [
+        ("validate(np.array(fast), np.exp(tracked(x)))", "SUCCESS"),
+        ("validate(launch('exp', x), np.exp(tracked(x)))", "FAILED"),
+        ("validate(launch('-', fast), -np.exp(tracked(x)))", "SUCCESS"),
+        ("validate(launch('-', np.pad(fast, 0)), -np.exp(tracked(x)))", "SUCCESS"),
+        ("validate(launch('-', inout(fast)), -np.exp(tracked(x)))", "SUCCESS"),
+        ("validate(launch('exp', fast), np.exp(tracked(fast)))", "FAILED"),
+    ],
+)
+def test_a_formula_has_the_arithmetic_of_the_launches_that_it_describes(project, steps, status):
+    result = project.body(f"""
+        from kerncheck.backends.opencl import Kernel, inout, output
+        def launch(function, source):
+            text = "kernel void f(global const float *x, global float *y) {{ y[0] = F(x[0]) * 1.0001f; }}"
+            Kernel.from_source(text, "f", defines={{"F": function}})(source, y := output(1, np.float32), global_size=1)
+            return y
+        x = np.float32([0.3])
+        fast = launch("native_exp", x)
+        {steps}
     """)
-    assert [failure.kind for failure in result.failures] == ["mismatch"]
+    assert result.status == status
+
+
+@pytest.mark.parametrize(
+    ("expression", "formula"),
+    [
+        ("native_exp10(a)", lambda x: 10**x),
+        ("native_recip(a)", lambda x: x**-1),
+        ("native_rsqrt(fabs(a))", lambda x: abs(x) ** -0.5),
+        ("fast_normalize((float2)(a, 1)).x", lambda x: x / np.hypot(x, 1)),
+    ],
+)
+def test_a_rough_function_passes_however_the_reference_spells_it(expression, formula):
+    assert passes(on_opencl(expression), formula(tracked(X)))
 
 
 @pytest.mark.parametrize(("options", "is_demanded"), [([], True), (RELAXED, False), (["-cl-finite-math-only"], False)])
@@ -95,7 +120,9 @@ def test_an_embedded_device_that_truncates():
     assert arithmetic_of(device, [], []) == Arithmetic.FOUR_ULPS | Arithmetic.TRUNCATES
 
 
-@pytest.mark.parametrize(("options", "is_allowed"), [([], False), (["-ffast-math"], True)])
+@pytest.mark.parametrize(
+    ("options", "is_allowed"), [([], False), (["-ffast-math"], True), (["-Ofast", "-fno-finite-math-only"], False)]
+)
 def test_fast_maths_in_c(options, is_allowed):
     x, y = np.float32([1, np.nan]), cpu.output(2, np.float32)
     cpu.Kernel.from_source("void f(const float *x, float *y) { y[0] = y[1] = 2 * x[0]; }", "f", options=options)(x, y)
@@ -115,6 +142,21 @@ def test_glsls_built_ins(name, function):
     x, call = abs(X) / 3.1, f"{name}(a, 1.7)" if name == "pow" else f"{name}(a)"
     assert passes(on_gles(call, x=x), function(tracked(x)))
     assert not passes(on_gles(f"{call} * 1.01", x=x), function(tracked(x)))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_mediump"),
+    [
+        ("precision mediump float ;", True),
+        ("precision mediump int ; lowp uvec2 a ;", False),
+        ("precision mediump image2D ;", False),
+        ("precision mediump image2D ; uniform image2D x ;", True),
+        ("vec2 a = unpackHalf2x16 ( x [ i ] ) ; a * 2.0", False),
+        ("vec2 a = unpackHalf2x16 ( f ( i ) ) . yx * 2.0 ;", True),
+    ],
+)
+def test_what_makes_a_shader_mediump(text, is_mediump):
+    assert (Arithmetic.MEDIUMP in arithmetic_of_shader(text.split())) == is_mediump
 
 
 def test_mediump_is_f16_unless_a_precision_is_given():

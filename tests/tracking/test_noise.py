@@ -56,6 +56,24 @@ def test_attention_in_bfloat16(fault):
     assert "Some elements are far out" in complaint(y, expected) if fault else validate(y, expected)
 
 
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("fault", [None, "ignores_the_mask", "nan"])
+def test_a_mask_of_the_lowest_float_hides_nothing(fault, precision):
+    def weights(scores):
+        e = np.exp(scores - scores.max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True)
+
+    q, k = normal((16, 8), (8, 16), dtype=precision)
+    mask = np.triu(np.full((16, 16), np.finfo(precision).min), 1)
+    y, expected = (
+        weights(q @ k + (fault != "ignores_the_mask") * mask),
+        weights(tracked(q) @ tracked(k) + tracked(mask)),
+    )
+    if fault == "nan":
+        y[3] = np.nan
+    assert complaint(y, expected) if fault else validate(y, expected)
+
+
 def test_a_network_of_five_layers():
     def network(x, *layers):
         for weights in layers:
@@ -81,11 +99,13 @@ TERMS = {
     "nearly constant": lambda unit: 1000 + unit,
     "two constants": lambda unit: np.where(np.arange(unit.shape[1]) < unit.shape[1] / 2, 0.7, -0.7001) * unit[:, :1],
     "sorted": np.sort,
+    "counting": lambda unit: np.arange(unit.shape[1]) + np.arange(len(unit))[:, None],
+    "a ramp": lambda unit: 1 + np.arange(unit.shape[1]) / 8192 + 0 * unit,
     "a spike, and terms that it swallows": lambda unit: np.where(np.arange(unit.shape[1]), 5e-8 + 0 * unit, 1),
 }
 
 
-@pytest.mark.parametrize("length", [10, 300, 20_000])
+@pytest.mark.parametrize("length", [10, 300, 8192, 20_000])
 @pytest.mark.parametrize("kind", TERMS)
 def test_a_sum_in_order_passes_on_data_that_round_badly(kind, length):
     x = TERMS[kind](np.random.default_rng(0).uniform(-1, 1, (24, length))).astype(np.float32)
@@ -288,6 +308,7 @@ BLIND = "x = {draw}; validate(x.astype(np.float32).sum(1).astype(np.float16), tr
         ("uniform(rng, (9, 60_000), np.float16)", ["--no-stress"], ["boundless"]),
         ("uniform(rng, (1, 60_000), np.float16)", ["--no-stress"], ["boundless"]),
         ("rng.uniform(-1, 1, (9, 60_000)).astype(np.float16)", [], ["boundless"]),
+        ("uniform(rng, (2, 20_000), np.float16, 0, 1)", [], ["boundless"]),
         ("uniform(rng, (9, 600), np.float16)", ["--no-stress"], []),
         ("np.tile(np.float16([0.1, -0.1]), (9, 30_000))", [], []),
     ],
@@ -301,6 +322,23 @@ def test_a_case_that_zeros_would_pass_is_boundless_unless_its_result_is_zero(pro
     """)
     project.cli("run", "suite.py", "--seed=1", *flags)
     assert [failure["kind"] for failure in project.stored()[1][0].get("failures", [])] == kinds
+
+
+@pytest.mark.parametrize(
+    ("formula", "kinds"),
+    [
+        ("np.exp(x) / (1 + np.exp(x))", ["boundless"]),
+        ("x / np.sqrt(x * 1e37) * 1e19", ["boundless"]),
+        ("x * 1e36 / (x * 1e36)", []),
+        ("1 / (1 + np.exp(x))", []),
+    ],
+)
+def test_zeros_may_come_of_a_flush_but_an_overflow_is_boundless(project, formula, kinds):
+    result = project.body(f"""
+        x = tracked(np.linspace(90, 100, 9, dtype=np.float32))
+        validate(np.zeros(9, np.float32), {formula})
+    """)
+    assert [failure.kind for failure in result.failures] == kinds
 
 
 @pytest.mark.parametrize(("flags", "exit_code"), [([], 0), (["--no-stress"], 1)])

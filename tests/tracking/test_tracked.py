@@ -128,6 +128,9 @@ def test_integers_may_be_added_as_floats_if_the_formula_says_so():
     [
         ("launch(); validate(y, tracked(y))", "FAILED"),
         ("launch(); validate(y, np.maximum(tracked(y), 0))", "FAILED"),
+        ("launch(); validate(y, np.where(tracked(y) > 0, tracked(y), 0))", "FAILED"),
+        ("launch(); validate(y, abs(tracked(y.astype(np.float64))))", "FAILED"),
+        ("launch(); old = y.copy(); launch(); validate(y, abs(tracked(old)))", "SUCCESS"),
         ("launch(); validate(y, 0 * tracked(x) + y)", "FAILED"),
         ("launch(); validate(y[1], abs(tracked(y))[1])", "FAILED"),
         ("v = tracked(y); launch(); validate(y, np.maximum(v, 0))", "SUCCESS"),

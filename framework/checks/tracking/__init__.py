@@ -9,7 +9,7 @@ from . import numpy_functions  # noqa: F401 - it fills the tables of rules
 from .array import Tracked, either, tracked
 from .bound import is_derived
 from .derivation import Derivation
-from .lessons import advice_on, described
-from .precision import precision_named
+from .lessons import lessons_of
+from .precision import Precision, precision_named
 
-__all__ = ["Derivation", "Tracked", "advice_on", "described", "either", "is_derived", "precision_named", "tracked"]
+__all__ = ["Derivation", "Precision", "Tracked", "either", "is_derived", "lessons_of", "precision_named", "tracked"]

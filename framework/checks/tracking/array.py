@@ -24,12 +24,12 @@ from ...model.arithmetic import math_named
 from ...model.errors import UsageError
 from ..elements import Array, Floats, element_type, is_float, is_integer, is_number
 from ..operands import fingerprint_of, is_masked, to_numpy
-from ..outputs import DeviceTensor, history_of
+from ..outputs import DeviceTensor, history_of, original_of
 from .formula import Node, Provenance, strict_enclosure
 from .intervals import elementwise
 from .intervals.enclosures import Move
 from .precision import Precision, coarsest, default_precision, precision_named
-from .steps import Assigned, Chosen, Constant, Either, Gathered, Input, Moved, Narrowed, Step, Truncated, Unruled
+from .steps import Assigned, Chosen, Constant, Either, Gathered, Input, Moved, Narrowed, Scale, Step, Truncated, Unruled
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 COMPLEX = np.dtype(np.complex128)
@@ -50,6 +50,11 @@ class NoRule(Exception):
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments, **keywords: function(self, *arguments, **keywords)
+
+
+def _augmented(ufunc: np.ufunc) -> Any:
+    """`+=` and its kin. A single number is not changed in place, as NumPy's scalars are not."""
+    return lambda self, other: ufunc(self, other, out=(self,) if self.ndim or self._view_of else None)
 
 
 class Tracked(NDArrayOperatorsMixin):
@@ -107,6 +112,10 @@ class Tracked(NDArrayOperatorsMixin):
         return self.moved(np.matrix_transpose)
 
     real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    __iadd__, __isub__, __imul__ = _augmented(np.add), _augmented(np.subtract), _augmented(np.multiply)
+    __itruediv__, __ifloordiv__ = _augmented(np.divide), _augmented(np.floor_divide)
+    __imod__, __ipow__ = _augmented(np.remainder), _augmented(np.power)
 
     def __len__(self) -> int:
         return len(self._values)
@@ -377,10 +386,11 @@ def _input(values: Array, precision: Precision, provenance: Provenance) -> Track
 
 
 def _provenance(given: Any, values: Array, is_doubtful: bool = False) -> Provenance:
-    doubt = (_users_place(), fingerprint_of(values)) if is_doubtful else ("", None)
-    if history := history_of(given):
-        return Provenance(*doubt, values, history, history.launches)
-    return Provenance(*doubt)
+    place, fingerprint = _users_place() if is_doubtful else "", fingerprint_of(values)
+    output = values if history_of(given) else original_of(given)
+    if history := history_of(given) or history_of(output):
+        return Provenance(place, fingerprint, output, history, history.launches)
+    return Provenance(place, fingerprint)
 
 
 def _users_place() -> str:
@@ -484,7 +494,8 @@ def _unruled(
         return function(*positional, **dict(zip(keywords, named, strict=True)))
 
     is_elementwise = isinstance(function, np.ufunc) and not function.signature
-    is_relative = is_elementwise or function in MULTIPLYING
+    scale = Scale.MATRIX if "linalg" in str(getattr(function, "__module__", "")) else Scale.SMALL_RESULTS
+    scale = Scale.ITSELF if is_elementwise or function in MULTIPLYING else scale
 
     def record(result: Any, compute: Callable[..., Any]) -> Any:
         if isinstance(result, tuple | list):
@@ -494,12 +505,21 @@ def _unruled(
             return result
         kind = kind_of(result.dtype)
         jumps = kind.kind in "bi"
+        if kind == INTEGER and any(
+            _is_beyond_float64(each) for each in (result, *operands) if dtype_of(each).kind in "iu"
+        ):
+            raise UsageError("Integers beyond 2^53 cannot be tracked. Compute that part on plain arrays.")
         rounds = not (selects or jumps or function in SELECTING)
         terms = 0 if not rounds else _FEWEST_TERMS if is_elementwise else _terms_for(result, operands)
-        return recorded(Unruled(compute, terms, is_elementwise, is_relative, jumps), *operands, dtype=kind)
+        return recorded(Unruled(compute, terms, is_elementwise, scale, jumps), *operands, dtype=kind)
 
     exact = (each.values if isinstance(each, Tracked) else Input(_numbers(each)).exact() for each in operands)
     return record(call(*exact), call)
+
+
+def _is_beyond_float64(integers: Any) -> bool:
+    values = integers._values if isinstance(integers, Tracked) else integers
+    return bool((np.abs(values, dtype=np.float64) > 2.0**53).any())
 
 
 def _terms_for(result: Any, operands: Sequence[Any]) -> int:

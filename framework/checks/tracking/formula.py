@@ -6,7 +6,7 @@ An evaluation takes the nodes in the order in which they were made, and drops ea
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Container, MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -83,12 +83,12 @@ class Formula:
     def own_errors(self) -> Array:
         return self.errors(OWN_RUN)
 
-    def values_with_nans(self, marked: Mapping[Node, Array]) -> Array:
-        """The exact values, if these elements of these inputs are NaN."""
+    def values_with(self, change: Callable[[Node, Array], Array]) -> Array:
+        """The exact values, if each array that it was given is changed so."""
 
         def evaluate(node: Node, *values: Array) -> Array:
             result = np.asarray(node.step.exact(*values))
-            return np.where(marked[node], np.nan, result) if node in marked else result
+            return np.asarray(change(node, result)) if node.provenance else result
 
         return _evaluated(self._root, self._nodes, evaluate)
 

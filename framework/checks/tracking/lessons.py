@@ -7,13 +7,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...model.arithmetic import math_named
-from ..comparison import compare
-from ..elements import Array, is_float
+from ..elements import is_float
 from ..judge import Flaw, Verdict
 from .derivation import Derivation
+from .formula import Node
 from .liberties import has_liberties
 from .precision import DOUBLE, Products, precision_named
 from .steps import Contracted, Function, Input
@@ -28,8 +26,22 @@ _MEANINGS = {
 }
 
 
-def described(verdict: Verdict) -> str:
-    """For a verdict that has a flaw."""
+def lessons_of(derivation: Derivation, *, with_advice: bool) -> list[str]:
+    """For a target that has failed. Advice costs more runs."""
+    lines = [_described(derivation.verdict)] if derivation.verdict and derivation.flaw else []
+    if derivation.is_exact or not with_advice:
+        return lines
+    if derivation.relative_error() <= _GROSS:
+        explaining = (
+            f"The result is within the noise of {words}"
+            for changes, words, least_noise in _declarations(derivation)
+            if derivation.read_otherwise(**changes).explains_target(least_noise)
+        )
+        lines += itertools.islice(explaining, _MOST_EXPLANATIONS)
+    return lines + [_untracked(node) for node in list(derivation.reading.computed)[:1]]
+
+
+def _described(verdict: Verdict) -> str:
     assert verdict.flaw
     direction = "away from" if verdict.lean > 0 else "towards"
     finding = {
@@ -40,41 +52,18 @@ def described(verdict: Verdict) -> str:
     return f"{finding} {_MEANINGS[verdict.flaw]}"
 
 
-def advice_on(derivation: Derivation, target: Array, compared: Array) -> list[str]:
-    """For a target that has failed."""
-    if derivation.is_exact:
-        return []
-    explanations = itertools.islice(_explanations(derivation, target, compared), _MOST_EXPLANATIONS)
-    lines = [f"The result is within the noise of {words}" for words in explanations]
-    for node in list(derivation.reading.computed)[:1]:
-        assert isinstance(node.step, Input) and node.provenance
-        array = f"{node.step.array.dtype}{list(node.step.array.shape)}"
-        lines.append(
-            f"Not tracked: the plain {array} at {node.provenance.untracked_at}, which no kernel was given. It counts "
-            "as rounded once. If NumPy has computed it in more steps, compute it from tracked(...) inputs."
-        )
-    return lines
+def _untracked(node: Node) -> str:
+    assert isinstance(node.step, Input) and node.provenance
+    array = f"{node.step.array.dtype}{list(node.step.array.shape)}"
+    return (
+        f"Not tracked: the plain {array} at {node.provenance.untracked_at}, which no kernel was given. It counts as "
+        "rounded once. If NumPy has computed it in more steps, compute it from tracked(...) inputs."
+    )
 
 
 def _times(sigmas: float) -> str:
     """The judge caps each error, so a large average is only a lower limit."""
     return f"{sigmas:.2g} times" if sigmas < 8 else "over 8 times"
-
-
-def _explanations(derivation: Derivation, target: Array, compared: Array) -> Iterator[str]:
-    with np.errstate(all="ignore"):
-        found, wanted = (array[compared].astype(np.float64) for array in (target, derivation.reference))
-        is_finite = np.isfinite(wanted)
-        is_gross = not np.abs(found - wanted)[is_finite].sum() <= _GROSS * np.abs(wanted)[is_finite].sum()
-    if is_gross:
-        return
-    for changes, words, least_noise in _declarations(derivation, target.dtype):
-        other = derivation.read_otherwise(**changes)
-        verdict = other.opinion_on(target, compared)
-        fits = not verdict.flaw and verdict.root_mean_square >= least_noise
-        is_within_bound = fits and compare(target, other.reference, other.bound, compared).wrong is None
-        if is_within_bound and not other.would_zeros_pass(compared):  # what allows anything explains nothing
-            yield words
 
 
 class _Declaration(NamedTuple):
@@ -83,13 +72,15 @@ class _Declaration(NamedTuple):
     least_noise: float = 0.01  # sigmas. A narrow type would give larger errors than that
 
 
-def _declarations(derivation: Derivation, stored_as: np.dtype[Any]) -> Iterator[_Declaration]:
+def _declarations(derivation: Derivation) -> Iterator[_Declaration]:
     """Those that could bear on this formula. The likelier come first."""
     steps = [node.step for node in derivation.nodes]
     precision, arithmetic = derivation.precision, derivation.reading.arithmetic
     types = [step.array.dtype for step in steps if type(step) is Input and is_float(step.array.dtype)]
     widths = {dtype.itemsize for dtype in types}
-    narrow = next((dtype for dtype in (stored_as, *types) if is_float(dtype) and dtype.itemsize == 2), None)
+    narrow = next(
+        (dtype for dtype in (derivation.reference.dtype, *types) if is_float(dtype) and dtype.itemsize == 2), None
+    )
     is_wide = precision.dtype.itemsize > 2
     may_use_cores = is_wide and precision.products is Products.USUAL and any(type(step) is Contracted for step in steps)
     has_functions = any(isinstance(step, Function) and has_liberties(step.ufunc.__name__) for step in steps)

@@ -44,8 +44,8 @@ def _absolute(ulps: float) -> Slack:
     return lambda ulp, size, x: np.full(size.shape, ulps * ulp)
 
 
-def _fixed(error: float) -> Slack:
-    return lambda ulp, size, x: np.full(size.shape, error)
+def _of_rough_arcs(ulp: float, size: Floats, x: Floats) -> Floats:
+    return np.full(size.shape, max(2.0**-12, 2 * ulp))
 
 
 def _near_one(ulp: float, size: Floats, x: Floats) -> Floats:
@@ -72,7 +72,7 @@ def _ten_bits_of_one(ulp: float, size: Floats, x: Floats) -> Floats:
 
 def _of_arcsinh(ulp: float, size: Floats, x: Floats) -> Floats:
     """For log(x + sqrt(x * x + 1)), which cancels below 0."""
-    return 8 * ulp * (1 + np.minimum(x, 0) ** 2)
+    return np.asarray(8 * ulp * (1 + np.minimum(x, 0) ** 2))
 
 
 def _of_arccosh(ulp: float, size: Floats, x: Floats) -> Floats:
@@ -99,7 +99,7 @@ _TEN_BITS = _single_ulps(8192)
 _EXPS, _LOGS = ("exp", "exp2"), ("log", "log2", "log10")
 _UNLESS_DERIVED = "arccosh arcsinh arctanh arctan2 cbrt cosh expm1 log1p power sinh tan tanh".split()  # noqa: SIM905
 
-# By the names of NumPy's ufuncs. A power with a constant exponent is a `whole_power` or a `root`.
+# By the names of NumPy's ufuncs. A power with a constant exponent is a `whole_power`, an `inverse_power` or a `root`.
 _SLACKS: dict[Arithmetic, dict[str, Slack]] = {
     Arithmetic.EXP_BY_EXP2: {"exp": _growing(1.173)},
     Arithmetic.CUDA_TRIG: _waves(2**-21.19),
@@ -112,27 +112,27 @@ _SLACKS: dict[Arithmetic, dict[str, Slack]] = {
     Arithmetic.FAST_LOG: {
         **_each(_LOGS, _near_one),
         **_each(["log1p", "arctanh"], _absolute(5)),
-        "arcsinh": _of_arcsinh,
-        "arccosh": _of_arccosh,
-        "power": _of_power,
+        **_each(["arcsinh"], _of_arcsinh),
+        **_each(["arccosh"], _of_arccosh),
+        **_each(["power"], _of_power),
     },
     # Most kernels multiply for `x ** 2`, so this is only for those that call `pow`.
-    Arithmetic.FAST_POW: _each(["whole_power", "root"], _of_any_power),
+    Arithmetic.FAST_POW: _each(["whole_power", "inverse_power", "root"], _of_any_power),
     Arithmetic.FAST_TRIG: _waves(2**-11),
     Arithmetic.FAST_OTHERS: {
         **_each(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
         **_each(_UNLESS_DERIVED, _TEN_BITS),
     },
     Arithmetic.ROUGH_EXP: {
-        **_each([*_EXPS, "cosh"], _TEN_BITS),
+        **_each([*_EXPS, "cosh", "power"], _TEN_BITS),
         **_each(["expm1", "sinh", "tanh"], _ten_bits_of_one),
     },
     Arithmetic.ROUGH_LOG: {**_each(_LOGS, _TEN_BITS), "power": _of_rough_power},
     Arithmetic.ROUGH_TRIG: _each(["sin", "cos", "tan"], _TEN_BITS),
     Arithmetic.ROUGH_ROOTS: _each(["sqrt", "hypot", "root"], _TEN_BITS),
     Arithmetic.ROUGH_ERF: _each(["erf", "erfc"], _TEN_BITS),
-    Arithmetic.ROUGH_ARCS: _each(["arcsin", "arccos"], _fixed(2.0**-12)),
-    Arithmetic.ROUGH_DIVISION: {"divide": _TEN_BITS},
+    Arithmetic.ROUGH_ARCS: _each(["arcsin", "arccos"], _of_rough_arcs),
+    Arithmetic.ROUGH_DIVISION: _each(["divide", "inverse_power", "root"], _TEN_BITS),
     Arithmetic.FOUR_ULPS: {
         **_each([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
         **_each(["cbrt", "log1p"], _ulps(2)),
@@ -150,7 +150,9 @@ def slack_of(function: str, precision: Precision, value: Floats, *operands: Floa
     if not (slacks := _slacks_of(function, precision.arithmetic)) or precision.dtype == DOUBLE:
         return None
     size = finite_magnitudes(value)
-    return finite_magnitudes(sum(slack(precision.ulp, size, *operands) for slack in slacks) + np.zeros(value.shape))
+    return finite_magnitudes(
+        sum(slack(precision.function_ulp, size, *operands) for slack in slacks) + np.zeros(value.shape)
+    )
 
 
 def has_liberties(function: str) -> bool:

@@ -23,6 +23,7 @@ import numpy as np
 from ..elements import Array, Floats, finite_magnitudes
 from .blocks import BLOCK_SIZE, Block, blocks_of, part_of
 from .intervals.enclosures import Move
+from .intervals.sums import overflows
 from .precision import DOUBLE, NEAREST, Precision, Products
 
 OWN_RUN = -1
@@ -32,6 +33,7 @@ _FINEST_ULP = 2.0**-47  # the runs are in float64, which would lose finer noise
 _PROBE = 6  # times the operands' errors
 _STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
 _PERIODS = 12  # a multiple of the short ones
+_TINY = float(np.finfo(np.float64).tiny)  # keeps a divisor from 0
 _POOL = 1 << 16
 _UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
@@ -55,9 +57,13 @@ class Sample(NamedTuple):
         return np.zeros_like(self.value) if self.error is None else self.error
 
     def strayed(self, times: float = 1) -> Array:
+        """With so many times its errors. A jump stays as it is, and an overflow keeps its direction."""
         if self.error is None:
             return self.value
-        return self.value + (self.error if times == 1 or self.is_discrete else times * self.error)
+        if times == 1 or self.is_discrete:
+            return self.value + self.error
+        error = times * self.error
+        return self.value + (np.where(np.isinf(error), self.error, error) if times < 0 else error)
 
     def part(self, block: Block) -> "Sample":
         error = None if self.error is None else part_of(self.error, block)
@@ -113,7 +119,7 @@ def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, dri
     """
     unit, size = NEAREST * ulp_of(precision), np.abs(value)
     scatter = unit * (0.4 * mass + np.sqrt(count) * (0.1 * mass + 0.25 * size))
-    safe_mass = np.maximum(mass, np.finfo(np.float64).tiny)
+    safe_mass = np.maximum(mass, _TINY)
     drift = guessed_drift(precision, count, mass, value, []) if drift is None else drift
     all_flushed = count * precision.smallest_normal
     flushed = np.minimum(mass, all_flushed * (all_flushed / safe_mass)) / 4
@@ -123,7 +129,7 @@ def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, dri
 def guessed_drift(precision: Precision, count: Any, mass: Floats, value: Floats, factors: Sequence[Array]) -> Floats:
     """For terms that are not at hand. They may be alike as far as they have one sign, or their `factors` repeat."""
     unit = NEAREST * ulp_of(precision)
-    one_sidedness = np.abs(value) / np.maximum(mass, np.finfo(np.float64).tiny)
+    one_sidedness = np.abs(value) / np.maximum(mass, _TINY)
     repeats = math.prod(_repeats(each, float(np.max(count, initial=0)) * unit) for each in factors) if factors else 0
     return np.asarray(unit * count * mass * (one_sidedness**2 / 16 + repeats / 8))
 
@@ -145,15 +151,27 @@ def measured_drift(precision: Precision, terms: Floats, mass: Floats, total: Cal
     Terms that spread over many steps of that grid round both ways. A kernel may have scaled them, so it does not
     count where they bunch, and several grids are tried. `mass` has to broadcast to `terms`.
     """
-    drift, magnitudes = np.zeros_like(mass), np.abs(terms)
+    drift, magnitudes = np.zeros_like(mass), finite_magnitudes(terms)
     for share in 0.53, 0.71, 0.97:
-        grid = np.maximum(share * ulp_of(precision) * mass, np.finfo(np.float64).tiny)
+        grid = np.maximum(share * ulp_of(precision) * mass, _TINY)
         steps = magnitudes / grid
         angles = (2 * np.pi * (steps - np.floor(steps))).astype(np.float32)
         weights = np.minimum(steps, NEAREST)  # a term loses no more than itself
         bunching = np.hypot(total(weights * np.cos(angles)), total(weights * np.sin(angles)))
         drift = np.maximum(drift, bunching * grid / 6)
-    return drift
+    return np.maximum(drift, _drift_of_a_pattern(precision, magnitudes, mass, total))
+
+
+def _drift_of_a_pattern(
+    precision: Precision, magnitudes: Floats, mass: Floats, total: Callable[[Floats], Floats]
+) -> Floats:
+    """For terms such as 0, 1, 2 and so on, which are in step with the grid, or often lie halfway between its points."""
+    grid = np.maximum(np.exp2(np.floor(np.log2(mass)) + math.floor(math.log2(ulp_of(precision)))), _TINY)
+    bias = np.maximum(*(np.abs(total(np.rint(magnitudes / each) * each - magnitudes)) for each in (grid, grid / 2)))
+    fractions, exponents = np.frexp(magnitudes)
+    digits = np.ldexp(fractions, 53).astype(np.int64)
+    last_bits = np.ldexp((digits & -digits).astype(np.float64), exponents - 53)
+    return np.asarray(bias / 4 + total(last_bits * (last_bits < 0.99 * grid)) / 8)
 
 
 def product_noise(precision: Precision, count: int, mass: Floats, value: Floats, factors: Sequence[Array]) -> SumNoise:
@@ -163,7 +181,7 @@ def product_noise(precision: Precision, count: int, mass: Floats, value: Floats,
         return noise
     # cuBLAS was off by up to 2^-11.2 of the mass on an H200. Its accumulator is cut once for every 32 terms.
     size = np.abs(value)
-    drift = 2.0**-14 * count / 16 * size * (0.25 + size / np.maximum(mass, np.finfo(np.float64).tiny))
+    drift = 2.0**-14 * count / 16 * size * (0.25 + size / np.maximum(mass, _TINY))
     return SumNoise(noise.scatter + 2.0**-13.5 * mass, noise.drift + drift)
 
 
@@ -241,10 +259,14 @@ class Run:
     def summed(
         self, value: Floats, error: Floats | None, noise: SumNoise, mass: Floats, precision: Precision
     ) -> Floats:
-        """`error`, with that of a sum. Nothing can be told where a partial sum may overflow."""
+        """`error`, with that of a sum. A partial sum may overflow although the whole does not."""
         own = noise.scatter * self.dither(value) + self._direction * np.copysign(noise.drift, value)
-        is_safe = mass * (1 + _PROBE * precision.ulp) < precision.largest
-        return np.where(is_safe, self.in_range(value, error, own, precision), np.nan)
+        error = self.in_range(value, error, own, precision)
+        if mass.max(initial=0) * (1 + _PROBE * precision.ulp) < precision.largest:
+            return error
+        rises, falls = overflows(value, mass, _PROBE * precision.ulp, precision)
+        is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
+        return np.where(is_unknown, np.nan, np.where(rises, np.inf, np.where(falls, -np.inf, error)))
 
     def in_range(
         self, value: Array, error: Array | None, noise: Array, precision: Precision, *, flushes: bool = True
@@ -252,12 +274,11 @@ class Run:
         """`error` and `noise` together, and what the ends of the precision's range make of the result."""
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
         if not size.max(initial=0) + _PROBE * np.abs(total).max(initial=0) < precision.largest:
-            overflows = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
-            total = np.where(overflows, np.inf * np.sign(value + total), total)
+            is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
+            total = np.where(is_beyond, np.inf * np.sign(value + total), total)
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
-        if size.min(initial=np.inf) >= precision.smallest_normal:
-            return total
-        if not (is_subnormal := (size < precision.smallest_normal) & (size > 0)).any():
+        tiny = precision.smallest_normal * (1 + _PROBE * precision.ulp)  # or its error may make it subnormal
+        if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
             return total
         if flushes:
             return self.flushed(value, total, is_subnormal)
@@ -267,7 +288,7 @@ class Run:
     def flushed(self, value: Array, error: Array, where: Array) -> Array:
         """`error`, with some of each value lost where a kernel may have 0 in its place."""
         if self._is_own:
-            return np.where(where, -value, error)
+            return np.where(where & ~np.isnan(error), -value, error)
         return np.where(where, error - value * (0.5 + self.dither(np.abs(value), 0.5 / _UNIFORM)), error)
 
     def probed(
@@ -304,7 +325,7 @@ class Run:
 
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
-        reach = (np.abs(a.strayed(_PROBE) - a.value) + np.abs(b.strayed(_PROBE) - b.value)) * (1 + 1e-9)
+        reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else _PROBE) for each in (a, b))
         is_close = (np.abs(a.value - b.value) <= reach) & (reach > 0)
         return np.asarray(is_close if self._is_even else is_close & (self.scatter(is_close.shape) > 0))
 

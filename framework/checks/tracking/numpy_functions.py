@@ -192,6 +192,8 @@ def _norm(x: Tracked, ord: Any = None, axis: Any = None, keepdims: bool = False)
         return np.sqrt(np.square(abs(x)).sum(axis, keepdims=keepdims))
     if is_of_vectors and ord in (1, math.inf):
         return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+    if is_of_vectors and isinstance(ord, int | float) and ord > 1:
+        return (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
     raise NoRule
 
 
@@ -304,6 +306,9 @@ def _sliding(function: Callable[..., Any], usual_mode: str) -> Callable[..., Tra
 
 FUNCTIONS.update({np.convolve: _sliding(np.convolve, "full"), np.correlate: _sliding(np.correlate, "valid")})
 FUNCTIONS[np.vdot] = lambda a, b: _contracted(np.vdot, np.size(a), a, b)
+FUNCTIONS[np.linalg.matmul] = np.matmul
+UFUNCS["vecdot"] = lambda _, a, b: _contracted(np.vecdot, np.shape(a)[-1], a, b)
+FUNCTIONS[np.linalg.vecdot] = lambda a, b, axis=-1: np.vecdot(np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1))
 FUNCTIONS[np.kron] = lambda a, b: _contracted(np.kron, 1, a, b)
 FUNCTIONS.update({function: _of_two_factors(function) for function in (np.dot, np.inner)})
 FUNCTIONS.update({np.tensordot: _tensordot, np.einsum: _einsum})

@@ -16,6 +16,7 @@ NEAREST = 0.5  # the error of a correctly rounded result, in ulps
 HALF, SINGLE, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 _TYPES = ("float64", "float32", "float16", "bfloat16")
+_FAST = Arithmetic.RELAXED | Arithmetic.FINITE_ONLY | Arithmetic.ROUGH_FUNCTIONS | Arithmetic.ROUGH_DIVISION
 _OWN_ERROR = 2 * 2.0**-52  # the reference and its bound are rounded too, which shows beside a float64 kernel
 
 
@@ -48,7 +49,13 @@ class Precision:
         return hash(self.ulp)  # quick, since each step of each evaluation looks one up
 
     def __str__(self) -> str:
-        return self.products.name.lower() if self.products else self.dtype.name
+        name = self.products.name.lower() if self.products else self.dtype.name
+        return f"{name} with fast maths" if self.arithmetic & _FAST else name
+
+    @property
+    def function_ulp(self) -> float:
+        """The unit of built-in functions' errors, which include their rounding."""
+        return self.ulp / 2 if self.truncates else self.ulp
 
     def growth(self, additions: int | Floats) -> Any:
         """The error of a sum, in any order, as a share of the sum of its terms' magnitudes."""

@@ -2,9 +2,11 @@
 
 import functools
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,7 @@ from .precision import HALF, NEAREST, Precision, Products
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
 _BFLOAT16_ULP = 2.0**-7
+_LOW, _HIGH = operator.attrgetter("low"), operator.attrgetter("high")
 _LONG_SUM = 256  # terms. Below that, measuring a drift gains little
 
 
@@ -170,9 +173,25 @@ class Gathered(Step):
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
         source, *indices = operands
-        if all(np.array_equal(each.span().low, each.span().high) for each in indices):
-            return moved(lambda array: self.exact(array, *(each.value for each in indices)), source)
-        return anything(self.value_of(operands))
+        spans, unknown = [index.span() for index in indices], anything(self.value_of(operands))
+        in_doubt = [span for span in spans if not np.array_equal(span.low, span.high)]
+
+        def gather(array: Array, choose: Callable[[Span], Array]) -> Array:
+            return self.exact(array, *(choose(span) if span in in_doubt else span.value for span in spans))
+
+        result = moved(functools.partial(gather, choose=lambda span: span.value), source)
+        if not in_doubt:
+            return result
+        if len(in_doubt) > 1 or not in_doubt[0].is_finite.all():
+            return unknown
+        places = np.arange(source.value.size).reshape(source.value.shape)
+        try:  # an index that may tip has two neighbours to choose from
+            low, high = (moved(functools.partial(gather, choose=end), source).span() for end in (_LOW, _HIGH))
+            has_more = gather(places, lambda span: np.minimum(span.low + 1, span.high)) != gather(places, _HIGH)
+        except IndexError:
+            return unknown
+        either = result.span().including(low.low, low.high).including(high.low, high.high)
+        return either.including(-np.inf, np.inf, has_more).or_nan(low.may_be_nan | high.may_be_nan | has_more)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value = self.value_of(operands)
@@ -235,7 +254,8 @@ class Function(Step):
                 largest += slack
             error = run.in_range(value, error, run.approximated(value, largest), precision)
         if self.ufunc is np.divide:
-            is_lost = elementwise.has_subnormal_reciprocal(np.abs(operands[1].value), precision)
+            divisors = np.abs(operands[1].value)
+            is_lost = elementwise.has_subnormal_reciprocal(divisors, precision) & (divisors <= precision.largest)
             error = run.flushed(value, error, is_lost & np.isfinite(value)) if is_lost.any() else error
         if Arithmetic.NO_INFINITIES in precision.arithmetic:
             were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
@@ -254,7 +274,7 @@ class Function(Step):
     def _slack(self, precision: Precision, value: Floats, operands: Sequence[Sample | Enclosure]) -> Floats | None:
         name = self.ufunc.__name__
         if self.ufunc is np.power and not (exponent := operands[1].value).ndim:
-            name = "root" if exponent % 1 else "whole_power"
+            name = "root" if exponent % 1 else "inverse_power" if exponent < 0 else "whole_power"
         return slack_of(name, precision, value, *(operand.value for operand in operands))
 
 
@@ -527,6 +547,21 @@ class Either(Step):
 # Any other function.
 
 
+class Scale(Enum):
+    """What a result's own error is a share of."""
+
+    ITSELF = auto()
+    SMALL_RESULTS = auto()  # if those are larger, since it may have cancelled. Large ones may belong to other rows
+    MATRIX = auto()  # as in linear algebra, where any element may get the error of the largest
+
+    def of(self, sizes: Floats) -> Floats:
+        if self is Scale.ITSELF or not sizes.any():
+            return sizes
+        if self is Scale.MATRIX:
+            return np.asarray(np.maximum(sizes, sizes.mean(tuple(range(sizes.ndim))[-2:], keepdims=True)))
+        return np.asarray(np.maximum(sizes, np.quantile(sizes[sizes > 0], 0.1)))
+
+
 @dataclass(eq=False)
 class Unruled(Step):
     """A function that has no rule, and so no worst case. Only its noise is known, and that roughly.
@@ -538,7 +573,7 @@ class Unruled(Step):
     function: Callable[..., Array]
     terms: int
     is_elementwise: bool  # otherwise any operand's element may reach any result
-    is_relative: bool  # each result's error follows its own size, and not that of all results
+    scale: Scale
     jumps: bool
     rounds = True
 
@@ -570,9 +605,7 @@ class Unruled(Step):
         error = _or_unknown(error, operands, self.is_elementwise)
         if not self.terms:
             return Sample(value, error)
-        size = finite_magnitudes(value)
-        if not self.is_relative:
-            size = np.maximum(size, np.hypot.reduce(size, None, initial=0) / math.sqrt(max(size.size, 1)))
+        size = run.keep(self, lambda: self.scale.of(finite_magnitudes(value)))
         own = run.dither(value, ulp) * (2 * math.sqrt(self.terms) * size) + run.drift(value, self.terms * ulp / 32)
         return Sample(value, run.in_range(value, error, own, precision))
 

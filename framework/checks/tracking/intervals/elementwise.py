@@ -39,7 +39,8 @@ class Rule:
     half_ulps: float = 3  # at most, in a type of 16 bits
 
     def ulps_in(self, precision: Precision) -> float:
-        return min(self.ulps, self.half_ulps) if precision.dtype.itemsize == 2 else self.ulps
+        ulps = min(self.ulps, self.half_ulps) if precision.dtype.itemsize == 2 else self.ulps
+        return ulps if ulps == NEAREST else ulps * precision.function_ulp / precision.ulp
 
     def apply(self, function: Function, precision: Precision, *operands: Enclosure) -> Enclosure:
         is_whole = self.keeps_whole and all(operand.is_whole for operand in operands)
@@ -160,7 +161,8 @@ def _power(precision: Precision, base: Enclosure, exponent: Enclosure) -> Enclos
     number = float(exponent.value)
     has_pole = number <= 0 and not _is_clear_of_zero(base)
     on_balls = ball_rules.square if number == 2 else ball_rules.both_ends
-    ulps = max(rule.ulps_in(precision), NEAREST * abs(number) + 3 if exponent.is_whole else 0)
+    of_pow = rule.half_ulps if precision.dtype.itemsize == 2 else rule.ulps
+    ulps = max(of_pow, (1 + precision.truncates) * NEAREST * abs(number) + 3 if exponent.is_whole else 0)
     with_one_operand = Rule(
         ulps,
         lambda _, x: span_rules.power(np.power, x, exponent.span()),

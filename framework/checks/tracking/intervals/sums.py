@@ -80,15 +80,30 @@ def summed(precision: Precision, group: Together, members: Sequence[Enclosure], 
         radius = slack if is_exact else slack + total([ball.radii() for ball in balls])
         never_negative = all(ball.never_negative for ball in balls)
         return Ball(value, None if is_exact and is_whole else radius, never_negative, is_whole=is_whole, origin=origin)
-    may_overflow = mass * (1 + growth) > precision.largest
+    may_overflow = overflows(value, mass, growth, precision)
     has_hidden_terms = any(part.count > 1 for part in parts)
     spans = [member.span() for member in members]
     result = _unknown_where(np.isinf(mass), _span_of_sum(group, spans, value, slack, may_overflow, has_hidden_terms))
     return replace(result, is_whole=is_whole, origin=origin)
 
 
+def overflows(value: Floats, mass: Floats, growth: Floats | float, precision: Precision) -> tuple[Array, Array]:
+    """Where the positive terms of a sum may overflow, and where the negative ones.
+
+    A mask of the lowest float can only do the second, so it gives no NaN.
+    """
+    half_value = np.where(np.isfinite(value), value / 2, np.nan)
+    positives, negatives = np.fmin(mass / 2 + half_value, mass), np.fmin(mass / 2 - half_value, mass)
+    return positives + growth * mass > precision.largest, negatives + growth * mass > precision.largest
+
+
 def _span_of_sum(
-    group: Together, spans: Sequence[Span], value: Floats, slack: Floats, may_overflow: Array, has_hidden_terms: bool
+    group: Together,
+    spans: Sequence[Span],
+    value: Floats,
+    slack: Floats,
+    may_overflow: tuple[Array, Array],
+    has_hidden_terms: bool,
 ) -> Span:
     def in_any(holds: Callable[[Span], Array]) -> Array:
         return group.fold(np.logical_or, [holds(span) for span in spans])
@@ -97,8 +112,8 @@ def _span_of_sum(
     has_positive, has_negative = in_any(lambda span: span.high > 0), in_any(lambda span: span.low < 0)
     result = Span(value, np.fmin(low, high), np.fmax(low, high), in_any(lambda span: span.may_be_nan)).widened(slack)
     result = replace(result, low=np.where(has_negative | has_hidden_terms, result.low, np.maximum(result.low, 0)))
-    rises = in_any(lambda span: span.high == np.inf) | (may_overflow & (has_positive | has_hidden_terms))
-    falls = in_any(lambda span: span.low == -np.inf) | (may_overflow & (has_negative | has_hidden_terms))
+    rises = in_any(lambda span: span.high == np.inf) | (may_overflow[0] & (has_positive | has_hidden_terms))
+    falls = in_any(lambda span: span.low == -np.inf) | (may_overflow[1] & (has_negative | has_hidden_terms))
     result = result.including(np.inf, np.inf, rises & (result.high > -np.inf))
     result = result.including(-np.inf, -np.inf, falls & (result.low < np.inf))
     return result.or_nan(rises & falls).including(value, value)
