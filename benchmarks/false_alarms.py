@@ -3,6 +3,7 @@
 Arguments choose parts: `formulas`, `ours`, `pytorch` or `cuda`. Each failure is printed, to be looked into.
 """
 
+import functools
 import json
 import os
 import re
@@ -21,6 +22,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import KINDS, PRECISIONS, check, random_formula
 
 FORMULAS, SEEDS = 100_000, 5
+EXTREME = "tiny", "huge", "wide", "special"
 SIZES = 1, 2, 5, 16, 48
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
 CONTRACTS = {
@@ -30,22 +32,25 @@ CONTRACTS = {
 }
 
 
-def alarm(seed):
+def alarm(kinds, seed):
     """What a random formula has failed with, or None."""
     rng = np.random.default_rng(seed)
-    formula, kinds = random_formula(rng, rng.integers(1, 5)), rng.choice(KINDS, 3)
+    formula, drawn = random_formula(rng, rng.integers(1, 5)), rng.choice(kinds, 3)
     try:
-        check(formula, kinds, rng.choice(SIZES), rng, PRECISIONS[seed % len(PRECISIONS)])
+        check(formula, drawn, rng.choice(SIZES), rng, PRECISIONS[seed % len(PRECISIONS)])
     except AssertionError as failure:
-        return f"Seed {seed}: {formula} on {kinds}: {failure}"
+        return f"Seed {seed}, {PRECISIONS[seed % len(PRECISIONS)].__name__}: {formula} on {drawn}: {failure}"
     return None
 
 
 def formulas():
-    with ProcessPoolExecutor() as pool:
-        alarms = [text for text in pool.map(alarm, range(10**6, 10**6 + FORMULAS), chunksize=500) if text]
-    print(*alarms, sep="\n")
-    row("Random formulas", FORMULAS, len(alarms))
+    ordinary = [kind for kind in KINDS if kind not in EXTREME]
+    for title, kinds in ("Random formulas", ordinary), ("The same, also on extreme data", KINDS):
+        with ProcessPoolExecutor() as pool:
+            outcomes = pool.map(functools.partial(alarm, kinds), range(10**6, 10**6 + FORMULAS), chunksize=500)
+            alarms = [text for text in outcomes if text]
+        print(*alarms, sep="\n")
+        row(title, FORMULAS, len(alarms))
 
 
 def contracts(part, folder):

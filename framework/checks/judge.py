@@ -29,6 +29,7 @@ MOST_RUNS = 64
 
 _NOISY = 2.5  # sigmas, for the root mean square
 _LEANING = 0.2  # sigmas, for the mean
+_LEANING_IF_NARROW = 2.0  # there built-in functions may lean by as much as a store that truncates
 _CHANCE = 6  # standard deviations of an average
 _SHARES = {2: 0.5, 4: 0.5, 8: 0.75, 16: 1.0, 32: 1.0, MOST_RUNS: 1.0}  # of the limits, that passes after so many runs
 _RUNS_FOR_AVERAGES = 16  # one element needs more, for it may have taken a branch that few runs take
@@ -89,11 +90,22 @@ class Verdict:
 
 
 class Judge:
-    """For one formula, and the elements where `compared` is true. An error within `floor` is too small to count."""
+    """For one formula, and the elements where `compared` is true. An error within `floor` is too small to count.
+
+    The formula `is_narrow` if all of it is computed in 16 bits.
+    """
 
     def __init__(
-        self, xp: ModuleType, formula: Formula, exact: Any, compared: Any, floor: Any, storage: Storage
+        self,
+        xp: ModuleType,
+        formula: Formula,
+        exact: Any,
+        compared: Any,
+        floor: Any,
+        storage: Storage,
+        is_narrow: bool = False,
     ) -> None:
+        self._least_lean = _LEANING_IF_NARROW if is_narrow else _LEANING
         self._xp, self._formula, self._exact, self._floor, self._storage = xp, formula, exact, floor, storage
         self._compared = compared & xp.isfinite(exact)
         self._outward = xp.where(self._compared, xp.sign(exact), 0)
@@ -161,7 +173,7 @@ class Judge:
         root_mean_square = math.sqrt(float((errors * errors).sum()) / count)
         lean = float((errors * self._outward).sum()) / count
         most_noise = _NOISY + FAR * math.sqrt(self._likeness / self._runs + 1 / count)
-        most_lean = _LEANING + _CHANCE * math.sqrt(math.pi / 2 * self._leaning / self._runs + 1 / count)
+        most_lean = self._least_lean + _CHANCE * math.sqrt(math.pi / 2 * self._leaning / self._runs + 1 / count)
         if self._own_errors is not None:  # some data make rounding lean, such as a factor just above 1
             most_lean += 1.25 * abs(float((in_sigmas(self._own_errors, is_judged) * self._outward).sum())) / count
         is_noisy = root_mean_square > share * most_noise

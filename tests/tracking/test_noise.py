@@ -121,6 +121,12 @@ def test_a_long_sum_that_loses_a_thousandth_of_its_terms_fails(kind):
     assert complaint(in_order(x[:, 100:]), tracked(x).sum(1))
 
 
+def test_the_drifts_of_two_sums_do_not_cancel():
+    a, b = (np.repeat(abs(each), 5000, 1) for each in normal((64, 1), (64, 1)))
+    assert validate(in_order(a) / in_order(b), tracked(a).sum(1) / tracked(b).sum(1))
+    assert validate(np.diff(in_order(a + 100)), np.diff(tracked(a + 100) @ tracked(np.ones(5000, np.float32))))
+
+
 def test_a_sum_may_start_at_a_large_bias():
     a, b = normal((32, 2000), (2000, 8))
     start = np.full((32, 8, 1), 1e4, np.float32)

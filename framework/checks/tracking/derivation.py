@@ -199,7 +199,9 @@ class Derivation:
         return compare(self._target, self.reference, self.bound, self._compared).wrong is None
 
     def _verdict(self, target: Array, most_runs: int) -> Verdict:
-        self._judge = self._judge or Judge(np, self._formula, self._exact, self._compared, self._floor, self._storage)
+        if not self._judge:
+            is_narrow = self.precision.dtype.itemsize == 2
+            self._judge = Judge(np, self._formula, self._exact, self._compared, self._floor, self._storage, is_narrow)
         return self._judge.verdict(target.astype(np.float64), most_runs)
 
     def _is_plainly_right(self, target: Array) -> bool:

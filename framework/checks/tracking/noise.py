@@ -108,7 +108,7 @@ class SumNoise(NamedTuple):
     """The standard deviations of a sum's error."""
 
     scatter: Floats  # which differs from one result to the next
-    drift: Floats  # which has one direction for all
+    drift: Floats  # which may have one direction for all
 
 
 def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, drift: Floats | None = None) -> SumNoise:
@@ -257,10 +257,24 @@ class Run:
         return np.asarray(largest_errors * (_SPREAD * np.sign(value) if self._is_own else self.dither(value, _SPREAD)))
 
     def summed(
-        self, value: Floats, error: Floats | None, noise: SumNoise, mass: Floats, precision: Precision
+        self,
+        value: Floats,
+        error: Floats | None,
+        noise: SumNoise,
+        mass: Floats,
+        precision: Precision,
+        *,
+        goes_on: bool = False,
     ) -> Floats:
-        """`error`, with that of a sum. A partial sum may overflow although the whole does not."""
-        own = noise.scatter * self.dither(value) + self._direction * np.copysign(noise.drift, value)
+        """`error`, with that of a sum. A partial sum may overflow although the whole does not.
+
+        Two sums need not drift the same way, or that would cancel in their ratio. But one that `goes_on` keeps its way.
+        """
+        if goes_on or self._is_own:
+            directions: Any = self._direction
+        else:
+            directions = self._random.choice([-1.0, 1.0]) if self._is_even else self.scatter(value.shape)
+        own = noise.scatter * self.dither(value) + directions * np.copysign(noise.drift, value)
         error = self.in_range(value, error, own, precision)
         if mass.max(initial=0) * (1 + _PROBE * precision.ulp) < precision.largest:
             return error
@@ -310,6 +324,8 @@ class Run:
         def change(times: float) -> Array:
             return difference(function(*(operand.strayed(times) for operand in operands)), value)
 
+        if self._is_own:
+            return change(1)
         ahead, behind = change(_PROBE), change(-_PROBE)
         larger = np.maximum(np.abs(ahead), np.abs(behind))
         is_bent = ~(np.abs(ahead + behind) <= _STRAIGHT * larger) | np.isinf(larger)

@@ -244,8 +244,10 @@ class Function(Step):
             error = carried(self.exact, value, operands)
         else:
             error = run.probed(self.exact, value, operands, has_poles=self.ufunc in (np.divide, np.power, np.tan))
-            if self.ufunc is np.divide and error is not None:  # 0 / x has a pole that no probe shows
-                error = np.where(operands[1].may_be_zero(), np.nan, error)
+            if self.ufunc in (np.divide, np.power) and error is not None:  # a probe may leap over the pole at 0
+                a, b = operands
+                is_near = b.may_be_zero() if self.ufunc is np.divide else a.may_be_zero() & (b.value < 0)
+                error = np.where(is_near, np.nan, error)
         if ulps == NEAREST:
             error = run.rounded(value, error, precision)
         else:
@@ -310,7 +312,7 @@ class Added(Step):
             return Sample(value, error, Terms(2, lambda: a.mass() + b.mass()))
         count, mass = a.number_of_terms() + b.number_of_terms(), a.mass() + b.mass()
         rest = _uncharged(noise.sum_noise(precision, count, mass, value), precision, operands)
-        return Sample(value, run.summed(value, error, rest, mass, precision), Terms(count, lambda: mass))
+        return Sample(value, run.summed(value, error, rest, mass, precision, goes_on=True), Terms(count, lambda: mass))
 
     def _rounded(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value = self.value_of(operands)

@@ -14,7 +14,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ...elements import Array, Floats, is_float
+from ...elements import Array, Floats, finite_magnitudes, is_float
 from ..precision import HALF, NEAREST, Precision, precision_of
 
 Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
@@ -68,9 +68,9 @@ class Span(_Values):
     may_be_nan: Array
 
     def magnitude(self) -> Floats:
-        """The larger magnitude of each element's finite ends."""
-        low, high = (np.where(np.isfinite(end), np.abs(end), 0) for end in (self.low, self.high))
-        return np.maximum(low, high)
+        """The largest magnitude among each element's value and ends, as far as they are finite."""
+        value, low, high = map(finite_magnitudes, (self.value, self.low, self.high))
+        return np.maximum(value, np.maximum(low, high))
 
     def span(self) -> Self:
         return self

@@ -102,7 +102,9 @@ def power(function: Function, base: Span, exponent: Span) -> Span:
     is_fraction, is_odd = is_known & (exponent.low % 1 > 0), is_known & (exponent.low % 2 == 1)
     is_real = has_sign & (~is_fraction | (base.low == -np.inf) | (base.low == 0))
     result = Span(value, value, value, base.may_be_nan | exponent.may_be_nan | np.isnan(value))
-    result = result.including(sizes.low, sizes.high, (base.high > 0) | ~np.signbit(base.high))
+    result = result.including(
+        sizes.low, sizes.high, (base.high > 0) | ~np.signbit(base.high) | ((base.high == 0) & is_fraction)
+    )
     result = result.including(mirrored.low, mirrored.high, is_real & ~is_odd)
     result = result.including(-mirrored.high, -mirrored.low, is_real & (is_odd | ~is_known))
     result = result.including(1, 1, (base.may_be_nan & exponent.may_be_zero) | _may_be_one(base, exponent.may_be_nan))
