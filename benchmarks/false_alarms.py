@@ -1,6 +1,6 @@
 """How often a correct kernel fails a tracked reference.
 
-Arguments choose parts: `formulas`, `ours`, `pytorch` or `cuda`. Each failure is printed, to be looked into.
+Arguments choose parts: `formulas`, `ours`, `pytorch` or `cuda`. What fails is printed, to be looked into.
 """
 
 import functools
@@ -22,6 +22,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import KINDS, PRECISIONS, check, random_formula
 
 FORMULAS, SEEDS = 100_000, 5
+FIRST_SEED = 2_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
 EXTREME = "tiny", "huge", "wide", "special"
 SIZES = 1, 2, 5, 16, 48
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
@@ -47,7 +48,9 @@ def formulas():
     ordinary = [kind for kind in KINDS if kind not in EXTREME]
     for title, kinds in ("Random formulas", ordinary), ("The same, also on extreme data", KINDS):
         with ProcessPoolExecutor() as pool:
-            outcomes = pool.map(functools.partial(alarm, kinds), range(10**6, 10**6 + FORMULAS), chunksize=500)
+            outcomes = pool.map(
+                functools.partial(alarm, kinds), range(FIRST_SEED, FIRST_SEED + FORMULAS), chunksize=500
+            )
             alarms = [text for text in outcomes if text]
         print(*alarms, sep="\n")
         row(title, FORMULAS, len(alarms))

@@ -141,6 +141,20 @@ def test_a_branch_may_go_either_way_in_a_few_of_many_elements():
     assert validate(y @ w.T.astype(np.float32), expected @ tracked(w).T)
 
 
+def test_a_branch_that_noise_always_tips_keeps_the_errors_of_the_other_side():
+    x = tracked(np.full((4, 16), 0.3, np.float32))
+    assert validate(np.full(4, 3e-8, np.float32), np.where(x.var(1) <= 0, x.std(1), 0))
+
+
+def test_next_to_a_pole_there_is_only_the_worst_case():
+    assert validate(np.float32([200]), np.tan(tracked(np.float32([345.5]), "bfloat16") * 1.0001))
+
+
+def test_a_nan_of_the_reference_that_a_kernel_may_lack_decides_nothing():
+    x = tracked(np.float32([-1e-40]))  # which may be flushed to -0
+    assert validate(np.float32([-np.inf]), np.fmin(3 * np.log(x) + 1, 5))
+
+
 def rms_norm_case(dtype):
     x, weight = normal((256, 512), 512, dtype=dtype)
     y = reference.rms_norm(x.astype(np.float32), weight.astype(np.float32))

@@ -23,7 +23,6 @@ from .array import COMPLEX, Tracked
 from .bound import DerivedBound, rounded_to
 from .formula import Formula, Node, Reading, last_conversion, nodes_behind
 from .intervals.enclosures import Ball
-from .noise import ulp_of
 from .precision import HALF, SINGLE, precision_of
 from .steps import Input, Moved
 
@@ -151,7 +150,7 @@ class Derivation:
         """Whether the formula's own run gives zeros, as a noisy one does not. After an overflow, both would."""
         in_own_run, in_noisy_run = (
             (np.abs(self._exact + errors) < 0.01 * np.abs(self._exact))[is_counted].all()
-            for errors in (self._formula.own_errors(), self._formula.errors(1))
+            for errors in (self._formula.own_errors(), self._formula.errors(0))
         )
         return bool(in_own_run and not in_noisy_run)
 
@@ -214,7 +213,7 @@ class Derivation:
 
     @property
     def _plain_share(self) -> float:
-        return _PLAIN_ULPS * min(ulp_of(self.precision), precision_of(SINGLE).ulp)
+        return _PLAIN_ULPS * min(self.precision.noise_ulp, precision_of(SINGLE).ulp)
 
     @property
     def _floor(self) -> Floats:

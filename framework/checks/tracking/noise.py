@@ -24,16 +24,14 @@ from ..elements import Array, Floats, finite_magnitudes
 from .blocks import BLOCK_SIZE, Block, blocks_of, part_of
 from .intervals.enclosures import Move
 from .intervals.sums import overflows
-from .precision import DOUBLE, NEAREST, Precision, Products
+from .precision import DOUBLE, NEAREST, Precision
+from .sum_noise import SumNoise
 
 OWN_RUN = -1
 
 _SPREAD = 0.45  # of the largest error
-_FINEST_ULP = 2.0**-47  # the runs are in float64, which would lose finer noise
 _PROBE = 6  # times the operands' errors
 _STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
-_PERIODS = 12  # a multiple of the short ones
-_TINY = float(np.finfo(np.float64).tiny)  # keeps a divisor from 0
 _POOL = 1 << 16
 _UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
@@ -73,6 +71,10 @@ class Sample(NamedTuple):
         reach = _PROBE * np.abs(self.errors())
         return np.asarray((np.abs(self.value) <= reach) & (reach > 0) & (reach < np.inf))
 
+    def has_pure_noise(self) -> bool:
+        """Whether some element is nothing but its error, as after a cancellation."""
+        return self.error is not None and bool((np.abs(self.error) > 1000 * np.abs(self.value)).any())
+
     def mass(self) -> Floats:
         return self.terms.mass() if self.terms else finite_magnitudes(self.value)
 
@@ -101,92 +103,12 @@ def difference(result: Array, value: Array) -> Array:
 
 def carried(function: Callable[..., Array], value: Array, operands: Sequence[Sample]) -> Array | None:
     """What a function that does not bend makes of its operands' errors."""
-    return None if are_quiet(operands) else difference(function(*(each.strayed() for each in operands)), value)
-
-
-class SumNoise(NamedTuple):
-    """The standard deviations of a sum's error."""
-
-    scatter: Floats  # which differs from one result to the next
-    drift: Floats  # which may have one direction for all
-
-
-def sum_noise(precision: Precision, count: Any, mass: Floats, value: Floats, drift: Floats | None = None) -> SumNoise:
-    """For `count` terms in any order, whose magnitudes add up to `mass`.
-
-    Each addition rounds a partial sum. Those are near `value`, or near the mass if the terms come sorted by sign.
-    Terms that are alike round alike, and then the errors add up to a `drift`.
-    """
-    unit, size = NEAREST * ulp_of(precision), np.abs(value)
-    scatter = unit * (0.4 * mass + np.sqrt(count) * (0.1 * mass + 0.25 * size))
-    safe_mass = np.maximum(mass, _TINY)
-    drift = guessed_drift(precision, count, mass, value, []) if drift is None else drift
-    all_flushed = count * precision.smallest_normal
-    flushed = np.minimum(mass, all_flushed * (all_flushed / safe_mass)) / 4
-    return SumNoise(scatter + flushed + precision.smallest_normal * (mass > 0), drift + flushed)
-
-
-def guessed_drift(precision: Precision, count: Any, mass: Floats, value: Floats, factors: Sequence[Array]) -> Floats:
-    """For terms that are not at hand. They may be alike as far as they have one sign, or their `factors` repeat."""
-    unit = NEAREST * ulp_of(precision)
-    one_sidedness = np.abs(value) / np.maximum(mass, _TINY)
-    repeats = math.prod(_repeats(each, float(np.max(count, initial=0)) * unit) for each in factors) if factors else 0
-    return np.asarray(unit * count * mass * (one_sidedness**2 / 16 + repeats / 8))
-
-
-def _repeats(values: Array, closeness: float) -> float:
-    """The share of elements that come again a little further on, along the axis where that is largest."""
-    magnitudes, shares = np.abs(values), [0.0]
-    for axis in (axis for axis, extent in enumerate(values.shape) if extent > _PERIODS):
-        along = np.moveaxis(magnitudes, axis, 0)
-        here, there = along[:-_PERIODS], along[_PERIODS:]
-        repeated = int(np.count_nonzero(np.abs(here - there) < closeness * here))
-        shares.append(repeated / max(int(np.count_nonzero(here)), 1))
-    return max(shares)
-
-
-def measured_drift(precision: Precision, terms: Floats, mass: Floats, total: Callable[[Floats], Floats]) -> Floats:
-    """The drift of a long sum, from how much its terms bunch on the grid of floats near its mass.
-
-    Terms that spread over many steps of that grid round both ways. A kernel may have scaled them, so it does not
-    count where they bunch, and several grids are tried. `mass` has to broadcast to `terms`.
-    """
-    drift, magnitudes = np.zeros_like(mass), finite_magnitudes(terms)
-    for share in 0.53, 0.71, 0.97:
-        grid = np.maximum(share * ulp_of(precision) * mass, _TINY)
-        steps = magnitudes / grid
-        angles = (2 * np.pi * (steps - np.floor(steps))).astype(np.float32)
-        weights = np.minimum(steps, NEAREST)  # a term loses no more than itself
-        bunching = np.hypot(total(weights * np.cos(angles)), total(weights * np.sin(angles)))
-        drift = np.maximum(drift, bunching * grid / 6)
-    return np.maximum(drift, _drift_of_a_pattern(precision, magnitudes, mass, total))
-
-
-def _drift_of_a_pattern(
-    precision: Precision, magnitudes: Floats, mass: Floats, total: Callable[[Floats], Floats]
-) -> Floats:
-    """For terms such as 0, 1, 2 and so on, which are in step with the grid, or often lie halfway between its points."""
-    grid = np.maximum(np.exp2(np.floor(np.log2(mass)) + math.floor(math.log2(ulp_of(precision)))), _TINY)
-    bias = np.maximum(*(np.abs(total(np.rint(magnitudes / each) * each - magnitudes)) for each in (grid, grid / 2)))
-    fractions, exponents = np.frexp(magnitudes)
-    digits = np.ldexp(fractions, 53).astype(np.int64)
-    last_bits = np.ldexp((digits & -digits).astype(np.float64), exponents - 53)
-    return np.asarray(bias / 4 + total(last_bits * (last_bits < 0.99 * grid)) / 8)
-
-
-def product_noise(precision: Precision, count: int, mass: Floats, value: Floats, factors: Sequence[Array]) -> SumNoise:
-    """For a sum of products."""
-    noise = sum_noise(precision, count, mass, value, guessed_drift(precision, count, mass, value, factors))
-    if precision.products is not Products.FP8_TENSOR_CORE:
-        return noise
-    # cuBLAS was off by up to 2^-11.2 of the mass on an H200. Its accumulator is cut once for every 32 terms.
-    size = np.abs(value)
-    drift = 2.0**-14 * count / 16 * size * (0.25 + size / np.maximum(mass, _TINY))
-    return SumNoise(noise.scatter + 2.0**-13.5 * mass, noise.drift + drift)
-
-
-def ulp_of(precision: Precision) -> float:
-    return max(precision.ulp, _FINEST_ULP)
+    if are_quiet(operands):
+        return None
+    error = difference(function(*(each.strayed() for each in operands)), value)
+    if np.isnan(value.sum()) and any(np.isnan(each.errors()).any() for each in operands):
+        return np.where(np.isnan(value), np.nan, error)  # a kernel may not have that NaN
+    return error
 
 
 class Run:
@@ -195,6 +117,7 @@ class Run:
     def __init__(self, number: int, kept: dict[object, Any]) -> None:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
+        self._overflows = self._is_own or self._is_even  # in the others, what may overflow just does not
         self._direction = self._random.choice([-1.0, 1.0])
 
     def keep(self, key: object, work_out: Callable[[], Any]) -> Any:
@@ -244,7 +167,7 @@ class Run:
             strayed = np.asarray(Sample(value, error).strayed())
             noise = difference(strayed.astype(precision.dtype).astype(np.float64), strayed)
         else:
-            noise = self._relative(value, NEAREST * ulp_of(precision), leans=precision.truncates)
+            noise = self._relative(value, NEAREST * precision.noise_ulp, leans=precision.truncates)
         return self.in_range(value, error, noise, precision, flushes=flushes)
 
     def cut(self, value: Floats, error: Floats | None, ulp: float) -> Floats:
@@ -280,7 +203,9 @@ class Run:
             return error
         rises, falls = overflows(value, mass, _PROBE * precision.ulp, precision)
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
-        return np.where(is_unknown, np.nan, np.where(rises, np.inf, np.where(falls, -np.inf, error)))
+        if self._overflows:
+            error = np.where(rises, np.inf, np.where(falls, -np.inf, error))
+        return np.where(is_unknown, np.nan, error)
 
     def in_range(
         self, value: Array, error: Array | None, noise: Array, precision: Precision, *, flushes: bool = True
@@ -288,8 +213,9 @@ class Run:
         """`error` and `noise` together, and what the ends of the precision's range make of the result."""
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
         if not size.max(initial=0) + _PROBE * np.abs(total).max(initial=0) < precision.largest:
-            is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
-            total = np.where(is_beyond, np.inf * np.sign(value + total), total)
+            if self._overflows:
+                is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
+                total = np.where(is_beyond, np.inf * np.sign(value + total), total)
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         tiny = precision.smallest_normal * (1 + _PROBE * precision.ulp)  # or its error may make it subnormal
         if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
@@ -312,7 +238,6 @@ class Run:
         operands: Sequence[Sample],
         *,
         jumps: bool = False,
-        has_poles: bool = False,
     ) -> Array | None:
         """What a function that bends or `jumps` makes of its operands' errors.
 
@@ -334,9 +259,6 @@ class Run:
             return straight
         probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even else ahead
         is_unknown = np.isnan(larger) | np.isnan(value)
-        if has_poles:
-            has_overflowed = functools.reduce(np.logical_or, (np.isinf(operand.errors()) for operand in operands))
-            is_unknown |= is_bent & (larger > np.abs(value) / 2) & ~has_overflowed
         return np.where(is_unknown, np.nan, probe if straight is None else np.where(is_bent, probe, straight))
 
     def tied(self, a: Sample, b: Sample) -> Array:

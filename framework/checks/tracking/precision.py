@@ -53,6 +53,11 @@ class Precision:
         return f"{name} with fast maths" if self.arithmetic & _FAST else name
 
     @property
+    def noise_ulp(self) -> float:
+        """Noise runs are in float64, which would lose finer noise than this."""
+        return max(self.ulp, 2.0**-47)
+
+    @property
     def function_ulp(self) -> float:
         """The unit of built-in functions' errors, which include their rounding."""
         return self.ulp / 2 if self.truncates else self.ulp

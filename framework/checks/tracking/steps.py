@@ -13,7 +13,6 @@ import numpy as np
 
 from ...model.arithmetic import Arithmetic
 from ..elements import Array, Floats, finite_magnitudes, limits_of, widened
-from . import noise
 from .intervals import choices, elementwise, sums
 from .intervals.enclosures import (
     Ball,
@@ -30,8 +29,9 @@ from .intervals.enclosures import (
     with_slack,
 )
 from .liberties import slack_of
-from .noise import Run, Sample, SumNoise, Terms, are_quiet, carried, moved_sample
+from .noise import Run, Sample, Terms, are_quiet, carried, difference, moved_sample
 from .precision import HALF, NEAREST, Precision, Products
+from .sum_noise import SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
 _BFLOAT16_ULP = 2.0**-7
@@ -243,15 +243,13 @@ class Function(Step):
         if self._is_straight(operands):
             error = carried(self.exact, value, operands)
         else:
-            error = run.probed(self.exact, value, operands, has_poles=self.ufunc in (np.divide, np.power, np.tan))
-            if self.ufunc in (np.divide, np.power) and error is not None:  # a probe may leap over the pole at 0
-                a, b = operands
-                is_near = b.may_be_zero() if self.ufunc is np.divide else a.may_be_zero() & (b.value < 0)
+            error = run.probed(self.exact, value, operands)
+            if error is not None and (is_near := self._is_near_a_pole(operands)) is not None:
                 error = np.where(is_near, np.nan, error)
         if ulps == NEAREST:
             error = run.rounded(value, error, precision)
         else:
-            largest = np.abs(value) * (ulps * noise.ulp_of(precision))
+            largest = np.abs(value) * (ulps * precision.noise_ulp)
             if (slack := self._slack(precision, value, operands)) is not None:
                 largest += slack
             error = run.in_range(value, error, run.approximated(value, largest), precision)
@@ -263,6 +261,15 @@ class Function(Step):
             were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
             error = np.where(np.isinf(error) | (np.isinf(value) & were_finite), np.nan, error)
         return Sample(value, error)
+
+    def _is_near_a_pole(self, operands: Sequence[Sample]) -> Array | None:
+        """Nothing can be told there. None for a function that has none."""
+        first, last = operands[0], operands[-1]
+        if self.ufunc is np.tan:
+            return Sample(np.cos(first.value), first.error).may_be_zero()
+        if self.ufunc is np.power:
+            return first.may_be_zero() & (last.value < 0)
+        return last.may_be_zero() if self.ufunc is np.divide else None
 
     def _is_straight(self, operands: Sequence[Sample]) -> bool:
         """Whether a probe is plainly needless. That saves time on the commonest steps."""
@@ -311,7 +318,7 @@ class Added(Step):
         if not (a.terms or b.terms):
             return Sample(value, error, Terms(2, lambda: a.mass() + b.mass()))
         count, mass = a.number_of_terms() + b.number_of_terms(), a.mass() + b.mass()
-        rest = _uncharged(noise.sum_noise(precision, count, mass, value), precision, operands)
+        rest = _uncharged(sum_noise(precision, count, mass, value), precision, operands)
         return Sample(value, run.summed(value, error, rest, mass, precision, goes_on=True), Terms(count, lambda: mass))
 
     def _rounded(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
@@ -324,7 +331,7 @@ def _uncharged(whole: SumNoise, precision: Precision, parts: Sequence[Sample]) -
     share, drift = np.ones(()), whole.drift
     for part in parts:
         if part.number_of_terms() > 2:
-            charged = noise.sum_noise(precision, part.number_of_terms(), part.mass(), part.value)
+            charged = sum_noise(precision, part.number_of_terms(), part.mass(), part.value)
             share, drift = share - (charged.scatter / whole.scatter) ** 2, drift - charged.drift
     return SumNoise(whole.scatter * np.sqrt(np.fmax(share, 0)), np.fmax(drift, 0))
 
@@ -352,10 +359,10 @@ class Summed(Step):
             mass, terms = self.exact(*(operand.mass() for operand in operands)), operands[-1]
             has_all_terms = self.group.keeps_axes and terms.number_of_terms() <= 2
             if has_all_terms and count >= _LONG_SUM and not precision.truncates:
-                drift = noise.measured_drift(precision, terms.value, mass, self.exact)
+                drift = measured_drift(precision, terms.value, mass, self.exact)
             else:
-                drift = noise.guessed_drift(precision, count, mass, value, [terms.value])
-            return mass, noise.sum_noise(precision, count, mass, value, drift)
+                drift = guessed_drift(precision, count, mass, value, [terms.value])
+            return mass, sum_noise(precision, count, mass, value, drift)
 
         mass, own = run.keep(self, mass_and_noise)
         error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
@@ -385,18 +392,22 @@ class Contracted(Step):
         return sums.contracted(precision, self.function, self.count, operands)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value = self.value_of(operands)
+        value, has_pure_noise = self.value_of(operands), any(operand.has_pure_noise() for operand in operands)
 
         def mass_and_noise() -> tuple[Floats, SumNoise]:
             magnitudes = [np.abs(operand.value) for operand in operands]
+            if has_pure_noise:  # those errors may cancel, but not the rounding of their products
+                magnitudes = [
+                    size + finite_magnitudes(x.errors()) for size, x in zip(magnitudes, operands, strict=True)
+                ]
             mass = np.asarray(self.function(*magnitudes))
-            scatter, drift = noise.product_noise(precision, self.count + len(operands) - 2, mass, value, magnitudes)
+            scatter, drift = product_noise(precision, self.count + len(operands) - 2, mass, value, magnitudes)
             if len(operands) > 2:  # a product of only some factors may overflow, or be flushed and then scaled up
                 reach = self.count * math.prod(float(each.max(initial=1)) for each in magnitudes)
                 scatter = scatter + (reach * precision.smallest_normal if reach < precision.largest else np.nan)
             return mass, SumNoise(scatter, drift)
 
-        mass, own = run.keep(self, mass_and_noise)
+        mass, own = mass_and_noise() if has_pure_noise else run.keep(self, mass_and_noise)
         if precision.products is Products.TF32:
             operands = tuple(Sample(each.value, run.cut(each.value, each.error, _TF32_ULP)) for each in operands)
         error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
@@ -520,8 +531,9 @@ class Selected(Step):
         truth, yes, no = operands
         if truth.error is None or not truth.error.any():
             return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
-        value = self.value_of(operands)
-        return Sample(value, _or_unknown(carried(self.exact, value, operands), [truth], True))
+        value, error, *_ = moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
+        tipped = difference(self.exact(truth.strayed(), yes.strayed(), no.strayed()), value)
+        return Sample(value, _or_unknown(tipped if error is None else _larger(error, tipped), [truth], True))
 
 
 class Either(Step):
@@ -541,8 +553,7 @@ class Either(Step):
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, error = operands[0].value, operands[0].errors()
         for other in operands[1:]:
-            others = noise.difference(other.value, value) + other.errors()
-            error = np.where((np.abs(others) > np.abs(error)) | np.isnan(others), others, error)
+            error = _larger(error, difference(other.value, value) + other.errors())
         return Sample(value, error)
 
 
@@ -589,7 +600,7 @@ class Unruled(Step):
         return anything(value, np.isfinite(value))
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value, ulp = self.value_of(operands), noise.ulp_of(precision)
+        value, ulp = self.value_of(operands), precision.noise_ulp
 
         def attempted(*values: Array) -> Array:
             """Noise may take an operand out of the function's domain, or change the result's shape."""
@@ -610,6 +621,11 @@ class Unruled(Step):
         size = run.keep(self, lambda: self.scale.of(finite_magnitudes(value)))
         own = run.dither(value, ulp) * (2 * math.sqrt(self.terms) * size) + run.drift(value, self.terms * ulp / 32)
         return Sample(value, run.in_range(value, error, own, precision))
+
+
+def _larger(error: Array, other: Array) -> Array:
+    """NaN is the largest."""
+    return np.where((np.abs(other) > np.abs(error)) | np.isnan(other), other, error)
 
 
 def _or_unknown(error: Array | None, operands: Sequence[Sample], is_elementwise: bool) -> Array | None:
