@@ -1,11 +1,16 @@
-"""Tracked references beside the same formulas in float64. Both start from a float32 input."""
+"""`validate` with a tracked reference, beside the same formula in float64. Both start from a float32 input."""
 
+import contextlib
+import time
+
+import ml_dtypes
 import numpy as np
 import scipy.special
 from measure import median_seconds, row
 
+from kerncheck import reference
 from kerncheck.fixtures import uniform
-from kerncheck.framework import tracked
+from kerncheck.framework import tracked, validate
 
 SIDES = 32, 256, 2048
 
@@ -27,11 +32,32 @@ FORMULAS = {
 
 def ratio(formula, side):
     x = uniform(np.random.default_rng(0), (side, side), np.float32)
-    ours, plain = median_seconds(lambda: formula(tracked(x))), median_seconds(lambda: formula(x.astype(np.float64)))
+    target = formula(x).astype(np.float32)
+    ours = median_seconds(lambda: validate(target, formula(tracked(x))))
+    plain = median_seconds(lambda: formula(x.astype(np.float64)))
     return f"{ours / plain:.1f} times ({1000 * ours:.2g} ms)" if side == SIDES[0] else f"{ours / plain:.1f} times"
+
+
+def attention_seconds():
+    """Causal, in bfloat16, at length 2,048 and depth 128."""
+    dtype = ml_dtypes.bfloat16
+    inputs = np.random.default_rng(0).standard_normal((3, 1, 1, 2048, 128)).astype(dtype)
+    wide = inputs.astype(np.float32)
+    rounding = reference.attention(*wide, True, stored_as=dtype)
+    targets = {
+        "Computes in float32": reference.attention(*wide, True),
+        "Rounds its steps to bfloat16": rounding,
+        "Is 2% off": 1.02 * rounding,
+    }
+    for name, target in targets.items():
+        started = time.perf_counter()
+        with contextlib.suppress(AssertionError):
+            validate(target.astype(dtype), reference.attention(*map(tracked, inputs), True, stored_as=dtype))
+        row(name, f"{time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":
     row("Formula", *(f"{side} x {side}" for side in SIDES))
     for name, formula in FORMULAS.items():
         row(name, *(ratio(formula, side) for side in SIDES))
+    attention_seconds()

@@ -32,7 +32,8 @@ _LEANING = 0.2  # sigmas, for the mean
 _LEANING_IF_NARROW = 2.0  # there built-in functions may lean by as much as a store that truncates
 _CHANCE = 6  # standard deviations of an average
 _SHARES = {2: 0.5, 4: 0.5, 8: 0.75, 16: 1.0, 32: 1.0, MOST_RUNS: 1.0}  # of the limits, that passes after so many runs
-_RUNS_FOR_AVERAGES = 16  # one element needs more, for it may have taken a branch that few runs take
+_RUNS_IF_WIDESPREAD = 16  # a few elements need more, for they may have taken a branch that few runs take
+_WIDESPREAD = 32  # elements that are far out
 
 
 class Formula(Protocol):
@@ -121,8 +122,8 @@ class Judge:
         for runs in (runs for runs in _SHARES if runs >= self._runs):
             self._run_until(runs)
             is_last = runs >= most_runs
-            verdict, fails_on_average = self._weigh(found, excess, 1.0 if is_last else _SHARES[runs])
-            if is_last or not verdict.flaw or (fails_on_average and runs >= _RUNS_FOR_AVERAGES):
+            verdict, is_widespread = self._weigh(found, excess, 1.0 if is_last else _SHARES[runs])
+            if is_last or not verdict.flaw or (is_widespread and runs >= _RUNS_IF_WIDESPREAD):
                 break
         return verdict
 
@@ -154,13 +155,13 @@ class Judge:
         return xp.where(xp.isnan(sigmas), math.inf, sigmas)
 
     def _weigh(self, found: Any, excess: Any, share: float) -> tuple[Verdict, bool]:
-        """The verdict under this share of the limits, and whether an average is beyond its own."""
+        """The verdict under this share of the limits, and whether a failure rests on many elements."""
         xp, storage, sigmas = self._xp, self._storage, self._sigmas()
         in_range = (self._exact + FAR * sigmas < storage.highest) & (self._exact - FAR * sigmas > storage.lowest)
         is_judged = self._compared & xp.isfinite(sigmas) & (in_range | xp.isfinite(found))
         limits = xp.where(is_judged, xp.maximum(FAR * sigmas, self._floor), math.inf)
         counts = is_judged & (excess > self._floor)
-        has_far = bool((counts & (excess > share * FAR * sigmas)).any())
+        far_count = int((counts & (excess > share * FAR * sigmas)).sum())
 
         count = max(float(is_judged.sum()), 1)
         scales = xp.hypot(sigmas, storage.steps(xp, self._exact) / math.sqrt(12))
@@ -180,9 +181,9 @@ class Judge:
         leans = storage.must_not_lean and abs(lean) > share * most_lean
 
         flaw = None
-        if has_far and float((abs(errors) > 1).sum()) < count / 3:  # the rest is as it should be
+        if far_count and float((abs(errors) > 1).sum()) < count / 3:  # the rest is as it should be
             flaw = Flaw.FAR_OUT
-        elif has_far or is_noisy or leans:
+        elif far_count or is_noisy or leans:
             is_one_sided = abs(lean) > root_mean_square / 2 and abs(lean) > most_lean
-            flaw = Flaw.LEANING if is_one_sided or not (has_far or is_noisy) else Flaw.NOISY
-        return Verdict(flaw, limits, self._runs, root_mean_square, lean), is_noisy or leans
+            flaw = Flaw.LEANING if is_one_sided or not (far_count or is_noisy) else Flaw.NOISY
+        return Verdict(flaw, limits, self._runs, root_mean_square, lean), is_noisy or leans or far_count >= _WIDESPREAD

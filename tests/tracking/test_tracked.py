@@ -149,6 +149,13 @@ def test_a_reference_that_comes_from_the_target_checks_nothing(project, steps, s
     assert {failure.kind for failure in result.failures} <= {"self_comparison"}
 
 
+def test_a_computed_zero_may_have_either_sign_and_a_given_one_only_its_own():
+    x = tracked(np.float32([[0, 0]]))
+    given, computed = x[:, 0], np.maximum(x.sum(1), -1)
+    assert [is_accepted(np.float32([-np.pi / 2]), np.arctan(1 / zero)) for zero in (given, computed)] == [False, True]
+    assert [is_accepted(np.float32([-np.pi]), np.arctan2(zero, -1)) for zero in (given, computed)] == [False, True]
+
+
 def test_an_exact_half_is_rounded_to_even():
     reference = np.rint(tracked(np.float32([2.5])))
     assert [is_accepted(np.int8([answer]), reference) for answer in (2, 3)] == [True, False]

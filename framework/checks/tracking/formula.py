@@ -151,11 +151,19 @@ def nodes_behind(root: Node, known: Container[Node] = ()) -> list[Node]:
 
 def last_conversion(root: Node, dtype: np.dtype[Any]) -> Node | None:
     """That to this type, if only moves follow it."""
-    while isinstance(root.step, Moved) and len(root.operands) == 1:
-        root = root.operands[0]
-    return (
-        root if isinstance(root.step, Narrowed) and root.step.dtype is not None and root.step.dtype == dtype else None
-    )
+    node = _before_moves(root)
+    is_conversion = isinstance(node.step, Narrowed) and node.step.dtype is not None and node.step.dtype == dtype
+    return node if is_conversion else None
+
+
+def is_computed(node: Node) -> bool:
+    return not isinstance(_before_moves(node).step, Input)
+
+
+def _before_moves(node: Node) -> Node:
+    while isinstance(node.step, Moved) and len(node.operands) == 1:
+        node = node.operands[0]
+    return node
 
 
 _known: WeakKeyDictionary[Node, Enclosure] = WeakKeyDictionary()

@@ -117,7 +117,6 @@ class Run:
     def __init__(self, number: int, kept: dict[object, Any]) -> None:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
-        self._overflows = self._is_own or self._is_even  # in the others, what may overflow just does not
         self._direction = self._random.choice([-1.0, 1.0])
 
     def keep(self, key: object, work_out: Callable[[], Any]) -> Any:
@@ -203,8 +202,7 @@ class Run:
             return error
         rises, falls = overflows(value, mass, _PROBE * precision.ulp, precision)
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
-        if self._overflows:
-            error = np.where(rises, np.inf, np.where(falls, -np.inf, error))
+        error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
 
     def in_range(
@@ -213,9 +211,8 @@ class Run:
         """`error` and `noise` together, and what the ends of the precision's range make of the result."""
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
         if not size.max(initial=0) + _PROBE * np.abs(total).max(initial=0) < precision.largest:
-            if self._overflows:
-                is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
-                total = np.where(is_beyond, np.inf * np.sign(value + total), total)
+            is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
+            total = np.where(self._befalls(is_beyond), np.inf * np.sign(value + total), total)
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         tiny = precision.smallest_normal * (1 + _PROBE * precision.ulp)  # or its error may make it subnormal
         if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
@@ -264,8 +261,11 @@ class Run:
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
         reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else _PROBE) for each in (a, b))
-        is_close = (np.abs(a.value - b.value) <= reach) & (reach > 0)
-        return np.asarray(is_close if self._is_even else is_close & (self.scatter(is_close.shape) > 0))
+        return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0))
+
+    def _befalls(self, may: Array) -> Array:
+        """Where something that may happen does: in an odd run, to half of those elements."""
+        return np.asarray(may if self._is_even or self._is_own else may & (self.scatter(np.shape(may)) > 0))
 
     def _relative(self, value: Array, largest_share: float, *, leans: bool) -> Array:
         noise = self.dither(value, _SPREAD * largest_share)

@@ -32,6 +32,7 @@ from .array import (
     kind_of,
     recorded,
 )
+from .formula import is_computed
 from .intervals import choices, elementwise
 from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
 from .steps import Added, Chosen, Contracted, Equal, Function, Moved, Negated, Selected, Step, Summed, Unshared
@@ -46,6 +47,12 @@ _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
 def _counted(step: Step, *operands: Any) -> Tracked:
     """A sum of truths is a count."""
     return recorded(step, *operands, dtype=kind_of(INTEGER, *map(dtype_of, operands)))
+
+
+def _by_its_rule(ufunc: np.ufunc, *operands: Any) -> Tracked:
+    signed = {"divide": operands[1:], "power": operands[:1], "arctan2": operands}.get(ufunc.__name__, ())
+    doubts_zeros = any(isinstance(x, Tracked) and is_computed(x.node) for x in signed)
+    return recorded(Function(ufunc, doubts_zeros), *operands, dtype=FLOAT)
 
 
 def _stepped(ufunc: np.ufunc, x: Any) -> Tracked:
@@ -102,7 +109,7 @@ def _sigmoid(ufunc: np.ufunc, x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-UFUNCS.update(dict.fromkeys(elementwise.RULES, lambda ufunc, *xs: recorded(Function(ufunc), *xs, dtype=FLOAT)))
+UFUNCS.update(dict.fromkeys(elementwise.RULES, _by_its_rule))
 UFUNCS.update(dict.fromkeys(["add", "subtract"], lambda ufunc, a, b: _counted(Added(ufunc), a, b)))
 UFUNCS.update(dict.fromkeys(["floor", "ceil", "trunc", "rint", "sign"], _stepped))
 UFUNCS.update(dict.fromkeys(["maximum", "minimum", "fmax", "fmin"], lambda f, a, b: recorded(_extreme(f, PAIRS), a, b)))

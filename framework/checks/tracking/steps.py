@@ -222,15 +222,21 @@ class Unshared(Step):
 
 @dataclass(eq=False)
 class Function(Step):
-    """A ufunc of `elementwise.RULES`, other than a sum."""
+    """A ufunc of `elementwise.RULES`, other than a sum.
+
+    It `doubts_zeros` if their sign counts, and its operands are computed: that sign depends on the order of a sum.
+    """
 
     ufunc: np.ufunc
+    doubts_zeros: bool = False
     rounds = True
 
     def exact(self, *values: Array) -> Array:
         return self.ufunc(*values)  # type: ignore[no-any-return]
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        if self.doubts_zeros:  # the rules take the zero of a sum for unsigned
+            operands = tuple(replace(x, origin=sums.Terms(1, x.magnitude)) for x in operands)
         result = elementwise.applied(self.ufunc, precision, *operands)
         slack = self._slack(precision, result.value, operands)
         return result if slack is None else with_slack(result, slack, precision)
@@ -257,10 +263,17 @@ class Function(Step):
             divisors = np.abs(operands[1].value)
             is_lost = elementwise.has_subnormal_reciprocal(divisors, precision) & (divisors <= precision.largest)
             error = run.flushed(value, error, is_lost & np.isfinite(value)) if is_lost.any() else error
+        if self.doubts_zeros and (is_signed := self._turns_on_a_zero(*(x.value for x in operands))).any():
+            error = np.where(is_signed, np.nan, error)
         if Arithmetic.NO_INFINITIES in precision.arithmetic:
             were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
             error = np.where(np.isinf(error) | (np.isinf(value) & were_finite), np.nan, error)
         return Sample(value, error)
+
+    def _turns_on_a_zero(self, a: Floats, b: Floats) -> Array:
+        if self.ufunc is np.divide:
+            return np.asarray(b == 0)
+        return np.asarray((a == 0) & (b <= 0 if self.ufunc is np.arctan2 else b < 0))
 
     def _is_near_a_pole(self, operands: Sequence[Sample]) -> Array | None:
         """Nothing can be told there. None for a function that has none."""

@@ -1,8 +1,8 @@
 """How large the error of a sum is likely to be, in whatever order a kernel adds.
 
-Most of it is *scatter*, which grows with the root of the number of terms. But terms that are alike round alike, and then
-their errors add up to a *drift*, which grows with that number itself. Allowing every sum the drift of constant data
-would blind it, so the drift is measured or guessed from the data.
+Most of it is *scatter*, which grows with the root of the number of terms. But terms that are alike round alike, and
+then their errors add up to a *drift*, which grows with that number itself. Allowing every sum the drift of constant
+data would blind it, so the drift is measured or guessed from the data.
 """
 
 import math

@@ -113,7 +113,7 @@ def power(function: Function, base: Span, exponent: Span) -> Span:
 
 def _either_zero(x: Span, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """These ends for `x`. But a zero may have either sign if it is a sum, or the formula itself does not give it."""
-    is_unsigned = x.may_be_nan | ((x.low == x.high) & ((x.value != 0) | (x.origin is not None)))
+    is_unsigned = x.may_be_nan | np.where(x.value == 0, x.origin is not None, x.low == x.high)
     return np.where(is_unsigned & (low == 0), -0.0, low), np.where(is_unsigned & (high == 0), 0.0, high)
 
 
