@@ -42,18 +42,15 @@ def attention_seconds():
     """Causal, in bfloat16, at length 2,048 and depth 128."""
     dtype = ml_dtypes.bfloat16
     inputs = np.random.default_rng(0).standard_normal((3, 1, 1, 2048, 128)).astype(dtype)
-    wide = inputs.astype(np.float32)
-    rounding = reference.attention(*wide, True, stored_as=dtype)
-    targets = {
-        "Computes in float32": reference.attention(*wide, True),
-        "Rounds its steps to bfloat16": rounding,
-        "Is 2% off": 1.02 * rounding,
-    }
+    q, k, v = inputs.astype(np.float32)
+    weights = reference.softmax(q @ k.mT / np.float32(128**0.5), -1, np.tri(2048, dtype=bool))
+    rounded = weights.astype(dtype).astype(np.float32) @ v
+    targets = {"Computes in float32": weights @ v, "Rounds its weights": rounded, "Is 2% off": 1.02 * rounded}
     for name, target in targets.items():
-        started = time.perf_counter()
+        started, passes = time.perf_counter(), False
         with contextlib.suppress(AssertionError):
-            validate(target.astype(dtype), reference.attention(*map(tracked, inputs), True, stored_as=dtype))
-        row(name, f"{time.perf_counter() - started:.0f} s")
+            passes = validate(target.astype(dtype), reference.attention(*map(tracked, inputs), True, stored_as=dtype))
+        row(name, "Passes" if passes else "Fails", f"{time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import KINDS, PRECISIONS, check, random_formula
 
 FORMULAS, SEEDS = 100_000, 5
-FIRST_SEED = 3_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
+FIRST_SEED = 4_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
 EXTREME = "tiny", "huge", "wide", "special"
 SIZES = 1, 2, 5, 16, 48
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"

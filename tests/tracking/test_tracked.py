@@ -156,6 +156,12 @@ def test_a_computed_zero_may_have_either_sign_and_a_given_one_only_its_own():
     assert [is_accepted(np.float32([-np.pi]), np.arctan2(zero, -1)) for zero in (given, computed)] == [False, True]
 
 
+def test_halves_that_make_a_whole_may_still_be_rounded_in_another_order():
+    a, c = np.float16([999.5]), np.float16([41])
+    assert is_accepted(a + c + a + c + a + a, (x := tracked(a, np.float16)) + x + c + c + x + x)
+    assert is_accepted(np.sin(np.float32(a + c + (a - c))).astype(np.float16), np.sin(x + x + c - c))
+
+
 def test_an_exact_half_is_rounded_to_even():
     reference = np.rint(tracked(np.float32([2.5])))
     assert [is_accepted(np.int8([answer]), reference) for answer in (2, 3)] == [True, False]

@@ -54,7 +54,9 @@ def _terms_of(x: Enclosure) -> Terms | None:
 def _sum_of_two(function: np.ufunc, precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
     """A sum with only one order, whose error follows the result. That keeps x - mean tight."""
     terms = Terms(2, lambda: a.magnitude() + b.magnitude())
-    return replace(RULES[function.__name__].apply(function, precision, a, b), origin=terms)
+    result = RULES[function.__name__].apply(function, precision, a, b)
+    # Two halves make a whole, but a kernel that mixes them with later terms may round them.
+    return replace(result, origin=terms, is_whole=result.is_whole and a.is_whole and b.is_whole)
 
 
 def summed(precision: Precision, group: Together, members: Sequence[Enclosure], roundings: int = 0) -> Enclosure:
