@@ -19,7 +19,7 @@ from ..outputs import OutputHistory
 from .intervals.enclosures import Enclosure, Span
 from .noise import OWN_RUN, Run, Sample
 from .precision import Precision, coarsest, in_arithmetic
-from .steps import Assigned, Chosen, Input, Moved, Narrowed, Step
+from .steps import Assigned, Input, Moved, Narrowed, Step
 
 Result = TypeVar("Result")
 
@@ -78,9 +78,6 @@ class Formula:
     def errors(self, run: int) -> Array:
         noise = Run(run, self._kept)
         sample: Sample = _evaluated(self._root, self._nodes, lambda *arguments: self._sample(noise, *arguments))
-        last = _before_moves(self._root).step
-        if isinstance(last, Chosen) and last.jumps and not last.is_elementwise:  # an argmax, whose rivals lie anywhere
-            return np.where(sample.errors() == 0, 0, np.nan)
         return sample.errors()
 
     def own_errors(self) -> Array:
