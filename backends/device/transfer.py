@@ -409,7 +409,7 @@ class Transfer:
             output.after_launch()
         uses = self.uses
         written = [use for use in uses if use.is_writable]
-        self._note_changes(uses)
+        self._note_changes(uses, written)
         for use in written:
             if use.home is not None:
                 use.view.read_into(use.home)
@@ -420,9 +420,9 @@ class Transfer:
         for parameter, argument in self._others:
             argument.receive(parameter, self)
 
-    def _note_changes(self, uses: Sequence[Use]) -> None:
+    def _note_changes(self, uses: Sequence[Use], written: Sequence[Use]) -> None:
         """An output has changed if any view of it has."""
-        trail, written = self.context.trail, [use for use in uses if use.is_writable]
+        trail = self.context.trail
         inherited = self._inherited(uses) if trail.arithmetic and trail.arithmetic not in self.arithmetic else {}
         trail.arithmetic = self.arithmetic | (trail.arithmetic or Arithmetic.STRICT)
         for history in {id(use.history): use.history for use in written if use.history}.values():

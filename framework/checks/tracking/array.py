@@ -22,7 +22,7 @@ from ...host.places import is_ours, is_users, located
 from ...host.process import standard_floating_point
 from ...model.arithmetic import math_named
 from ...model.errors import UsageError
-from ..elements import Array, Floats, element_type, is_float, is_integer, is_number
+from ..elements import Array, Floats, element_type, is_float, is_integer, is_number, widened
 from ..operands import fingerprint_of, is_masked, to_numpy
 from ..outputs import DeviceTensor, history_of, original_of
 from .formula import Node, Provenance, strict_enclosure
@@ -513,7 +513,7 @@ def _unruled(
         terms = 0 if not rounds else _FEWEST_TERMS if is_elementwise else _terms_for(result, operands)
         return recorded(Unruled(compute, terms, is_elementwise, scale, jumps), *operands, dtype=kind)
 
-    exact = (each.values if isinstance(each, Tracked) else Input(_numbers(each)).exact() for each in operands)
+    exact = (each.values if isinstance(each, Tracked) else widened(_numbers(each)) for each in operands)
     return record(call(*exact), call)
 
 

@@ -129,13 +129,15 @@ class Derivation:
 
     def is_about_zero(self) -> bool:
         """Whether it is right that zeros pass: the formula cancels, underflows, or has landed near 0 by chance."""
+        if self.is_exact:
+            return True
         is_counted = self._compared & ~np.isnan(self._exact)
         sizes = np.abs(self._exact)[is_counted]
         largest_input = max(map(_largest_of, self.nodes))
         largest_array = max((_largest_of(node) for node in self.nodes if node.provenance), default=0)
         negligible = max(1e-3 * min(largest_input, 1), 1e-6 * largest_array)
         underflow = max(self.precision.smallest_normal, self._storage.flushed_below, self._storage.least_step)
-        if self.is_exact or sizes.max(initial=0) <= max(negligible, underflow):
+        if sizes.max(initial=0) <= max(negligible, underflow):
             return True
         with np.errstate(all="ignore"):
             if self._may_be_flushed(is_counted):
@@ -215,7 +217,7 @@ class Derivation:
     def _plain_share(self) -> float:
         return _PLAIN_ULPS * min(self.precision.noise_ulp, precision_of(SINGLE).ulp)
 
-    @property
+    @functools.cached_property
     def _floor(self) -> Floats:
         """An element that has cancelled may have the error of a typical one of its row, if its worst case is known."""
         sizes = finite_magnitudes(self._exact)

@@ -173,7 +173,7 @@ class Gathered(Step):
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
         source, *indices = operands
-        spans, unknown = [index.span() for index in indices], anything(self.value_of(operands))
+        spans = [index.span() for index in indices]
         in_doubt = [span for span in spans if not np.array_equal(span.low, span.high)]
 
         def gather(array: Array, choose: Callable[[Span], Array]) -> Array:
@@ -182,6 +182,7 @@ class Gathered(Step):
         result = moved(functools.partial(gather, choose=lambda span: span.value), source)
         if not in_doubt:
             return result
+        unknown = anything(self.value_of(operands))
         if len(in_doubt) > 1 or not in_doubt[0].is_finite.all():
             return unknown
         places = np.arange(source.value.size).reshape(source.value.shape)
