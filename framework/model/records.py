@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .enums import NOT_RUN, FailureKind, LogLevel, Outcome
 from .settings import Configuration
@@ -28,6 +28,14 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text
+
+
+class ArgumentLayout(NamedTuple):
+    """What a trial of `strided` changes: the variant of that trial."""
+
+    argument: str
+    words: str
+    advice: str  # how to rule it out
 
 
 @dataclass(frozen=True)
