@@ -48,6 +48,7 @@ class Use:
     home: Array | None  # the host's array that its values came from, and go back to if it is writable
     is_resident: bool = False  # it stays on the device between launches, so `home` may have changed since
     allowed_gaps: Box | None = None
+    advice: str = ""  # for an input that has changed, in place of the usual
     _before: Array | None = None
 
     def remember_values(self) -> None:
@@ -65,11 +66,12 @@ class Use:
         if self.is_writable or self._before is None or not (touched := self.view.differences(self._before)):
             return
         first = self.view.layout.coordinates(touched.first)
-        advice = "allocate the tensor with inout(values)" if self.is_resident else "pass inout(array)"
+        remedy = "allocate the tensor with inout(values)" if self.is_resident else "pass inout(array)"
         yield Failure(
             FailureKind.INPUT_CHANGED,
             f"changed its input `{self.name}`: {touched.elements:,} element(s), the first at {first}, "
-            f"from {self._before[tuple(first)]!s} to {self.view.element(touched.first)!s}. If that is meant, {advice}.",
+            f"from {self._before[tuple(first)]!s} to {self.view.element(touched.first)!s}. "
+            + (self.advice or f"If that is meant, {remedy}."),
         )
 
     def changed_result(self, earlier: Array) -> Iterator[Failure]:

@@ -103,8 +103,16 @@ def widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
+def library_of(values: Any) -> Any:
+    """NumPy or PyTorch, for code that serves the arrays of both."""
+    torch = sys.modules.get("torch")
+    return torch if torch and isinstance(values, torch.Tensor) else np
+
+
 def finite_magnitudes(values: Array) -> Floats:
-    """0 for a NaN or an infinity."""
+    """0 for a NaN or an infinity. It takes a tensor too."""
+    if (xp := library_of(values)) is not np:
+        return xp.nan_to_num(abs(values), nan=0, posinf=0)  # type: ignore[no-any-return]
     magnitudes = np.asarray(np.abs(values))
     return magnitudes if np.isfinite(magnitudes.max(initial=0)) else np.where(np.isfinite(magnitudes), magnitudes, 0)
 

@@ -19,6 +19,7 @@ and spells the basic functions as NumPy and PyTorch do.
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import ModuleType
@@ -26,6 +27,7 @@ from typing import Any, NamedTuple, Protocol
 
 FAR = 12.0  # sigmas
 MOST_RUNS = 64
+FEW_RUNS = 8  # enough to describe errors, where no verdict hangs on it
 
 _NOISY = 2.5  # sigmas, for the root mean square
 _LEANING = 0.2  # sigmas, for the mean
@@ -110,7 +112,7 @@ class Judge:
         self._xp, self._formula, self._exact, self._floor, self._storage = xp, formula, exact, floor, storage
         self._compared = compared & xp.isfinite(exact)
         self._outward = xp.where(self._compared, xp.sign(exact), 0)
-        self._runs = 0
+        self.runs = 0
         self._norm = xp.zeros_like(exact)  # of each element's errors so far
         self._own_errors: Any = None
         self._last_signs: deque[Any] = deque(maxlen=2)
@@ -118,45 +120,44 @@ class Judge:
 
     def verdict(self, found: Any, most_runs: int = MOST_RUNS) -> Verdict:
         """With fewer than the usual `most_runs`, a failure is only likely."""
-        excess = self._storage.excess(self._xp, found, self._exact)
-        for runs in (runs for runs in _SHARES if runs >= self._runs):
-            self._run_until(runs)
-            is_last = runs >= most_runs
-            verdict, is_widespread = self._weigh(found, excess, 1.0 if is_last else _SHARES[runs])
-            if is_last or not verdict.flaw or (is_widespread and runs >= _RUNS_IF_WIDESPREAD):
-                break
-        return verdict
+        return verdicts({self: found}, most_runs)[self]
 
-    def _run_until(self, runs: int) -> None:
-        xp = self._xp
-        if self._runs and self._own_errors is None:  # the first round has not settled it
+    def add_run(self) -> None:
+        if self.runs == min(_SHARES):  # the first round has not settled it
             self._own_errors = self._formula.own_errors()
-        while self._runs < runs:
-            errors = self._formula.errors(self._runs)
-            self._norm = xp.hypot(self._norm, errors)  # a square could underflow
-            signs = xp.where(self._compared & xp.isfinite(errors), xp.sign(errors), 0)
-            count = max(float(abs(signs).sum()), 1)
-            self._leaning += (float((signs * self._outward).sum()) / count) ** 2
-            if len(self._last_signs) == 2:
-                self._likeness += (float((signs * self._last_signs[0]).sum()) / count) ** 2
-            self._last_signs.append(signs)
-            self._runs += 1
+        xp, errors = self._xp, self._formula.errors(self.runs)
+        self._norm = xp.hypot(self._norm, errors)  # a square could underflow
+        signs = xp.where(self._compared & xp.isfinite(errors), xp.sign(errors), 0)
+        count = max(float(abs(signs).sum()), 1)
+        self._leaning += (float((signs * self._outward).sum()) / count) ** 2
+        if len(self._last_signs) == 2:
+            self._likeness += (float((signs * self._last_signs[0]).sum()) / count) ** 2
+        self._last_signs.append(signs)
+        self.runs += 1
+
+    def verdict_so_far(self, found: Any, most_runs: int) -> Verdict | None:
+        """None if it takes more runs."""
+        is_last = self.runs >= most_runs
+        verdict, is_widespread = self._weigh(found, 1.0 if is_last else _SHARES[self.runs])
+        is_settled = is_last or not verdict.flaw or (is_widespread and self.runs >= _RUNS_IF_WIDESPREAD)
+        return verdict if is_settled else None
 
     def _sigmas(self) -> Any:
         """One that is low for its row is raised, as far as so few runs may have underrated it."""
-        xp, sigmas = self._xp, self._norm / math.sqrt(self._runs)
+        xp, sigmas = self._xp, self._norm / math.sqrt(self.runs)
         if sigmas.ndim:
             is_noisy = xp.isfinite(sigmas) & (sigmas > 0)
             typical = xp.exp(xp.where(is_noisy, xp.log(sigmas), 0).sum(-1) / is_noisy.sum(-1))[..., None]
-            raised = xp.minimum(typical, sigmas * (1 + 60 / self._runs**2))
+            raised = xp.minimum(typical, sigmas * (1 + 60 / self.runs**2))
             sigmas = xp.where(is_noisy, xp.maximum(sigmas, raised), sigmas)
         if self._own_errors is not None:
             sigmas = xp.maximum(sigmas, abs(self._own_errors) / 2)
         return xp.where(xp.isnan(sigmas), math.inf, sigmas)
 
-    def _weigh(self, found: Any, excess: Any, share: float) -> tuple[Verdict, bool]:
+    def _weigh(self, found: Any, share: float) -> tuple[Verdict, bool]:
         """The verdict under this share of the limits, and whether a failure rests on many elements."""
         xp, storage, sigmas = self._xp, self._storage, self._sigmas()
+        excess = storage.excess(xp, found, self._exact)
         in_range = (self._exact + FAR * sigmas < storage.highest) & (self._exact - FAR * sigmas > storage.lowest)
         is_judged = self._compared & xp.isfinite(sigmas) & (in_range | xp.isfinite(found))
         limits = xp.where(is_judged, xp.maximum(FAR * sigmas, self._floor), math.inf)
@@ -173,8 +174,8 @@ class Judge:
         errors = in_sigmas(found - self._exact, counts)
         root_mean_square = math.sqrt(float((errors * errors).sum()) / count)
         lean = float((errors * self._outward).sum()) / count
-        most_noise = _NOISY + FAR * math.sqrt(self._likeness / self._runs + 1 / count)
-        most_lean = self._least_lean + _CHANCE * math.sqrt(math.pi / 2 * self._leaning / self._runs + 1 / count)
+        most_noise = _NOISY + FAR * math.sqrt(self._likeness / self.runs + 1 / count)
+        most_lean = self._least_lean + _CHANCE * math.sqrt(math.pi / 2 * self._leaning / self.runs + 1 / count)
         if self._own_errors is not None:  # some data make rounding lean, such as a factor just above 1
             most_lean += 1.25 * abs(float((in_sigmas(self._own_errors, is_judged) * self._outward).sum())) / count
         is_noisy = root_mean_square > share * most_noise
@@ -186,4 +187,16 @@ class Judge:
         elif far_count or is_noisy or leans:
             is_one_sided = abs(lean) > root_mean_square / 2 and abs(lean) > most_lean
             flaw = Flaw.LEANING if is_one_sided or not (far_count or is_noisy) else Flaw.NOISY
-        return Verdict(flaw, limits, self._runs, root_mean_square, lean), is_noisy or leans or far_count >= _WIDESPREAD
+        return Verdict(flaw, limits, self.runs, root_mean_square, lean), is_noisy or leans or far_count >= _WIDESPREAD
+
+
+def verdicts(found: Mapping[Judge, Any], most_runs: int = MOST_RUNS) -> dict[Judge, Verdict]:
+    """Each judge's on its result. They take each run together, so that the results of one formula can share it."""
+    settled: dict[Judge, Verdict] = {}
+    for run in range(MOST_RUNS):
+        for judge in [judge for judge in found if judge not in settled and judge.runs <= run + 1]:
+            if judge.runs == run:
+                judge.add_run()
+            if judge.runs in _SHARES and (verdict := judge.verdict_so_far(found[judge], most_runs)):
+                settled[judge] = verdict
+    return settled

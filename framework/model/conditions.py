@@ -79,6 +79,7 @@ class Stress:
     def __init__(self, excused: Mapping[Condition, str] | None = None) -> None:
         self.excused = excused or {}  # by the test's not_under, with the reasons
         self.partly_unwritten: set[int] = set()  # the outputs that the plain run has left so, by their poison's seed
+        self.kept: dict[object, Any] = {}  # work of the plain run that its trials need not do again
         self.restart()
 
     def __bool__(self) -> bool:
@@ -147,7 +148,7 @@ class InTrial(Stress):
 
     def __init__(self, trial: Trial, plain: Stress, nudge: int = 0, nearby: Sequence[list[Any]] = ()) -> None:
         super().__init__(plain.excused)
-        self.trial, self.partly_unwritten = trial, plain.partly_unwritten
+        self.trial, self.partly_unwritten, self.kept = trial, plain.partly_unwritten, plain.kept
         self.nudge = nudge  # unless it is 0, the data are moved a little, and this seeds how
         self.nearby = nearby  # the references of each nudged run
         self.obstacle: str | None = None  # why it could not be made as it is meant

@@ -16,19 +16,17 @@ from ...case.launch_context import Trail
 from ...model.arithmetic import Arithmetic
 from ...model.errors import UsageError
 from ..comparison import compare
-from ..elements import Array, Floats, finite_magnitudes, is_float, is_integer, is_real, limits_of
-from ..judge import MOST_RUNS, Flaw, Judge, Storage, Verdict
+from ..elements import Array, Floats, finite_magnitudes, is_integer, is_real
+from ..judge import FEW_RUNS, MOST_RUNS, Flaw, Judge, Verdict
 from ..outputs import OutputHistory, history_of
 from .array import COMPLEX, Tracked
 from .bound import DerivedBound, rounded_to
 from .formula import Formula, Node, Reading, last_conversion, nodes_behind
 from .intervals.enclosures import Ball
-from .precision import HALF, SINGLE, precision_of
+from .precision import HALF, SINGLE, storage_of
 from .steps import Input, Moved
 
-_FEW_RUNS = 8  # enough to describe errors, where no verdict hangs on it
 _LARGEST_WHOLE = 2.0**53
-_PLAIN_ULPS = 16
 _PICKS = 7  # elements
 _OTHERS = 1000.5, -1000.5, np.nan  # values for such an element
 _FEW = 8  # elements
@@ -45,7 +43,7 @@ class Derivation:
         self._judge: Judge | None = None
         self._target = self._compared = np.empty(0)  # until `hold`
         self._truncates = dtype in (HALF, SINGLE) and self.precision.narrowed_to(dtype).truncates
-        self._storage = _storage_of(dtype, self._truncates)
+        self._storage = storage_of(dtype, self._truncates)
         are_integers = root.precision.only_integers and is_integer(dtype)
         self.is_exact = are_integers and bool((np.abs(exact) < _LARGEST_WHOLE).all())
         with np.errstate(all="ignore"):  # an integer wraps, as in C
@@ -99,7 +97,7 @@ class Derivation:
             if self.is_exact or self._is_plainly_right(target):
                 return
             is_lost = not has_outliers and not self._is_within_bound()
-            self.verdict = self._verdict(target, _FEW_RUNS if is_lost else MOST_RUNS)
+            self.verdict = self._verdict(target, FEW_RUNS if is_lost else MOST_RUNS)
             self.bound = self.bound.within(self.verdict.limits)
 
     @property
@@ -117,7 +115,7 @@ class Derivation:
         """A quick opinion: whether the target would pass, with errors of at least so many sigmas, and zeros not."""
         with np.errstate(all="ignore"):
             if (verdict := self._verdict(self._target, most_runs=2)).flaw is Flaw.FAR_OUT:
-                verdict = self._verdict(self._target, _FEW_RUNS)
+                verdict = self._verdict(self._target, FEW_RUNS)
         fits = not verdict.flaw and verdict.root_mean_square >= least_noise
         return fits and self._is_within_bound() and not self.would_zeros_pass()
 
@@ -163,7 +161,7 @@ class Derivation:
         def with_other_signs(node: Node, values: Array) -> Array:
             return np.asarray(values * rng.choice([-1, 1], values.shape))
 
-        draws = (finite_magnitudes(self._formula.values_with(with_other_signs)) for _ in range(_FEW_RUNS))
+        draws = (finite_magnitudes(self._formula.values_with(with_other_signs)) for _ in range(FEW_RUNS))
         return functools.reduce(np.maximum, draws)
 
     def is_made_from(self, given: object, target: Array) -> bool:
@@ -210,12 +208,8 @@ class Derivation:
         found, exact = target[differs].astype(np.float64), self._exact[differs]
         is_rounded_again = self._dtype.itemsize < max(4, self.precision.dtype.itemsize)
         excess = self._storage.excess(np, found, exact) if is_rounded_again else np.abs(found - exact)
-        is_open = ~(excess <= self._plain_share * np.abs(exact)) & np.isfinite(exact)
+        is_open = ~(excess <= self.precision.plain_share * np.abs(exact)) & np.isfinite(exact)
         return not is_open.any() or bool((excess <= self._floor[differs])[is_open].all())
-
-    @property
-    def _plain_share(self) -> float:
-        return _PLAIN_ULPS * min(self.precision.noise_ulp, precision_of(SINGLE).ulp)
 
     @functools.cached_property
     def _floor(self) -> Floats:
@@ -224,7 +218,7 @@ class Derivation:
         typical = sizes.mean(-1, keepdims=True) if sizes.size and sizes.ndim else sizes
         enclosure = self._worst_case.enclosure
         reach = enclosure.radii() if isinstance(enclosure, Ball) else enclosure.high - enclosure.low
-        return np.asarray(self._plain_share * np.where(reach < typical, np.maximum(sizes, typical), sizes))
+        return np.asarray(self.precision.plain_share * np.where(reach < typical, np.maximum(sizes, typical), sizes))
 
     @functools.cached_property
     def _worst_case(self) -> DerivedBound:
@@ -232,18 +226,6 @@ class Derivation:
             return DerivedBound(Ball(self.reference.astype(np.float64), is_whole=True), "integers")
         with np.errstate(all="ignore"):
             return DerivedBound(self._formula.enclosure(), str(self.precision), self._truncates)
-
-
-@functools.cache
-def _storage_of(dtype: np.dtype[Any], truncates: bool) -> Storage:
-    if dtype.kind == "b":
-        return Storage(0, 1, 0, 1)
-    limits = limits_of(dtype)
-    if not is_float(dtype):
-        return Storage(0, 1, float(limits.min), float(limits.max))
-    flushed_below = float(limits.smallest_normal) if dtype.itemsize > 1 else 0
-    ends = float(limits.min), float(limits.max)
-    return Storage(float(limits.eps), float(limits.smallest_subnormal), *ends, flushed_below, truncates)
 
 
 def _addresses_of(array: Any) -> Array:

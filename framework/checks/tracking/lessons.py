@@ -17,8 +17,13 @@ from .precision import DOUBLE, Products, precision_named
 from .steps import Contracted, Function, Input
 
 _MOST_EXPLANATIONS = 2
-_GROSS = 0.25  # of the reference's mean magnitude. No declaration explains such errors
+GROSS = 0.25  # of the reference's mean magnitude. No declaration explains such errors
 
+_MEANS_TO = {
+    "tf32": "cut its factors to 10 bits, as tl.dot does by default",
+    "fp8_tensor_core": "use such cores, whose accumulators are narrow",
+    "fast": "use approximate functions",
+}
 _MEANINGS = {
     Flaw.FAR_OUT: "That is usually no rounding, but a fault at those places: an index, an edge, a mask or a branch.",
     Flaw.NOISY: "That usually means a narrower type or accumulator, a rougher function, or terms that are lost.",
@@ -28,10 +33,10 @@ _MEANINGS = {
 
 def lessons_of(derivation: Derivation, *, with_advice: bool) -> list[str]:
     """For a target that has failed. Advice costs more runs."""
-    lines = [_described(derivation.verdict)] if derivation.verdict and derivation.flaw else []
+    lines = [described(derivation.verdict)] if derivation.verdict and derivation.flaw else []
     if derivation.is_exact or not with_advice:
         return lines
-    if derivation.relative_error() <= _GROSS:
+    if derivation.relative_error() <= GROSS:
         explaining = (
             f"The result is within the noise of {words}"
             for changes, words, least_noise in _declarations(derivation)
@@ -41,7 +46,8 @@ def lessons_of(derivation: Derivation, *, with_advice: bool) -> list[str]:
     return lines + [_untracked(node) for node in list(derivation.reading.computed)[:1]]
 
 
-def _described(verdict: Verdict) -> str:
+def described(verdict: Verdict) -> str:
+    """The kind of error of a verdict that has a flaw, and what that usually means."""
     assert verdict.flaw
     direction = "away from" if verdict.lean > 0 else "towards"
     finding = {
@@ -50,6 +56,11 @@ def _described(verdict: Verdict) -> str:
         Flaw.LEANING: f"The errors lean {direction} zero, by {_times(abs(verdict.lean))} the noise of rounding.",
     }[verdict.flaw]
     return f"{finding} {_MEANINGS[verdict.flaw]}"
+
+
+def declared(keyword: str, name: str) -> str:
+    """A declaration, and when to make it. It goes on from "within the noise of"."""
+    return f'{keyword}="{name}". Declare that if the kernel is meant to {_MEANS_TO.get(name, "compute in that type")}.'
 
 
 def _untracked(node: Node) -> str:
@@ -86,21 +97,19 @@ def _declarations(derivation: Derivation) -> Iterator[_Declaration]:
     has_functions = any(isinstance(step, Function) and has_liberties(step.ufunc.__name__) for step in steps)
 
     if precision.dtype == DOUBLE:
-        yield _of_precision("float32", "compute in that type")._replace(least_noise=0)
+        yield _of_precision("float32")._replace(least_noise=0)
     if may_use_cores and 1 in widths:
-        yield _of_precision("fp8_tensor_core", "use such cores, whose accumulators are narrow")
+        yield _of_precision("fp8_tensor_core")
     if may_use_cores and 4 in widths:
-        yield _of_precision("tf32", "cut its factors to 10 bits, as tl.dot does by default")
+        yield _of_precision("tf32")
     if is_wide and narrow is not None:
         words = f'steps that are rounded to {narrow}. If that is meant, put .astype("{narrow}") on those steps.'
         yield _Declaration({"steps_stored_as": narrow}, words)
     if has_functions and (fast := math_named("fast")) not in arithmetic:
-        words = 'math="fast". Declare that if the kernel is meant to use approximate functions.'
-        yield _Declaration({"arithmetic": arithmetic | fast}, words, least_noise=0)
+        yield _Declaration({"arithmetic": arithmetic | fast}, declared("math", "fast"), least_noise=0)
     if is_wide:
-        yield _of_precision("float16" if narrow is None else narrow.name, "compute in that type")
+        yield _of_precision("float16" if narrow is None else narrow.name)
 
 
-def _of_precision(name: str, meaning: str) -> _Declaration:
-    words = f'precision="{name}". Declare that if the kernel is meant to {meaning}.'
-    return _Declaration({"precision": precision_named(name)}, words)
+def _of_precision(name: str) -> _Declaration:
+    return _Declaration({"precision": precision_named(name)}, declared("precision", name))

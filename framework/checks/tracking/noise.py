@@ -29,11 +29,11 @@ from .sum_noise import SumNoise
 
 OWN_RUN = -1
 
-_SPREAD = 0.45  # of the largest error
-_PROBE = 6  # times the operands' errors
+SPREAD = 0.45  # of the largest error
+PROBE = 6  # times the operands' errors
 _STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
 _POOL = 1 << 16
-_UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
+UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
 
 class Terms(NamedTuple):
@@ -68,7 +68,7 @@ class Sample(NamedTuple):
         return Sample(part_of(self.value, block), error, None, self.is_discrete)
 
     def may_be_zero(self) -> Array:
-        reach = _PROBE * np.abs(self.errors())
+        reach = PROBE * np.abs(self.errors())
         return np.asarray((np.abs(self.value) <= reach) & (reach > 0) & (reach < np.inf))
 
     def has_pure_noise(self) -> bool:
@@ -146,7 +146,7 @@ class Run:
         if not self._is_even:
             return self.scatter(value.shape, spread)
         hashes = np.asarray(value.view(np.uint64) * np.uint64(self._random.getrandbits(64) | 1))
-        return np.asarray(hashes.view(np.int64) * (spread * _UNIFORM / 2.0**63))
+        return np.asarray(hashes.view(np.int64) * (spread * UNIFORM / 2.0**63))
 
     def scatter(self, shape: tuple[int, ...], spread: float = 1.0) -> Floats:
         """New noise that each element has for itself."""
@@ -176,7 +176,7 @@ class Run:
 
     def approximated(self, value: Array, largest_errors: Array) -> Array:
         """The noise of a built-in function. Its errors may lean, so they all do in the formula's own run."""
-        return np.asarray(largest_errors * (_SPREAD * np.sign(value) if self._is_own else self.dither(value, _SPREAD)))
+        return np.asarray(largest_errors * (SPREAD * np.sign(value) if self._is_own else self.dither(value, SPREAD)))
 
     def summed(
         self,
@@ -198,9 +198,9 @@ class Run:
             directions = self._random.choice([-1.0, 1.0]) if self._is_even else self.scatter(value.shape)
         own = noise.scatter * self.dither(value) + directions * np.copysign(noise.drift, value)
         error = self.in_range(value, error, own, precision)
-        if mass.max(initial=0) * (1 + _PROBE * precision.ulp) < precision.largest:
+        if mass.max(initial=0) * (1 + PROBE * precision.ulp) < precision.largest:
             return error
-        rises, falls = overflows(value, mass, _PROBE * precision.ulp, precision)
+        rises, falls = overflows(value, mass, PROBE * precision.ulp, precision)
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
         error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
@@ -210,23 +210,23 @@ class Run:
     ) -> Array:
         """`error` and `noise` together, and what the ends of the precision's range make of the result."""
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
-        if not size.max(initial=0) + _PROBE * np.abs(total).max(initial=0) < precision.largest:
-            is_beyond = np.maximum(size, size + _PROBE * np.abs(total)) > precision.largest
+        if not size.max(initial=0) + PROBE * np.abs(total).max(initial=0) < precision.largest:
+            is_beyond = np.maximum(size, size + PROBE * np.abs(total)) > precision.largest
             total = np.where(self._befalls(is_beyond), np.inf * np.sign(value + total), total)
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
-        tiny = precision.smallest_normal * (1 + _PROBE * precision.ulp)  # or its error may make it subnormal
+        tiny = precision.smallest_normal * (1 + PROBE * precision.ulp)  # or its error may make it subnormal
         if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
             return total
         if flushes:
             return self.flushed(value, total, is_subnormal)
         least_step = precision.smallest_normal * precision.ulp
-        return np.asarray(total + is_subnormal * self.dither(value, _SPREAD * NEAREST * least_step))
+        return np.asarray(total + is_subnormal * self.dither(value, SPREAD * NEAREST * least_step))
 
     def flushed(self, value: Array, error: Array, where: Array) -> Array:
         """`error`, with some of each value lost where a kernel may have 0 in its place."""
         if self._is_own:
             return np.where(where & ~np.isnan(error), -value, error)
-        return np.where(where, error - value * (0.5 + self.dither(np.abs(value), 0.5 / _UNIFORM)), error)
+        return np.where(where, error - value * (0.5 + self.dither(np.abs(value), 0.5 / UNIFORM)), error)
 
     def probed(
         self,
@@ -248,7 +248,7 @@ class Run:
 
         if self._is_own:
             return change(1)
-        ahead, behind = change(_PROBE), change(-_PROBE)
+        ahead, behind = change(PROBE), change(-PROBE)
         larger = np.maximum(np.abs(ahead), np.abs(behind))
         is_bent = ~(np.abs(ahead + behind) <= _STRAIGHT * larger) | np.isinf(larger)
         straight = None if jumps else change(1)
@@ -260,7 +260,7 @@ class Run:
 
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
-        reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else _PROBE) for each in (a, b))
+        reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else PROBE) for each in (a, b))
         return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0))
 
     def _befalls(self, may: Array) -> Array:
@@ -268,13 +268,13 @@ class Run:
         return np.asarray(may if self._is_even or self._is_own else may & (self.scatter(np.shape(may)) > 0))
 
     def _relative(self, value: Array, largest_share: float, *, leans: bool) -> Array:
-        noise = self.dither(value, _SPREAD * largest_share)
+        noise = self.dither(value, SPREAD * largest_share)
         if leans:
-            noise += self._direction * _SPREAD * largest_share
+            noise += self._direction * SPREAD * largest_share
         noise *= value
         return noise
 
 
 @functools.cache
 def _pool() -> Floats:
-    return np.random.default_rng(0).uniform(-_UNIFORM, _UNIFORM, 2 * _POOL)
+    return np.random.default_rng(0).uniform(-UNIFORM, UNIFORM, 2 * _POOL)

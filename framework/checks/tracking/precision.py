@@ -10,13 +10,15 @@ import numpy as np
 
 from ...model.arithmetic import Arithmetic
 from ...model.errors import UsageError
-from ..elements import Floats, element_type, limits_of
+from ..elements import Floats, element_type, is_float, limits_of
+from ..judge import Storage
 
 NEAREST = 0.5  # the error of a correctly rounded result, in ulps
 HALF, SINGLE, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 _TYPES = ("float64", "float32", "float16", "bfloat16")
 _FAST = Arithmetic.RELAXED | Arithmetic.FINITE_ONLY | Arithmetic.ROUGH_FUNCTIONS | Arithmetic.ROUGH_DIVISION
+_PLAIN_ULPS = 16
 _OWN_ERROR = 2 * 2.0**-52  # the reference and its bound are rounded too, which shows beside a float64 kernel
 
 
@@ -58,6 +60,11 @@ class Precision:
         return max(self.ulp, 2.0**-47)
 
     @property
+    def plain_share(self) -> float:
+        """An error of this share of a value is plainly right: a few roundings of float32."""
+        return _PLAIN_ULPS * min(self.noise_ulp, precision_of(SINGLE).ulp)
+
+    @property
     def function_ulp(self) -> float:
         """The unit of built-in functions' errors, which include their rounding."""
         return self.ulp / 2 if self.truncates else self.ulp
@@ -88,6 +95,18 @@ def precision_of(dtype: np.dtype[Any]) -> Precision:
     limits = limits_of(dtype)
     ulp = float(limits.eps)
     return Precision(dtype, ulp + _OWN_ERROR, float(limits.smallest_normal), float(limits.max), 2 / ulp)
+
+
+@functools.cache
+def storage_of(dtype: np.dtype[Any], truncates: bool = False) -> Storage:
+    if dtype.kind == "b":
+        return Storage(0, 1, 0, 1)
+    limits = limits_of(dtype)
+    if not is_float(dtype):
+        return Storage(0, 1, float(limits.min), float(limits.max))
+    flushed_below = float(limits.smallest_normal) if dtype.itemsize > 1 else 0
+    ends = float(limits.min), float(limits.max)
+    return Storage(float(limits.eps), float(limits.smallest_subnormal), *ends, flushed_below, truncates)
 
 
 @functools.cache

@@ -31,12 +31,11 @@ from .intervals.enclosures import (
 from .liberties import slack_of
 from .noise import Run, Sample, Terms, are_quiet, carried, difference, moved_sample
 from .precision import HALF, NEAREST, Precision, Products
-from .sum_noise import SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
+from .sum_noise import LONG_SUM, SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
 _BFLOAT16_ULP = 2.0**-7
 _LOW, _HIGH = operator.attrgetter("low"), operator.attrgetter("high")
-_LONG_SUM = 256  # terms. Below that, measuring a drift gains little
 
 
 class Step(ABC):
@@ -372,7 +371,7 @@ class Summed(Step):
         def mass_and_noise() -> tuple[Floats, SumNoise]:
             mass, terms = self.exact(*(operand.mass() for operand in operands)), operands[-1]
             has_all_terms = self.group.keeps_axes and terms.number_of_terms() <= 2
-            if has_all_terms and count >= _LONG_SUM and not precision.truncates:
+            if has_all_terms and count >= LONG_SUM and not precision.truncates:
                 drift = measured_drift(precision, terms.value, mass, self.exact)
             else:
                 drift = guessed_drift(precision, count, mass, value, [terms.value])
