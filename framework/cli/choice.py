@@ -59,7 +59,7 @@ def _resumed(options: Options, path: Path) -> Options:
 def _seeded(options: Options) -> Options:
     if options.get("seed") is not None:
         return options
-    return {**options, "seed": random.getrandbits(32), "is_seed_random": True}
+    return {**options, "seed": random.SystemRandom().getrandbits(32), "is_seed_random": True}
 
 
 def _set_back_to_default(options: Options) -> tuple[str, ...]:

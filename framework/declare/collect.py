@@ -30,10 +30,12 @@ from ..host.process import standard_floating_point
 from ..model.errors import Skipped, UsageError
 from .asserts import COUNTER, Counter, with_counted_asserts
 from .catalog import Catalog
+from .seeding import seed_after_import, seed_generators
 from .suite import Declarations, Test, all_declarations, declarations_of, stand_in
 
 _BUNDLED = "kerncheck.suites"
 _NEVER_SUITES = ("setup.py", "conftest.py")
+_IMPORT_SEED = 0  # not the run's: one import serves several seeds, and the cases must not depend on any
 _COUNTER = Counter("kerncheck_asserts")
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"))  # noqa: PTH118
 
@@ -110,6 +112,7 @@ class _Collection:
         root, known = root_of(file), len(all_declarations)
         neighbourhoods.add(root)
         neighbourhoods.enter(root)
+        seed_generators(_IMPORT_SEED)
         own, skipped = None, None
         with blamed_on(str(file)):
             try:
@@ -208,6 +211,7 @@ class _Neighbourhoods:
             spec.loader = _Loader(name, spec.origin)
         elif spec and spec.origin:
             note_import(spec.origin)
+            seed_after_import(spec)
         return spec
 
     def _leave(self) -> None:

@@ -22,6 +22,7 @@ from ..checks.expectations import check_blocks_were_entered
 from ..checks.harsh_data import is_assert_convincing, note_variables
 from ..checks.outputs import check_outputs_were_written, history_of, shared_outputs, start_with_poison
 from ..declare.catalog import Case
+from ..declare.seeding import seed_generators
 from ..declare.suite import Fixture
 from ..host.places import format_error, is_ours, is_users, located, user_frames
 from ..model.conditions import OF_DATA, Stress
@@ -76,6 +77,7 @@ class Execution:
         if state.stress.condition in OF_DATA:
             np.seterr(all="call", under="ignore")  # references overflow on such data
             np.seterrcall(self._note_overflow)
+        seed_generators(state.seed)
         result.status = Outcome.SUCCESS
         outer, attempt.current = attempt.current, state
         try:
