@@ -1,10 +1,12 @@
 """One call of a Function."""
 
+import functools
+import inspect
 import re
 import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -23,10 +25,13 @@ from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import MachineError, UsageError
 from kerncheck.framework.model.instruments import DEVICE_TIMER
 
+from ..device.arrays import Output
 from ..device.launch import DeviceFault
 from ..device.transfer import Transfer
 from .allocations import Allocations
 from .backend import PyTorchBackend
+from .modules import ModuleState
+from .strides import Promises
 from .tensors import TensorArgument, becomes_tensor
 
 _MAY_BE_REFUSED = Condition.STRIDED, Condition.UNALIGNED, Condition.FENCED  # a fenced input is unaligned too
@@ -35,13 +40,20 @@ _ON_CPU = "It ran on the CPU. If it cannot, write Function(..., needs_cuda=True)
 
 class Call:
     def __init__(
-        self, backend: PyTorchBackend, context: LaunchContext, function: Callable[..., Any], name: str
+        self,
+        backend: PyTorchBackend,
+        context: LaunchContext,
+        function: Callable[..., Any],
+        name: str,
+        promises: Promises,
     ) -> None:
         self._backend, self._context, self._function, self._name = backend, context, function, name
         self._transfer = Transfer(backend, context, name, noun="The function")
+        self._promises = promises
 
-    def run(self, names: Sequence[str], arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        """`names` are those of the first parameters."""
+    def run(self, declared: Sequence[inspect.Parameter], arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """`declared` are the parameters in the callable's signature."""
+        names = [each.name for each in declared if each.kind is not each.KEYWORD_ONLY]
         entries, structure = tree_flatten_with_path((list(arguments), dict(named)))
         leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for _, leaf in entries]
         tensors = {
@@ -49,20 +61,25 @@ class Call:
             for position, (path, leaf) in enumerate(entries)
             if becomes_tensor(leaf)
         }
-        parameters, given = [each.parameter for each in tensors.values()], [each.array for each in tensors.values()]
+        self._promises.check_names([*(each.name for each in declared), *(_name_at(path, names) for path, _ in entries)])
+        state = ModuleState(self._function, self._transfer)
+        sent = [*self._restrided(tensors.values()), *state.arguments]
         allocations = Allocations(self._transfer, self._backend.torch_device)
-        with self._transfer.of(parameters, given) as views:
-            for (position, argument), view in zip(tensors.items(), views, strict=True):
-                leaves[position] = argument.tensor(view, self._backend.torch_device)
+        with self._transfer.of([each.parameter for each in sent], [each.array for each in sent]) as views:
+            guarded = (each.tensor(view, self._backend.torch_device) for each, view in zip(sent, views, strict=True))
+            for position in tensors:
+                leaves[position] = next(guarded)
+            function = state.bound_to(list(guarded))
             positional, keywords = tree_unflatten(leaves, structure)
             try:
                 results = [
-                    self._run_measured(allocations, positional, keywords)
+                    self._run_measured(allocations, functools.partial(function, *positional, **keywords))
                     for _ in self._transfer.rounds(has_results=True)
                 ]
             except Exception as error:
                 self._consider(error)
                 raise
+            state.check_parameters()
         arrays = [tree_map_only(torch.Tensor, allocations.array_of, result) for result in results]
         count_non_finite((leaf for leaf in tree_leaves(arrays) if isinstance(leaf, np.ndarray)), self._context)
         if self._context.stress.wants(Condition.DIRTY):
@@ -71,7 +88,7 @@ class Call:
             self._compare(*arrays)
         return arrays[-1]
 
-    def _run_measured(self, allocations: Allocations, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def _run_measured(self, allocations: Allocations, call: Callable[[], Any]) -> Any:
         meter, gpu = self._context.meter, self._backend.gpu
         times_kernels = bool(gpu) and meter.wants(DEVICE_TIMER)
         with ExitStack() as stack:
@@ -82,7 +99,7 @@ class Call:
                 stack.enter_context(watching_triton(self._backend.name, self._context, interprets=not gpu))
             started = time.perf_counter()
             with self._finishing(), allocations:
-                result = self._function(*positional, **keywords)
+                result = call()
             seconds = time.perf_counter() - started - allocations.seconds
         moved = self._transfer.bytes_moved if meter.is_on and meter.units else 0
         meter.add_wall_time(seconds, moved)
@@ -100,9 +117,19 @@ class Call:
 
     def _argument(self, name: str, given: Any) -> TensorArgument:
         try:
-            return TensorArgument.of(name, given, self._context.stress)
+            return TensorArgument.of(name, given)
         except TypeError as error:
             raise UsageError(f"The argument `{name}` of {self._name} {error}.") from None
+
+    def _restrided(self, arguments: Collection[TensorArgument]) -> Iterator[TensorArgument]:
+        """The arguments as a trial wants them. Views of one output that overlap have to stay the same memory."""
+        outputs = [each for each in arguments if isinstance(each.values, Output)]
+        for each in arguments:
+            others = (other.values for other in outputs if other is not each)
+            is_shared = isinstance(each.values, Output) and any(
+                np.may_share_memory(each.values, other) for other in others
+            )
+            yield each if is_shared else each.restrided(self._promises, self._context.stress)
 
     def _consider(self, error: Exception) -> None:
         """Skip the run if the error is our doing. On other strides or addresses, it is the callable's refusal."""

@@ -11,21 +11,32 @@ from kerncheck.framework.checks.expectations import skip
 from kerncheck.framework.model.errors import UsageError
 
 from .backend import backend
+from .strides import Names, Promises
 
 
 class Function:
     """Any callable on tensors, with the checks of a `Kernel`. It has the callable's signature, so contracts take it.
 
-    One that `needs_cuda` is skipped on the CPU. Raises UsageError for anything that cannot be called.
+    One that `needs_cuda` is skipped on the CPU. `contiguous` names the arguments that always are so, and `dense_rows`
+    those whose last stride is always 1; True is all of them. A module's parameters and buffers are inputs too.
+    Raises UsageError for anything that cannot be called.
     """
 
-    def __init__(self, function: Callable[..., Any], *, needs_cuda: bool = False) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        needs_cuda: bool = False,
+        contiguous: Names = False,
+        dense_rows: Names = False,
+    ) -> None:
         if hasattr(function, "warmup") and hasattr(function, "__getitem__"):
             raise UsageError("Function takes the Python function that launches a Triton kernel, and not the kernel.")
         if not callable(function):
             raise UsageError(f"Function takes something to call, such as a kernel's wrapper; got {function!r}.")
         functools.update_wrapper(self, getattr(function, "forward", function), updated=())  # a Module's says more
         self._function, self._needs_cuda = function, needs_cuda
+        self._promises = Promises.of(contiguous, dense_rows)
         self.name: str = getattr(function, "__name__", None) or _name_of_object(function)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
@@ -40,17 +51,19 @@ class Function:
             skip(f"{self.name} needs CUDA, and the pytorch backend's device is the CPU.")
         from .calling import Call
 
-        result = Call(backend, context, self._function, self.name).run(self._positional_names, arguments, named)
+        call = Call(backend, context, self._function, self.name, self._promises)
+        result = call.run(self._parameters, arguments, named)
         context.meter.overhead += time.perf_counter() - started
         return result
 
     @functools.cached_property
-    def _positional_names(self) -> list[str]:
+    def _parameters(self) -> list[inspect.Parameter]:
+        """Those that have a name, unlike `*arguments`."""
         try:
             parameters = inspect.signature(self).parameters.values()
         except (TypeError, ValueError, NameError):  # a built-in, or annotations that are only for type checkers
             return []
-        return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        return [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
 def _name_of_object(function: object) -> str:

@@ -2,22 +2,23 @@
 
 import contextlib
 import functools
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from kerncheck.framework.checks.elements import Array, element_type, is_number
+from kerncheck.framework.checks.elements import Array, bits, element_type, is_float, is_number
 from kerncheck.framework.checks.operands import is_array, to_numpy
+from kerncheck.framework.checks.outputs import history_of
 from kerncheck.framework.model.conditions import Condition, Stress
 
-from ..device.arrays import Output, Padded, values_and_layout
+from ..device.arrays import Output, Padded, inout, values_and_layout
 from ..device.layout import Layout, StridedLayout
 from ..device.memory import View
 from ..device.signatures import BUFFER, Parameter
+from .strides import Promises
 
 
 class _Bytes:
@@ -71,8 +72,8 @@ class TensorArgument:
     requires_grad: bool
 
     @classmethod
-    def of(cls, name: str, given: Any, stress: Stress) -> Self:
-        """The argument for what was given, with its own strides or those of a trial. Raises TypeError."""
+    def of(cls, name: str, given: Any) -> Self:
+        """The argument for what was given, with its own strides. Raises TypeError."""
         if is_tensor := isinstance(given, torch.Tensor):
             if given.layout is not torch.strided or given.is_quantized or given.is_meta:
                 raise TypeError("is sparse, quantized or without data. Pass its parts, and join them in the callable")
@@ -83,11 +84,33 @@ class TensorArgument:
             dtype = torch_type(values.dtype)
             if not layout.has_gaps and not any(step < 0 or step % values.itemsize for step in values.strides):
                 layout = _layout(values, [step // values.itemsize for step in values.strides])
-        is_output = isinstance(values, Output)
-        if stress and not is_output:
-            layout = _harsher(name, values, stress) or layout
-        parameter = Parameter(name, "tensor", BUFFER, over_aligned=is_output)
+        parameter = Parameter(name, "tensor", BUFFER, over_aligned=isinstance(values, Output))
         return cls(parameter, Padded(values, layout), dtype, is_tensor and given.requires_grad)
+
+    @classmethod
+    def of_module(cls, name: str, given: Any, *, may_change: bool) -> Self:
+        """The argument for a module's parameter or buffer. PyTorch has allocated it, so it stays aligned."""
+        values = inout(values_of(given)) if may_change else values_of(given)
+        parameter = Parameter(name, "tensor", BUFFER, over_aligned=True)
+        return cls(parameter, Padded(values, _layout(values, given.stride())), given.dtype, given.requires_grad)
+
+    @property
+    def values(self) -> Array:
+        return values_and_layout(self.array)[0]
+
+    def restrided(self, promises: Promises, stress: Stress) -> Self:
+        """This argument, with the strides that a trial wants for it, if any."""
+        values, history = self.values, history_of(self.values)
+        if not (stress.wants(Condition.STRIDED) or stress.condition is Condition.STRIDED):
+            return self
+        if history and history.is_scratch:  # a workspace is made for the call
+            return self
+        has_floats = self.dtype.is_floating_point or self.dtype.is_complex
+        # The case's reference comes from these values, so strides of 0 must not change any.
+        may_expand = is_float(values.dtype) and not isinstance(values, Output) and _are_equal(values)
+        name = self.parameter.name
+        strides = promises.harsher_strides(name, values.shape, stress, is_float=has_floats, may_expand=may_expand)
+        return self if strides is None else replace(self, array=Padded(values, StridedLayout.of(values, strides)))
 
     def tensor(self, view: View, device: Any) -> Any:
         tensor = tensor_in(view, self.dtype, self.array.shape, view.layout.element_strides, device)
@@ -99,34 +122,14 @@ def becomes_tensor(value: object) -> bool:
     return not isinstance(value, np.int64 | np.float64) and (is_array(value) or isinstance(value, np.generic))
 
 
+def _are_equal(values: Array) -> bool:
+    """Whether all have the same bits. For most arrays two elements settle it."""
+    ends = bits(values.flat[[0, -1]]) if values.size else None
+    return ends is not None and bool(ends[0] == ends[1] and (bits(values) == ends[0]).all())
+
+
 def _layout(values: Array, strides: Sequence[int]) -> Layout:
     dense = Layout.dense(values)
     axes = zip(values.shape, strides, dense.element_strides, strict=True)
     is_dense = not values.size or all(extent == 1 or stride == usual for extent, stride, usual in axes)
     return dense if is_dense else StridedLayout.of(values, strides)
-
-
-def _harsher(name: str, values: Array, stress: Stress) -> Layout | None:
-    """The layout that a trial of `strided` wants for this input, if any.
-
-    One input at a time, or the refusal of one would hide that another is misread.
-    """
-    for words, strides in _other_strides(values.shape):
-        if stress.meets(Condition.STRIDED, f"`{name}` {words}", (name, words)):
-            return StridedLayout.of(values, strides)
-    return None
-
-
-def _other_strides(shape: tuple[int, ...]) -> Iterator[tuple[str, list[int]]]:
-    if math.prod(shape) < 2:
-        return
-    yield "is every other element of a larger tensor", [2 * stride for stride in _dense_strides(shape)]
-    if sum(extent > 1 for extent in shape) > 1:
-        # Odd gaps would test alignment as well. These also keep the outer axes from being read as one.
-        roomy = [*(extent + 1 for extent in shape[:-1]), shape[-1] + 16]
-        yield "is a slice of a larger tensor, with gaps behind its rows", _dense_strides(roomy)
-        yield "is a transposed view", _dense_strides(shape[::-1])[::-1]
-
-
-def _dense_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

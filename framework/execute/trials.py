@@ -13,7 +13,7 @@ from ..declare.catalog import Case
 from ..model.conditions import OF_DATA, OF_MEMORY, Condition, InTrial, Stress, Survey, Trial, When
 from ..model.enums import BROKEN, FailureKind, Outcome
 from ..model.errors import CaseEnded, DeviceLost
-from ..model.records import Failure, Result
+from ..model.records import ArgumentLayout, Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
 from .isolation import run_isolated
@@ -55,11 +55,19 @@ class Trials:
             trials = self._survey.trials(condition)
             if reason := self._survey.obstacle(condition) or (None if trials else self._why_idle(condition)):
                 result.obstacles[condition] = reason
-            for trial in trials:
-                if _is_due(trial, result) and self._try(trial) in BROKEN:
-                    break
+            self._try_all(trials)
             if result.status is Outcome.CRASHED or (result.status in BROKEN and self._settings.stop_on_error):
                 break
+
+    def _try_all(self, trials: list[Trial]) -> None:
+        """Try those of one condition until one fails. Under `strided`, each argument gets a verdict of its own."""
+        failed: set[str] = set()
+        for trial in trials:
+            argument = _argument_of(trial)
+            if argument not in failed and _is_due(trial, self._result) and self._try(trial) in BROKEN:
+                failed.add(argument)
+                if self._result.status is Outcome.CRASHED or self._settings.stop_on_error:
+                    break
 
     def _try(self, trial: Trial) -> Outcome:
         stress, recording = InTrial(trial, self._survey), self._plain.recording
@@ -152,8 +160,14 @@ def attribute(failures: list[Failure], trial: Trial) -> None:
     failures[0].text = f"{trial.preamble} {failures[0].text}"
     if trial.condition in OF_DATA:
         failures[0].text += f"\n{_OTHER_DATA}"
+    if isinstance(trial.variant, ArgumentLayout):
+        failures[0].text += f"\nNote: {trial.variant.advice}"
     for failure in failures:
-        failure.condition = trial.condition
+        failure.condition, failure.argument = trial.condition, _argument_of(trial)
+
+
+def _argument_of(trial: Trial) -> str:
+    return trial.variant.argument if isinstance(trial.variant, ArgumentLayout) else ""
 
 
 def _is_due(trial: Trial, result: Result) -> bool:

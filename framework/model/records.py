@@ -25,6 +25,7 @@ class Failure:
     level: int = LogLevel.ERRORS
     picture: dict[str, Any] = field(default_factory=dict)
     condition: str = ""  # under which it came about, in a case that passes plainly
+    argument: str = ""  # under `strided`: the one that was laid out otherwise
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}" if self.where else self.text

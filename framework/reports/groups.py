@@ -39,6 +39,14 @@ def group_failures(results: Iterable[Result], failing_tests: Collection[str]) ->
             yield from _Table(numbered).groups(test)
 
 
+def _condition_in_words(condition: str, result: Result) -> str:
+    """With the arguments that it fails for, since each is a fault, or wants a promise, of its own."""
+    named = dict.fromkeys(
+        f"`{each.argument}`" for each in result.failures if each.condition == condition and each.argument
+    )
+    return f"`{condition}` ({', '.join(named)})" if named else f"`{condition}`"
+
+
 class _Table:
     """The results of one test that passed or failed. Any other outcome shows nothing about the cause."""
 
@@ -53,7 +61,7 @@ class _Table:
                 if result.status is Outcome.UNEXPECTED_PASS:
                     causes.append(_PASSED_UNEXPECTEDLY)
                 elif is_failure:
-                    condition = " and ".join(f"`{name}`" for name in result.failing_conditions)
+                    condition = " and ".join(_condition_in_words(name, result) for name in result.failing_conditions)
                     causes.append(self._conditions.setdefault(condition, len(self._conditions)))
                     for kind in kinds_of(result):
                         self._having_kind[kind].append(len(positions))

@@ -21,7 +21,7 @@ from ..host.places import is_ours, located, shortened
 from ..model.conditions import Condition, Trial
 from ..model.enums import FailureKind, Outcome
 from ..model.errors import UsageError
-from ..model.records import Failure, Result
+from ..model.records import ArgumentLayout, Failure, Result
 from ..model.settings import Settings
 from . import spawning
 from .spawning import DUMP_STACK, Reply, spawn
@@ -170,7 +170,7 @@ class WorkerProcess:
                 self.greeting, self.is_busy = json.loads(content), False
             elif kind in (Reply.TRIAL, Reply.REPLAY):
                 trial = json.loads(content)
-                self._trial = trial and Trial(Condition(trial[0]), None, words=trial[1])
+                self._trial = trial and Trial(Condition(trial[0]), trial[2] and ArgumentLayout(*trial[2]), trial[1])
             else:
                 self._trial = None
                 self._backends.clear()

@@ -23,7 +23,7 @@ from ..execute.trials import Announce
 from ..model.conditions import Trial
 from ..model.enums import BROKEN, FAILING, Outcome, Weakness
 from ..model.errors import UsageError
-from ..model.records import Result
+from ..model.records import ArgumentLayout, Result
 from ..model.settings import Settings
 from . import spawning
 from .spawning import DUMP_STACK, Reply
@@ -111,7 +111,8 @@ def _run_batch(
     def announce(trial: Trial | None, is_replay: bool) -> None:
         nonlocal is_replaying
         if not is_replay:
-            _say(replies, Reply.TRIAL, trial and [trial.condition, trial.words])
+            layout = trial.variant if trial and isinstance(trial.variant, ArgumentLayout) else None
+            _say(replies, Reply.TRIAL, trial and [trial.condition, trial.words, layout])
         elif not is_replaying:  # replays give no verdict, so the runner need not tell them apart
             _say(replies, Reply.REPLAY)
         is_replaying = is_replay

@@ -78,7 +78,75 @@ def check_doubling(function, rng, dtype=np.float32, **named):
     validate(Function(function)(x, **named), 2 * x)
 
 
+def doubled_into(x, y, x_step=None, y_step=None):
+    """For matrices. A step that is given takes the place of that tensor's own step between rows."""
+    steps = x_step or x.stride(0), y_step or y.stride(0)
+    rows_kernel[(len(x),)](x, y, *steps, x.shape[1])
+
+
+@triton.jit
+def rows_kernel(x, y, x_step, y_step, cols):
+    row, at = tl.program_id(0), tl.arange(0, 8)
+    tl.store(y + row * y_step + at, 2 * tl.load(x + row * x_step + at, mask=at < cols), mask=at < cols)
+
+
+def check_rows(rng, promises, **steps):
+    x, y = uniform(rng, (3, 5), np.float32), output((3, 5), np.float32)
+    Function(doubled_into, **promises)(x, y, **steps)
+    validate(y, 2 * x)
+
+
+class Scale(torch.nn.Module):
+    """It multiplies by its weight, and then does what `afterwards` says."""
+
+    def __init__(self, afterwards=lambda self: None):
+        super().__init__()
+        self.weight, self.afterwards = torch.nn.Parameter(torch.full((SIZE,), 2.0)), afterwards
+
+    def forward(self, x):
+        y = x * self.weight
+        self.afterwards(self)
+        return y
+
+
 with test_suite("Wrong"):
+
+    @test_case("IgnoresRowStep")
+    def _(rng):
+        check_rows(rng, {"dense_rows": True}, x_step=5)
+
+    @test_case("IgnoresStepOfOutput")
+    def _(rng):
+        check_rows(rng, {"dense_rows": True}, y_step=5)
+
+    @test_case("IgnoresLastStrides")
+    def _(rng):
+        check_rows(rng, {})
+
+    @test_case("IgnoresStrideOfZero")
+    def _():
+        def doubled_gradient(dy):
+            y = torch.empty(SIZE, device=dy.device)
+            double_kernel[(1,)](dy, y, SIZE, SIZE, max(dy.stride(0), 1))
+            return y
+
+        validate(Function(doubled_gradient)(np.ones(SIZE, np.float32)), np.full(SIZE, 2, np.float32))
+
+    @test_case("PromisesUnknownName")
+    def _(rng):
+        check_rows(rng, {"contiguous": ["z"]})
+
+    @test_case("ZeroesItsWeight")
+    def _(rng):
+        check_doubling(Scale(lambda self: self.weight.data.zero_()), rng)
+
+    @test_case("ReplacesItsWeight")
+    def _(rng):
+        check_doubling(Scale(lambda self: setattr(self.weight, "data", torch.zeros_like(self.weight))), rng)
+
+    @test_case("ReadsPastItsWeight")
+    def _(rng):
+        check_doubling(Scale(lambda self: doubled(self.weight, more_read=30)), rng)
 
     @test_case("WritesPastTheEnd")
     def _(rng):
@@ -186,6 +254,46 @@ with test_suite("Right"):
     def _(rng):
         check_doubling(doubled, rng)
 
+    @test_case("KeepsPromises", DatasetMode.ALL, make("Promises", ["rows", "named", "all"]))
+    def _(promises, rng):
+        if promises == "rows":
+            check_rows(rng, {"dense_rows": ["x", "y"]})
+        else:
+            check_rows(rng, {"contiguous": promises == "all" or ["x", "y"]}, x_step=5, y_step=5)
+
+    @test_case("TakesLabelsAsContiguous")
+    def _(rng):
+        def ignoring(x):
+            y = torch.empty_like(x)
+            double_kernel[(1,)](x, y, SIZE, SIZE, 1)
+            return y
+
+        check_doubling(ignoring, rng, np.int32)
+
+    @test_case("TakesExpandedGradient")
+    def _():
+        validate(Function(doubled)(np.ones(SIZE, np.float32)), np.full(SIZE, 2, np.float32))
+
+    @test_case("TakesOneOutputTwice")
+    def _(rng):
+        x = uniform(rng, (3, 4), np.float32)
+        y = inout(x)
+        Function(lambda x, y: torch.mul(x, 2, out=y))(y, y)
+        validate(y, 2 * x)
+
+    @test_case("RepacksItsWeight")
+    def _(rng):
+        check_doubling(Scale(lambda self: setattr(self.weight, "data", self.weight.data.clone())), rng)
+
+    @test_case("LeavesModuleAsItWas", under=["again"])
+    def _(rng):
+        module, x = torch.nn.BatchNorm1d(3), uniform(rng, (8, 3), np.float32, -1, 1)
+        weight = module.weight
+        expected = torch.nn.functional.batch_norm(torch.from_numpy(x), None, None, training=True)
+        np.testing.assert_allclose(Function(module)(x), expected, atol=1e-5)
+        expect(module.weight is weight and weight.device.type == "cpu")
+        expect(not module.running_mean.any() and module.num_batches_tracked == 0)
+
     @test_case("RefusesStrides")
     def _(rng):
         def picky(x):
@@ -209,7 +317,7 @@ with test_suite("Right"):
     @test_case("LoopsAndTakesFloats")
     def _():
         y = output(3, np.float64)
-        Function(lambda y: repeat_kernel[(1,)](y, 3, 0.1, wide=0.2))(y)
+        Function(lambda y: repeat_kernel[(1,)](y, 3, 0.1, wide=0.2), contiguous=True)(y)
         validate(y, np.full(3, float(np.float32(0.1)) + 0.2))
 
     @test_case("TakesLargeFloatsThatFit")
@@ -221,7 +329,7 @@ with test_suite("Right"):
     @test_case("TakesListAsGridAndLeavesBFloat16Unread")
     def _():
         y = output(SIZE, np.float32)
-        Function(lambda x, y: ones_kernel[lambda _: [SIZE]](x, y))(np.ones(4, ml_dtypes.bfloat16), y)
+        Function(lambda x, y: ones_kernel[lambda _: [SIZE]](x, y), contiguous=True)(np.ones(4, ml_dtypes.bfloat16), y)
         validate(y, np.ones(SIZE, np.float32))
 
     @test_case("GivesSeveralResults")
@@ -323,6 +431,8 @@ with test_suite("Right"):
             Function(double_kernel)
         with expect_raises(UsageError, match=r"`x` of doubled has the type datetime64\[s\], which PyTorch lacks"):
             Function(doubled)(np.zeros(3, "M8[s]"))
+        with expect_raises(UsageError, match="dense_rows is True, or a list of the names"):
+            Function(doubled, dense_rows="x")
         with expect_raises(UsageError, match="is sparse"):
             Function(doubled)(torch.eye(2).to_sparse())
 
@@ -354,7 +464,7 @@ with test_suite("Gpu"):
     def check_launch(launch, dtype=np.float32):
         """Of a kernel that doubles 128 elements, which are exact in any float type."""
         x, y = np.tile(np.array([1, -2, 0.5, 3], dtype), 32), output(128, dtype)
-        Function(lambda x, y: launch(x.contiguous(), y))(x, y)
+        Function(lambda x, y: launch(x, y), contiguous=True)(x, y)
         validate(y, x + x)
 
     @test_case("MakesBFloat16")

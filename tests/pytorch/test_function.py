@@ -22,6 +22,14 @@ FAULTS = {
     "ChangesInput": ("input_changed", r"changed its input `x`: 1 element\(s\), the first at \[3\]"),
     "ChangesInputInList": ("input_changed", r"changed its input `pair\[1\]`.* at \[0, 1\], from 1.0 to 0.0"),
     "IgnoresStride": ("mismatch", r"under `strided` \(`x` is every other element"),
+    "IgnoresRowStep": ("mismatch", r'(?s)`x` is a slice of a wider tensor.*contiguous=\["x"\]\.$'),
+    "IgnoresStepOfOutput": ("out_of_bounds", "`y` is a slice of a wider tensor.* wrote into the padding of `y`"),
+    "IgnoresLastStrides": ("mismatch", r'(?s)`x` is a transposed view.*dense_rows=\["x"\]'),
+    "IgnoresStrideOfZero": ("mismatch", "`dy` is one element expanded"),
+    "PromisesUnknownName": ("usage", "contiguous names 'z', which is no argument. Choose from 'x', 'y', "),
+    "ZeroesItsWeight": ("input_changed", "Scale changed its input `self.weight`: 100 element"),
+    "ReplacesItsWeight": ("input_changed", "Scale replaced its parameter `self.weight`"),
+    "ReadsPastItsWeight": ("stray_access", "read past the end of `self.weight`"),
     "WritesIntoGap": ("out_of_bounds", "wrote into the padding of `y`: 2 element"),
     "ReadsUnsetMemory": ("mismatch", "under `dirty`"),
     "ReadsUnsetNarrowFloats": ("mismatch", "under `dirty`"),
@@ -50,6 +58,11 @@ def test_correct_code_passes_under_all_conditions(records):
     right = [record for name, record in records.items() if name.startswith("Right/")]
     assert len(right) > 25
     assert [record for record in right if record["status"] != "SUCCESS"] == []
+
+
+def test_each_argument_gets_its_own_verdict_under_strided(records):
+    failures = records["Wrong/IgnoresLastStrides"]["failures"]
+    assert list(dict.fromkeys(failure["argument"] for failure in failures)) == ["x", "y"]
 
 
 def test_a_refusal_of_strides_is_told(records):
