@@ -54,6 +54,10 @@ def _as_before(options: dict[str, Any], header: Header) -> dict[str, Any]:
     names = [name for name, rule in RULES.items() if rule.is_restored and not _is_typed(name)]
     restored = {name: _as_if_typed(name, getattr(header.settings, name)) for name in names}
     is_same_shard = options["shard"] == header.selection.shard  # which has been split off already
+    if not _is_typed("paths"):
+        restored["compares"] = header.settings.compares
+    if not restored.get("compares", options.get("compares")):
+        restored |= {"precision": "", "math": ""}
     return {**restored, "shard": None if is_same_shard else options["shard"]}
 
 
@@ -69,8 +73,8 @@ def _gates(options: dict[str, Any], headers: list[Header]) -> dict[str, Any]:
 def _as_if_typed(name: str, value: object) -> object:
     """A stored value has to be within the range that its flag takes."""
     ctx = click.get_current_context()
-    run: click.Command = ctx.find_root().command.commands["run"]  # type: ignore[attr-defined]
-    (option,) = (option for option in run.params if option.name == name)
+    with_all: click.Command = ctx.find_root().command.commands["compare"]  # type: ignore[attr-defined]
+    (option,) = (option for option in with_all.params if option.name == name)
     try:
         return option.type_cast_value(ctx, value)
     except click.ClickException:

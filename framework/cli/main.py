@@ -16,7 +16,7 @@ from ..host.process import loading_kerncheck
 from ..model.enums import ExitCode
 from ..model.errors import NothingToRun, UsageError
 from ..model.mutation import KINDS
-from ..model.settings import DEFAULT_RESULTS, Settings
+from ..model.settings import COMPARING_BACKEND, DEFAULT_RESULTS, Settings
 from .choice import choose_cases, completed
 from .command import Command, from_options
 from .options import (
@@ -80,7 +80,7 @@ class _Run(Command):
 @toggle("throw-errors", "Let an exception or a hard failure escape, for a debugger.")
 @click.option("--dump-dir", type=click.Path(file_okay=False, path_type=Path), help="Save failing cases' arrays here.")
 @output_options
-def run(list_tests: bool, **options: Any) -> int:
+def run(**options: Any) -> int:
     """Run suites.
 
     A PATH is a suite file or a folder of them. With none, the `paths` of [tool.kerncheck] in pyproject.toml
@@ -89,9 +89,45 @@ def run(list_tests: bool, **options: Any) -> int:
     \b
     Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
     """
+    return _start(options)
+
+
+class _Compare(_Run):
+    def _take_defaults(self, ctx: click.Context, arguments: list[str]) -> None:
+        """A project's `paths` are its suites."""
+        super()._take_defaults(ctx, arguments)
+        ctx.default_map = {name: value for name, value in (ctx.default_map or {}).items() if name != "paths"}
+
+
+@click.command(cls=_Compare, params=[option for option in run.params if isinstance(option, click.Option)])
+@click.argument("paths", metavar="PROBLEM CANDIDATE", nargs=-1)
+@click.option(
+    "--precision",
+    metavar="TYPE",
+    default="",
+    help="What the candidates compute in, if that is narrower than their tensors, such as tf32 or float16.",
+)
+@click.option(
+    "--math", metavar="KIND", default="", help="How exact the candidates' functions are: strict, fast or glsl."
+)
+def compare(**options: Any) -> int:
+    """Check candidates against problems in KernelBench's format.
+
+    PROBLEM is a file with Model, get_inputs and get_init_inputs, and CANDIDATE one with ModelNew. Either can be a
+    folder, whose files are paired by their names. They run with your rights: this is no sandbox.
+
+    \b
+    Exit codes: 0 all is well, 1 a case failed, 2 bad input, 5 nothing ran, 130 interrupted.
+    """
+    return _start(
+        {**options, "compares": True, "required_backends": (*options["required_backends"], COMPARING_BACKEND)}
+    )
+
+
+def _start(options: dict[str, Any]) -> int:
     from ..workers.spawning import one_started_ahead
 
-    if list_tests:
+    if options["list_tests"]:
         return print_listing(options)
     needs_worker = options["jobs"] != 0 or options["paths"]  # one tries the user's imports in any case
     with one_started_ahead() if needs_worker else nullcontext():
@@ -292,7 +328,7 @@ def new(folder: Path, backend: str, contract: str | None) -> int:
 
 
 @click.group(
-    commands=[run, list_cases, devices, report, shrink, mutate, new],
+    commands=[run, compare, list_cases, devices, report, shrink, mutate, new],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "token_normalize_func": str.lower,

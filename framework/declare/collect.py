@@ -30,12 +30,11 @@ from ..host.process import standard_floating_point
 from ..model.errors import Skipped, UsageError
 from .asserts import COUNTER, Counter, with_counted_asserts
 from .catalog import Catalog
-from .seeding import seed_after_import, seed_generators
+from .seeding import IMPORT_SEED, seed_after_import, seed_generators
 from .suite import Declarations, Test, all_declarations, declarations_of, stand_in
 
 _BUNDLED = "kerncheck.suites"
 _NEVER_SUITES = ("setup.py", "conftest.py")
-_IMPORT_SEED = 0  # not the run's: one import serves several seeds, and the cases must not depend on any
 _COUNTER = Counter("kerncheck_asserts")
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"))  # noqa: PTH118
 
@@ -67,17 +66,18 @@ def left_out_notice(file: Path, count: int) -> str:
 
 def suite_files(paths: Sequence[str]) -> list[Path]:
     """The files that these paths name or hold. Sorted, so that ids do not depend on the order of the arguments."""
-    files: set[Path] = set()
-    for path in map(Path, paths):
-        if path.is_dir():
-            files.update(_files_under(path))
-        elif not path.exists():
-            raise UsageError(f"There is no file or folder {path}.")
-        elif path.suffix != ".py":
-            raise UsageError(f"{path} is not a suite. Name a .py file, or a folder of them.")
-        else:
-            files.add(path)
-    return sorted({file.resolve() for file in files})
+    return sorted({file.resolve() for path in paths for file in files_at(Path(path))})
+
+
+def files_at(path: Path) -> list[Path]:
+    """The Python files that one path names or holds, in order. Raises UsageError."""
+    if path.is_dir():
+        return sorted(_files_under(path))
+    if not path.exists():
+        raise UsageError(f"There is no file or folder {path}.")
+    if path.suffix != ".py":
+        raise UsageError(f"{path} is not a suite. Name a .py file, or a folder of them.")
+    return [path]
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -112,7 +112,7 @@ class _Collection:
         root, known = root_of(file), len(all_declarations)
         neighbourhoods.add(root)
         neighbourhoods.enter(root)
-        seed_generators(_IMPORT_SEED)
+        seed_generators(IMPORT_SEED)
         own, skipped = None, None
         with blamed_on(str(file)):
             try:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+IMPORT_SEED = 0  # for a user's file. Not the run's: one import serves several seeds, and no case may depend on them
 _WORD = 2**32
 
 

@@ -261,22 +261,7 @@ def _check_options(mode: object, dataset: object, fixture: object, timeout: obje
 def _checked_conditions(under: object, not_under: object) -> tuple[frozenset[Condition], dict[Condition, str]]:
     if not isinstance(under, list | tuple | set | frozenset):
         raise UsageError(f'under takes a list of conditions, as in under=["in_place"]; got {under!r}.')
-    reasons = _checked_reasons("not_under", "condition", '{"fenced": "it reads whole vectors"}', not_under)
-    always = conditions_named(under, "under")
-    if in_both := always & conditions_named(reasons, "not_under"):
+    always, never = conditions_named(under, "under"), checked_exemptions(not_under)
+    if in_both := always & never.keys():
         raise UsageError(f"{min(in_both)} is both in under and in not_under. Take it out of one.")
-    return always, {Condition(name): reason for name, reason in reasons.items()}
-
-
-def checked_allowances(allow: object) -> dict[str, str]:
-    reasons = _checked_reasons("allow", "kind", '{"nan_reference": "the root of -1 is NaN"}', allow)
-    for name in reasons:
-        if name not in ALLOWABLE:
-            raise UsageError(f"allow: {name!r} cannot be allowed. Choose from {', '.join(ALLOWABLE)}.")
-    return reasons
-
-
-def _checked_reasons(option: str, noun: str, example: str, reasons: object) -> dict[str, str]:
-    if not (isinstance(reasons, Mapping) and all(isinstance(why, str) and why.strip() for why in reasons.values())):
-        raise UsageError(f"{option} takes a reason for each {noun}, as in {option}={example}; got {reasons!r}.")
-    return dict(reasons)
+    return always, never

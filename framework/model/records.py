@@ -3,7 +3,7 @@
 import functools
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -139,7 +139,7 @@ class Result:
         """What repeats it, given the settings of its run. Of their `--under`, only what it fails under stays."""
         if failing := self.failing_conditions:
             settings = settings.narrowed_to(failing)
-        return run_command(_rerun_arguments(settings, baseline), self.name)
+        return run_command(settings, baseline, self.name)
 
     @property
     def failing_conditions(self) -> list[str]:
@@ -226,7 +226,7 @@ class Header:
 
     @property
     def rerun(self) -> list[str]:
-        """The arguments of `kerncheck run` that, with `--case`, repeat one case."""
+        """The arguments of `kerncheck run` or `compare` that, with `--case`, repeat one case."""
         return _rerun_arguments(self.settings, self.baseline)
 
     @property
@@ -258,9 +258,10 @@ class Header:
         return f"{_encode(record)}\n".encode()
 
 
-def run_command(arguments: Sequence[str], case: str | None = None) -> str:
+def run_command(settings: Configuration, baseline: str, case: str | None = None) -> str:
     """For a shell."""
-    return shlex.join(["kerncheck", "run", *arguments, *([f"--case={case}"] if case else [])])
+    arguments = [*_rerun_arguments(settings, baseline), *([f"--case={case}"] if case else [])]
+    return shlex.join(["kerncheck", settings.command, *arguments])
 
 
 def _rerun_arguments(settings: Configuration, baseline: str) -> list[str]:

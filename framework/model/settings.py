@@ -22,6 +22,7 @@ from .mutation import Mutation
 
 DEFAULT_RESULTS = Path(".kerncheck/last.jsonl")
 DEFAULT_TIMEOUT = 300.0
+COMPARING_BACKEND = "pytorch"  # that of `kerncheck compare`
 
 Bars = tuple[tuple[str, str], ...]  # backends, each with the reason why a case is kept away from its device
 
@@ -88,8 +89,16 @@ class Configuration:
     configure_only: bool = _setting("--configure-only", False, Changes.MEANING, is_restored=False)
     threads: int = _setting("--threads", 1, Changes.MEANING, operator.eq)
     timeout: float = _setting("--timeout", DEFAULT_TIMEOUT, Changes.NOTHING, operator.le)
+    precision: str = _setting("--precision", "", Changes.MEANING, operator.eq)
+    math: str = _setting("--math", "", Changes.MEANING, operator.eq)
     # Those above that a rerun has to name although they have their defaults, since the project may have others.
     spelt_out: tuple[str, ...] = field(default=(), compare=False)
+    compares: bool = False  # its paths are not suites, but the problems and the candidates of `kerncheck compare`
+
+    @property
+    def command(self) -> str:
+        """The one that takes these settings."""
+        return "compare" if self.compares else "run"
 
     @property
     def is_measuring(self) -> bool:
@@ -114,7 +123,7 @@ class Configuration:
         return " ".join(self._arguments(names, always=()))
 
     def rerun_arguments(self) -> list[str]:
-        """Those of `kerncheck run`."""
+        """Those of its `command`."""
         return list(self._arguments(RULES, always=("seed", *self.spelt_out)))
 
     def _arguments(self, names: Collection[str], always: Collection[str]) -> Iterator[str]:

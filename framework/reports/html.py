@@ -111,7 +111,7 @@ def _run(header: Header) -> dict[str, Any]:
         "started": header.started,
         "label": header.label,
         "seed": str(header.seed),
-        "rerun": run_command(header.rerun),
+        "rerun": run_command(header.settings, header.baseline),
         "origin": "" if header.origin is ALONE else str(header.origin),
         "place": str(replace(header.origin, seed="")),
     }

@@ -7,6 +7,7 @@ from ..model.records import ANY_BACKEND, Result
 from ..model.settings import Configuration
 
 _FIRST_WITH_WHOLE_SETTINGS = 3
+_WITHOUT_COMPARE = {"compares": False, "precision": "", "math": ""}  # format 3 may lack these, but only all together
 
 # How formats 1 and 2 spell a setting in `rerun`. They stay as they are, whatever becomes of today's flags.
 _LISTS = {"--device": "devices", "--pythonpath": "pythonpath", "--set": "overrides", "--under": "under"}
@@ -20,7 +21,8 @@ _NO_LONGER_WEAK = "not_stressed"  # the remark on a test that no condition could
 def migrated_header(record: dict[str, Any]) -> dict[str, Any]:
     """The JSON of a header, with the keys that today's has. It is unchecked, so this may raise one of DAMAGE."""
     if record["format_version"] >= _FIRST_WITH_WHOLE_SETTINGS:
-        return record
+        is_from_before_compare = record["settings"].keys().isdisjoint(_WITHOUT_COMPARE)
+        return record | {"settings": _WITHOUT_COMPARE | record["settings"]} if is_from_before_compare else record
     record = record | {"settings": asdict(Configuration(stress=False)) | record["settings"]}
     _take_from_rerun(record)
     if record["settings"]["stress"]:

@@ -8,7 +8,7 @@ from typing import Self
 from ..case.backend import connect_backends, device_names, device_turns
 from ..case.provenance import Ledger, follow
 from ..declare.catalog import Catalog
-from ..declare.collect import collect
+from ..declare.pairs import catalog_for
 from ..execute.case import execute
 from ..execute.isolation import refuse_quiet_exit
 from ..model.enums import BROKEN, Outcome
@@ -29,7 +29,7 @@ class Executor(ABC):
         """Import the suites here. A worker tries first, since an import may crash or hang."""
         if settings.paths:
             self._try_suites(settings)
-        catalog = collect(settings.paths, settings.pythonpath)
+        catalog = catalog_for(settings)
         follow(catalog.folder, self.sources.add)
         return catalog
 

@@ -17,7 +17,7 @@ from typing import IO
 from ..case import attempt, provenance, relay, watching
 from ..case.backend import Backend, connect_backends, device_names, device_turns
 from ..declare.catalog import Catalog
-from ..declare.collect import collect
+from ..declare.pairs import catalog_for
 from ..execute.case import execute
 from ..execute.trials import Announce
 from ..model.conditions import Trial
@@ -69,7 +69,7 @@ def serve(orders: IO[bytes], replies: IO[bytes], stacks: int) -> None:
     _dump_stacks_to(stacks)
     try:
         try:
-            catalog = collect(settings.paths, settings.pythonpath, lambda file: say(Reply.IMPORTING, str(file)))
+            catalog = catalog_for(settings, lambda file: say(Reply.IMPORTING, str(file)))
         finally:
             say(Reply.IMPORTED)
         if only_imports:
@@ -128,7 +128,12 @@ def _run_batch(
         is_last = case_id == ids[-1] or time.monotonic() > deadline or (failing and settings.stop_on_error)
         state = Reply.IDLE if is_last else Reply.MORE
         has_left_work = any(remark.kind == Weakness.LEFT_RUNNING for remark in result.weak)
-        if has_left_work or (result.status in BROKEN and any(backend.is_lost() for backend in backends)):
+        has_run_candidate = settings.compares and result.backends  # which may have changed anything in PyTorch
+        if (
+            has_left_work
+            or has_run_candidate
+            or (result.status in BROKEN and any(backend.is_lost() for backend in backends))
+        ):
             state = Reply.RETIRING
         _reply(replies, state, result.to_line())
         if state is not Reply.MORE:

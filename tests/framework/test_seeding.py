@@ -1,6 +1,7 @@
 """The global generators follow the case's seed."""
 
 import importlib.util
+import re
 
 import pytest
 
@@ -17,7 +18,7 @@ def _(row):
 
 def drawn(project, *arguments):
     project.cli("run", "suite.py", "--jobs=1", *arguments)
-    return [record["failures"][0]["text"].split()[-4:] for record in project.stored()[1]]
+    return [re.findall(r"0\.\d+|\d\.\d+e-\d+", record["failures"][0]["text"]) for record in project.stored()[1]]
 
 
 @pytest.mark.slow
