@@ -6,7 +6,7 @@ buffer, and the layout only says how wide they are.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -154,15 +154,10 @@ class Layout:
 class StridedLayout(Layout):
     """A layout whose values lie `strides` elements apart, in any order. Several may share one element.
 
-    `stored_shape` is the values' own.
+    `stored_shape` is the values' own. They are not empty, and no stride is negative.
     """
 
     strides: tuple[int, ...] = ()
-
-    @classmethod
-    def of(cls, values: Array, strides: Sequence[int]) -> "StridedLayout":
-        """The layout of `values` with these strides. `values` is not empty, and no stride is negative."""
-        return cls(values.dtype, values.shape, Layout.dense(values).box, strides=tuple(strides))
 
     @cached_property
     def elements(self) -> int:

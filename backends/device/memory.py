@@ -232,6 +232,10 @@ class Filler:
         else:
             self._period = noise(_ELEMENTS, seed)
 
+    def period_at(self, start: int) -> Array:
+        """The bytes from `start` on, until they repeat."""
+        return self.bytes_at(start, len(self._period))
+
     def bytes_at(self, start: int, size: int) -> Array:
         """Not to be changed."""
         start %= len(self._period)

@@ -357,6 +357,11 @@ class Transfer:
             for failure in use.changed_result(values):
                 self.fail(failure.text, failure.kind)
 
+    def add_while_running(self, use: Use) -> None:
+        """As `add`, inside the block of `of`."""
+        self.add(use)
+        self._watch(use.view.buffer)
+
     def add_output(self, parameter: Parameter, array: Output) -> View:
         """As `upload`, for an output that the code asks for while it runs."""
         view = self.upload(parameter, array)

@@ -2,6 +2,7 @@
 
 from ..device.arrays import inout, output, padded, scratch
 from .backend import backend
+from .comparing import compare
 from .function import Function
 
-__all__ = ["Function", "backend", "inout", "output", "padded", "scratch"]
+__all__ = ["Function", "backend", "compare", "inout", "output", "padded", "scratch"]

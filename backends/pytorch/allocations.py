@@ -3,42 +3,39 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from kerncheck.framework.checks.elements import Array
-from kerncheck.framework.checks.outputs import await_writing
 from kerncheck.framework.host.places import is_ours, located
 
-from ..device.arrays import Output, scratch
-from ..device.signatures import BUFFER, Parameter
-from ..device.transfer import Transfer
-from .tensors import numpy_type, tensor_in, values_of
+from .formula.operators import UNSET, is_custom
+from .tensors import why_not_plain
 
-_UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {spelling for name in ("zeros", "ones", "full") for spelling in (name, f"{name}_like", f"new_{name}")}
 _COPIES = {"clone", "_to_copy"}  # which `contiguous` and `to` come down to
-_GUARDED = {getattr(torch.ops.aten, name) for name in _UNSET | _FILLED | _COPIES}
+_GUARDED = {getattr(torch.ops.aten, name) for name in UNSET | _FILLED | _COPIES}
 _COMPOSITE = {torch.ops.aten.to, torch.ops.aten.contiguous, torch.ops.aten.type_as}  # whole only in inference mode
 _RESIZING = {torch.ops.aten.resize_, torch.ops.aten.resize_as_}
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
 class Allocations(TorchDispatchMode):  # type: ignore[misc]
-    """A mode in which PyTorch's operators pass through `__torch_dispatch__`. Guarded memory joins the transfer."""
+    """A mode in which PyTorch's operators pass through `__torch_dispatch__`.
+
+    `unset_like` gets a name and a tensor that has just been made, and gives the one to take its place.
+    """
 
     supports_higher_order_operators = True
 
-    def __init__(self, transfer: Transfer, device: Any) -> None:
+    def __init__(self, unset_like: Callable[[str, Any], Any], device: Any) -> None:
         super().__init__()
-        self._transfer, self._device = transfer, device
-        self._outputs: dict[int, Output] = {}  # by the address of their storage on the device
+        self._unset_like, self._device = unset_like, device
         self.seconds = 0.0  # that guarding has taken
 
     @classmethod
@@ -53,8 +50,10 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         named = named or {}
         if (family := getattr(operator, "overloadpacket", None)) is None:  # one of a higher order
             return operator(*arguments, **named)
-        if operator.namespace not in ("aten", "prims"):
-            return self._inside(operator, arguments, named)
+        if is_custom(operator):
+            with self:
+                result = run_inside(operator, arguments, named)
+            return operator(*arguments, **named) if result is NotImplemented else result
         if family in _COMPOSITE:
             with self:
                 return operator.decompose(*arguments, **named)
@@ -65,34 +64,7 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
             return result
         if (guarded := self._guarded_like(result, family.__name__.strip("_").removesuffix("_copy"))) is None:
             return result
-        return guarded if family.__name__ in _UNSET else guarded.copy_(result)
-
-    def array_of(self, tensor: Any) -> Array:
-        """Once the outputs are read back. A view of one is a view of its array, so that `validate` knows its poison."""
-        is_plain = tensor.layout is torch.strided and not (tensor.is_conj() or tensor.is_neg())
-        if not (is_plain and tensor.numel() and (whole := self._outputs.get(_address(tensor))) is not None):
-            return np.array(values_of(tensor.to_dense()))
-        assert whole.launch_history
-        whole.launch_history.is_scratch = False  # it is a result after all
-        await_writing(whole)
-        dtype = numpy_type(tensor.dtype)
-        steps = [stride * dtype.itemsize for stride in tensor.stride()]
-        return np.ndarray(tensor.shape, dtype, whole.view(np.uint8), tensor.storage_offset() * dtype.itemsize, steps)
-
-    def let_scratch_be_dirty(self) -> None:
-        """An output that stays partly unwritten is spared `dirty`, as its case may look for poison. It cannot here."""
-        for array in self._outputs.values():
-            if (history := array.launch_history) and history.is_scratch:
-                self._transfer.context.stress.partly_unwritten.discard(history.poison_seed)
-
-    def _inside(self, operator: Any, arguments: Any, named: Any) -> Any:
-        """A mode is off while it runs an operator, and would miss what a custom one allocates."""
-        tensors = [leaf for leaf in tree_leaves((arguments, named)) if isinstance(leaf, torch.Tensor)]
-        if not (tensors and all(map(self._is_plain, tensors))):
-            return operator(*arguments, **named)
-        key = getattr(torch.DispatchKey, self._device.type.upper())
-        with self:
-            return operator.redispatch(torch.DispatchKeySet(key), *arguments, **named)
+        return guarded if family.__name__ in UNSET else guarded.copy_(result)
 
     def _make_room(self, tensor: Any, size: Any) -> None:
         """Before a resize. Our memory cannot grow, and an extension's outputs often start empty."""
@@ -109,8 +81,7 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         tensor.set_(larger.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
 
     def _is_plain(self, tensor: Any) -> bool:
-        is_here = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.device == self._device
-        return is_here and tensor.layout is torch.strided and not tensor.is_quantized
+        return tensor.device == self._device and not why_not_plain(tensor)
 
     def _can_guard(self, tensor: Any) -> bool:
         """An empty tensor is made to be resized. While a graph is captured, nothing may be copied."""
@@ -123,12 +94,18 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         if caller and caller.f_globals.get("__name__", "").startswith("triton."):
             return None
         name = f"{maker} at {located(caller.f_code.co_filename, caller.f_lineno)}" if caller else maker
-        array = scratch(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
-        view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
-        tensor = tensor_in(view, model.dtype, model.shape, model.stride(), self._device)
-        self._outputs[_address(tensor)] = array
+        tensor = self._unset_like(name, model)
         self.seconds += time.perf_counter() - started
         return tensor
+
+
+def run_inside(operator: Any, arguments: Any, named: Any) -> Any:
+    """Run a custom operator so that a mode sees what it calls, as it would not otherwise. Or NotImplemented."""
+    tensors = [leaf for leaf in tree_leaves((arguments, named)) if isinstance(leaf, torch.Tensor)]
+    if not (is_custom(operator) and tensors) or any(map(why_not_plain, tensors)):
+        return NotImplemented
+    key = torch.DispatchKey.CUDA if any(tensor.is_cuda for tensor in tensors) else torch.DispatchKey.CPU
+    return operator.redispatch(torch.DispatchKeySet(key), *arguments, **named)
 
 
 def _run(operator: Any, arguments: Any, named: Any) -> Any:
@@ -141,12 +118,8 @@ def _run(operator: Any, arguments: Any, named: Any) -> Any:
         raise
 
 
-def _address(tensor: Any) -> int:
-    return int(tensor.untyped_storage().data_ptr())
-
-
 def _caller() -> FrameType | None:
-    """The nearest frame outside PyTorch. None if a Function has called PyTorch itself."""
+    """The nearest frame outside PyTorch. None if we have called PyTorch ourselves."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith((__file__, _TORCH_FOLDER)):
         frame = frame.f_back

@@ -1,16 +1,22 @@
 """The PyTorch backend: the CPU, or an NVIDIA GPU."""
 
+import functools
 import importlib.util
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from string import Template
 from typing import Any
 
-from kerncheck.framework.case.backend import Device
+from kerncheck.framework.case.backend import Device, connect
+from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.elements import Array
+from kerncheck.framework.model.errors import UsageError
 
 from ..device.memory import HostMemory, Memory, renew_stock
 from ..nvidia.backend import OnGpu
 
+_CPU = Device("CPU, with Triton's interpreter")
 _WRAPPER = Template("""import torch
 import triton
 import triton.language as tl
@@ -77,7 +83,7 @@ class PyTorchBackend(OnGpu):
         is_interpreted = os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "y", "yes", "on", "true")
         count = torch.cuda.device_count() if torch.version.cuda and not is_interpreted else 0
         gpus = self.list_gpus(lambda: [torch.cuda.get_device_name(index) for index in range(count)])
-        return gpus if self.is_sanitizing else [*gpus, Device("CPU, with Triton's interpreter")]
+        return gpus if self.is_sanitizing else [*gpus, _CPU]
 
     def open(self, device: Device) -> None:
         import torch
@@ -101,5 +107,41 @@ class PyTorchBackend(OnGpu):
     def adopt(self, host: Array) -> Memory | None:
         return None if self.gpu else HostMemory(host)
 
+    def release_cached_memory(self) -> None:
+        """Guarded memory does not come from PyTorch's allocator, which may hold most of the GPU's for later."""
+        import torch
+
+        if self.gpu and torch.cuda.memory_reserved(self.torch_device) > torch.cuda.mem_get_info(self.torch_device)[0]:
+            torch.cuda.empty_cache()
+
+    @contextmanager
+    def finishing(self, context: LaunchContext) -> Iterator[None]:
+        """Wait for all streams. A fault on the GPU also takes the place of the error that PyTorch makes of it."""
+        try:
+            yield
+        finally:
+            self.finish(context)
+
 
 backend = PyTorchBackend()
+
+
+def backend_for(device: Any) -> PyTorchBackend:
+    """The backend for tensors that stay where they are. Raises UsageError for a device that none can open."""
+    found = backend if backend.device and backend.torch_device == device else _opened_on(device)
+    found.require_device()
+    return found
+
+
+@functools.cache
+def _opened_on(device: Any) -> PyTorchBackend:
+    other = PyTorchBackend()
+    gpus = (each for each in other.list_devices() if each.is_gpu and each.handle == device.index)
+    chosen = _CPU if device.type == "cpu" else next(gpus, None) if device.type == "cuda" else None
+    if not chosen:
+        raise UsageError(
+            f"kerncheck cannot guard tensors on {device}. It takes the CPU, and an NVIDIA GPU unless TRITON_INTERPRET "
+            "is set."
+        )
+    connect(other, [chosen])
+    return other

@@ -1,41 +1,37 @@
-"""One call of a Function."""
+"""One call of a Function. Its arguments come from the host, and its results go back there."""
 
-import functools
-import inspect
-import re
-import textwrap
-import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
-from torch.profiler import ProfilerActivity, profile
-from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kerncheck.framework.case.launch_context import LaunchContext
-from kerncheck.framework.checks.elements import bits
-from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.checks.elements import Array, bits
 from kerncheck.framework.checks.harsh_data import count_non_finite
-from kerncheck.framework.host.places import format_error
+from kerncheck.framework.checks.outputs import await_writing
 from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.enums import FailureKind
-from kerncheck.framework.model.errors import MachineError, UsageError
-from kerncheck.framework.model.instruments import DEVICE_TIMER
+from kerncheck.framework.model.errors import UsageError
 
-from ..device.arrays import Output
-from ..device.launch import DeviceFault
+from ..device.arrays import Output, scratch
+from ..device.signatures import BUFFER, Parameter
 from ..device.transfer import Transfer
 from .allocations import Allocations
+from .arguments import Arguments
 from .backend import PyTorchBackend
-from .modules import ModuleState
+from .modules import Held, held_by
+from .running import Runner
 from .strides import Promises
-from .tensors import TensorArgument, becomes_tensor
+from .tensors import TensorArgument, address_of, becomes_tensor, has_same_bits, numpy_type, tensor_in, values_of
 
-_MAY_BE_REFUSED = Condition.STRIDED, Condition.UNALIGNED, Condition.FENCED  # a fenced input is unaligned too
 _ON_CPU = "It ran on the CPU. If it cannot, write Function(..., needs_cuda=True), and it is skipped there."
+_IF_CHANGED = (
+    "If that is meant, pass inout(array). But it is a fault if this is a backward pass and that its incoming gradient, "
+    "which autograd may also hand to other branches."
+)
 
 
 class Call:
@@ -47,73 +43,54 @@ class Call:
         name: str,
         promises: Promises,
     ) -> None:
-        self._backend, self._context, self._function, self._name = backend, context, function, name
+        self._context, self._function, self._name, self._promises = context, function, name, promises
+        self._device = backend.torch_device
         self._transfer = Transfer(backend, context, name, noun="The function")
-        self._promises = promises
+        self._runner = Runner(backend, self._transfer, Allocations(self._new_output, self._device), name, _ON_CPU)
+        self._outputs: dict[int, Output] = {}  # what it has allocated, by the address of the storage on the device
 
-    def run(self, declared: Sequence[inspect.Parameter], arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        """`declared` are the parameters in the callable's signature."""
-        names = [each.name for each in declared if each.kind is not each.KEYWORD_ONLY]
-        entries, structure = tree_flatten_with_path((list(arguments), dict(named)))
-        leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for _, leaf in entries]
+    def run(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        arguments, held = Arguments.of([self._function], positional, named), held_by(self._function)
+        self._promises.check_names([*arguments.declared, *arguments.names])
+        leaves = [leaf.item() if isinstance(leaf, np.int64 | np.float64) else leaf for leaf in arguments.leaves]
         tensors = {
-            position: self._argument(_name_at(path, names), leaf)
-            for position, (path, leaf) in enumerate(entries)
+            position: self._argument(name, leaf)
+            for position, (name, leaf) in enumerate(zip(arguments.names, arguments.leaves, strict=True))
             if becomes_tensor(leaf)
         }
-        self._promises.check_names([*(each.name for each in declared), *(_name_at(path, names) for path, _ in entries)])
-        state = ModuleState(self._function, self._transfer)
-        sent = [*self._restrided(tensors.values()), *state.arguments]
-        allocations = Allocations(self._transfer, self._backend.torch_device)
+        of_module = [
+            TensorArgument.of_module(each.name, each.tensor, may_change=not each.is_parameter) for each in held
+        ]
+        sent = [*self._restrided(tensors.values()), *of_module]
         with self._transfer.of([each.parameter for each in sent], [each.array for each in sent]) as views:
-            guarded = (each.tensor(view, self._backend.torch_device) for each, view in zip(sent, views, strict=True))
+            for use in self._transfer.uses:
+                use.advice = "Only a module's buffers may change." if use.name.startswith("self.") else _IF_CHANGED
+            guarded = (each.tensor(view, self._device) for each, view in zip(sent, views, strict=True))
             for position in tensors:
                 leaves[position] = next(guarded)
-            function = state.bound_to(list(guarded))
-            positional, keywords = tree_unflatten(leaves, structure)
-            try:
-                results = [
-                    self._run_measured(allocations, functools.partial(function, *positional, **keywords))
-                    for _ in self._transfer.rounds(has_results=True)
-                ]
-            except Exception as error:
-                self._consider(error)
-                raise
-            state.check_parameters()
-        arrays = [tree_map_only(torch.Tensor, allocations.array_of, result) for result in results]
+            copies = dict(zip(held, guarded, strict=True))
+            results = [self._run(*arguments.rebuilt(leaves), copies) for _ in self._transfer.rounds(has_results=True)]
+        arrays = [tree_map_only(torch.Tensor, self._array_of, result) for result in results]
         count_non_finite((leaf for leaf in tree_leaves(arrays) if isinstance(leaf, np.ndarray)), self._context)
         if self._context.stress.wants(Condition.DIRTY):
-            allocations.let_scratch_be_dirty()
+            self._let_scratch_be_dirty()
         if len(arrays) > 1:
             self._compare(*arrays)
         return arrays[-1]
 
-    def _run_measured(self, allocations: Allocations, call: Callable[[], Any]) -> Any:
-        meter, gpu = self._context.meter, self._backend.gpu
-        times_kernels = bool(gpu) and meter.wants(DEVICE_TIMER)
+    def _run(self, positional: Sequence[Any], named: Mapping[str, Any], copies: Mapping[Held, Any]) -> Any:
+        """The transfer sees only writes, and a module may also put other values in a parameter's place."""
         with ExitStack() as stack:
-            kernel_seconds = stack.enter_context(timing_kernels()) if times_kernels else {}
-            if self._backend.has_triton:
-                from .triton import watching_triton
-
-                stack.enter_context(watching_triton(self._backend.name, self._context, interprets=not gpu))
-            started = time.perf_counter()
-            with self._finishing(), allocations:
-                result = call()
-            seconds = time.perf_counter() - started - allocations.seconds
-        moved = self._transfer.bytes_moved if meter.is_on and meter.units else 0
-        meter.add_wall_time(seconds, moved)
-        for name, each in (kernel_seconds if gpu else {self._name: seconds}).items():
-            meter.add(DEVICE_TIMER, name, each, moved if len(kernel_seconds) <= 1 else 0)
-        return result
-
-    @contextmanager
-    def _finishing(self) -> Iterator[None]:
-        """Wait for all streams. A fault on the GPU also takes the place of the error that PyTorch makes of it."""
-        try:
-            yield
-        finally:
-            self._backend.finish(self._context)
+            for held, copy in copies.items():
+                stack.enter_context(held.pointing_at(copy))
+            result = self._runner.run(lambda: self._function(*positional, **named))
+            for held, copy in copies.items():
+                other = held.replacement_of(copy) if held.is_parameter else None
+                if other is not None and not has_same_bits(other, copy):
+                    self._transfer.fail(
+                        f"replaced its parameter `{held.name}` with other values.", FailureKind.INPUT_CHANGED
+                    )
+            return tree_map_only(torch.Tensor, torch.Tensor.detach, result)  # a parameter among them will point back
 
     def _argument(self, name: str, given: Any) -> TensorArgument:
         try:
@@ -131,44 +108,32 @@ class Call:
             )
             yield each if is_shared else each.restrided(self._promises, self._context.stress)
 
-    def _consider(self, error: Exception) -> None:
-        """Skip the run if the error is our doing. On other strides or addresses, it is the callable's refusal."""
-        if isinstance(error, DeviceFault):
-            return
-        if self._context.stress.condition in _MAY_BE_REFUSED and not isinstance(error, MachineError):
-            words = f"{type(error).__name__}: {error}".rstrip(": ")
-            skip(f"{self._name} refuses such an input, with {textwrap.shorten(words, 80)}")
-        if self._context.settings.sanitize and "stream is capturing" in format_error(error):
-            skip(f"{self._name} allocates in a CUDA graph, which needs the allocator that --sanitize turns off.")
-        if not self._backend.gpu and re.search("(?i)cuda|active drivers", format_error(error)):
-            error.add_note(_ON_CPU)
+    def _new_output(self, name: str, model: Any) -> Any:
+        array = scratch(model.untyped_storage().nbytes() // model.element_size(), numpy_type(model.dtype))
+        view = self._transfer.add_output(Parameter(name, "tensor", BUFFER, over_aligned=True), array)
+        tensor = tensor_in(view, model.dtype, model.shape, model.stride(), self._device)
+        self._outputs[address_of(tensor)] = array
+        return tensor
+
+    def _array_of(self, tensor: Any) -> Array:
+        """Once the outputs are read back. A view of one is a view of its array, so that `validate` knows its poison."""
+        is_plain = tensor.layout is torch.strided and not (tensor.is_conj() or tensor.is_neg())
+        if not (is_plain and tensor.numel() and (whole := self._outputs.get(address_of(tensor))) is not None):
+            return np.array(values_of(tensor.to_dense()))
+        assert whole.launch_history
+        whole.launch_history.is_scratch = False  # it is a result after all
+        await_writing(whole)
+        dtype = numpy_type(tensor.dtype)
+        steps = [stride * dtype.itemsize for stride in tensor.stride()]
+        return np.ndarray(tensor.shape, dtype, whole.view(np.uint8), tensor.storage_offset() * dtype.itemsize, steps)
+
+    def _let_scratch_be_dirty(self) -> None:
+        """An output that stays partly unwritten is spared `dirty`, as its case may look for poison. It cannot here."""
+        for array in self._outputs.values():
+            if (history := array.launch_history) and history.is_scratch:
+                self._context.stress.partly_unwritten.discard(history.poison_seed)
 
     def _compare(self, first: Any, second: Any) -> None:
         for number, (earlier, later) in enumerate(zip(tree_leaves(first), tree_leaves(second), strict=False), start=1):
             if isinstance(earlier, np.ndarray) and not np.array_equal(bits(earlier), bits(np.asarray(later))):
                 self._transfer.fail(f"gave other bits in result {number} the second time.", FailureKind.UNREPEATABLE)
-
-
-def _name_at(path: Sequence[Any], names: Sequence[str]) -> str:
-    """`path` leads to an argument by position or by name, and then into it."""
-    _, argument, *inside = path
-    if hasattr(argument, "key"):
-        return f"{argument.key}{keystr(inside)}"
-    return f"{names[argument.idx] if argument.idx < len(names) else f'argument {argument.idx + 1}'}{keystr(inside)}"
-
-
-# Time each kernel that a callable launches. Events around the call would also count its Python, and our guards.
-
-_TRANSFERS = "Memcpy", "Memset"
-
-
-@contextmanager
-def timing_kernels() -> Iterator[dict[str, float]]:
-    """Once the block has ended, this has the seconds of the kernels on all streams, by their bare names."""
-    seconds: defaultdict[str, float] = defaultdict(float)
-    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
-        yield seconds
-    for event in profiler.events():
-        if event.device_type == torch.autograd.DeviceType.CUDA and not event.name.startswith(_TRANSFERS):
-            name = event.name.replace("(anonymous namespace)::", "").partition("<")[0].partition("(")[0]
-            seconds[name.split()[-1]] += event.device_time * 1e-6

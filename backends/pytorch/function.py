@@ -1,7 +1,6 @@
 """Call code that works on tensors as if it were a kernel."""
 
 import functools
-import inspect
 import time
 from collections.abc import Callable
 from typing import Any
@@ -30,14 +29,11 @@ class Function:
         contiguous: Names = False,
         dense_rows: Names = False,
     ) -> None:
-        if hasattr(function, "warmup") and hasattr(function, "__getitem__"):
-            raise UsageError("Function takes the Python function that launches a Triton kernel, and not the kernel.")
-        if not callable(function):
-            raise UsageError(f"Function takes something to call, such as a kernel's wrapper; got {function!r}.")
+        name = name_of_callable(function, "What Function takes")
         functools.update_wrapper(self, getattr(function, "forward", function), updated=())  # a Module's says more
         self._function, self._needs_cuda = function, needs_cuda
         self._promises = Promises.of(contiguous, dense_rows)
-        self.name: str = getattr(function, "__name__", None) or _name_of_object(function)
+        self.name = name
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """Run it to its end on the backend's device. The tensors in its result come back as NumPy arrays.
@@ -52,21 +48,18 @@ class Function:
         from .calling import Call
 
         call = Call(backend, context, self._function, self.name, self._promises)
-        result = call.run(self._parameters, arguments, named)
+        result = call.run(arguments, named)
         context.meter.overhead += time.perf_counter() - started
         return result
 
-    @functools.cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        """Those that have a name, unlike `*arguments`."""
-        try:
-            parameters = inspect.signature(self).parameters.values()
-        except (TypeError, ValueError, NameError):  # a built-in, or annotations that are only for type checkers
-            return []
-        return [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
-
-def _name_of_object(function: object) -> str:
-    """A name for a callable that has no `__name__`. A custom operator has one only in private."""
-    name = getattr(function, "_name", None)
-    return name if isinstance(name, str) else type(function).__name__
+def name_of_callable(function: object, role: str) -> str:
+    """Its name in messages. Raises UsageError, which starts with `role`, if it cannot be called."""
+    if hasattr(function, "warmup") and hasattr(function, "__getitem__"):
+        raise UsageError(f"{role} is the Python function that launches a Triton kernel, and not the kernel.")
+    if not callable(function):
+        raise UsageError(f"{role} is something to call, such as a kernel's wrapper; got {function!r}.")
+    names = (
+        getattr(function, attribute, None) for attribute in ("__name__", "_name")
+    )  # a custom operator's is private
+    return next((name for name in names if isinstance(name, str)), type(function).__name__)

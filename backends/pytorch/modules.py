@@ -1,80 +1,62 @@
-"""A module's parameters and buffers, as further inputs of its call."""
+"""A module's parameters and buffers, as further inputs of its call.
 
-from collections.abc import Callable, Sequence
+For the time of a call each is pointed at a guarded copy, and stays the same object. So it does not matter whether the
+code reaches it through its module or through a closure, and the module is left as it was.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from kerncheck.framework.model.enums import FailureKind
-
-from ..device.transfer import Transfer
-from .tensors import TensorArgument, values_of
-
-_OWN = "self."  # starts their names in messages
-_CLOSED = torch.jit.ScriptModule, torch.nn.DataParallel  # PyTorch cannot swap their tensors
+from .tensors import pointing_at, why_not_plain
 
 
-class ModuleState:
-    """The tensors that a callable holds, which are none unless it is a module.
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A tensor that a module holds."""
 
-    The module runs on guarded copies, and so stays as it was. Buffers may change, as running statistics do.
-    """
+    name: str
+    tensor: Any
+    module: Any  # the innermost one
+    attribute: str
 
-    def __init__(self, function: Any, transfer: Transfer) -> None:
-        self._function, self._transfer = function, transfer
-        is_open = isinstance(function, torch.nn.Module) and not isinstance(function, _CLOSED)
-        held = [*function.named_parameters(), *function.named_buffers()] if is_open else []
-        self._originals = {name: tensor for name, tensor in held if _is_plain(tensor)}
-        self._left: dict[str, Any] = {}  # what the module has held under each name when the call ended
-        self._addresses: dict[str, int] = {}  # of the parameters' copies
-        self.arguments = [
-            TensorArgument.of_module(f"{_OWN}{name}", tensor, may_change=not _is_parameter(tensor))
-            for name, tensor in self._originals.items()
-        ]
+    @property
+    def is_parameter(self) -> bool:
+        return isinstance(self.tensor, torch.nn.Parameter)
 
-    def bound_to(self, tensors: Sequence[Any]) -> Callable[..., Any]:
-        """The callable, with these tensors in place of its own: one for each of `arguments`."""
-        if not tensors:
-            return self._function  # type: ignore[no-any-return]
-        copies = dict(zip(self._originals, tensors, strict=True))
-        self._addresses = {name: copies[name].data_ptr() for name in copies if _is_parameter(self._originals[name])}
-        for use in self._transfer.uses:
-            if use.name.startswith(_OWN):
-                use.advice = "It is a parameter. A tensor that a module may change has to be one of its buffers."
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        return self.tensor.shape, self.tensor.dtype
 
-        def call(*arguments: Any, **named: Any) -> Any:
-            self._left = {name: _like(self._originals[name], tensor) for name, tensor in copies.items()}
-            return torch.func.functional_call(self._function, self._left, arguments, named)
+    @contextmanager
+    def pointing_at(self, copy: Any) -> Iterator[None]:
+        gradient, self.tensor.grad = self.tensor.grad, None
+        try:
+            with pointing_at(self.tensor, copy):
+                yield
+        finally:
+            self.tensor.grad = gradient
+            if getattr(self.module, self.attribute, None) is not self.tensor:
+                setattr(self.module, self.attribute, self.tensor)
 
-        return call
-
-    def check_parameters(self) -> None:
-        """Fail the case if the module has put other values in a parameter's place. The transfer sees only writes."""
-        for name, address in self._addresses.items():
-            left = self._left[name]
-            if left is None or (left.data_ptr() != address and not _has_same_values(left, self._originals[name])):
-                self._transfer.fail(
-                    f"replaced its parameter `{_OWN}{name}` with other values.", FailureKind.INPUT_CHANGED
-                )
+    def replacement_of(self, copy: Any) -> Any:
+        """While it points at `copy`: the other values that the module has put in its place, or None."""
+        current = getattr(self.module, self.attribute, None)
+        return None if current is None or current.data_ptr() == copy.data_ptr() else current.detach()
 
 
-def _is_parameter(tensor: Any) -> bool:
-    return isinstance(tensor, torch.nn.Parameter)
-
-
-def _is_plain(tensor: Any) -> bool:
-    """Whether a guarded copy can stand in for it."""
-    has_data = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_meta)
-    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and has_data
-
-
-def _like(original: Any, tensor: Any) -> Any:
-    """`tensor`, as a parameter if `original` is one, and with the attributes that a library has put on that."""
-    stand_in = torch.nn.Parameter(tensor, original.requires_grad) if _is_parameter(original) else tensor
-    vars(stand_in).update(vars(original))
-    return stand_in
-
-
-def _has_same_values(first: Any, second: Any) -> bool:
-    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
-    return is_alike and values_of(first).tobytes() == values_of(second).tobytes()
+def held_by(function: Any) -> list[Held]:
+    """None unless it is a module, or a method of one."""
+    root = getattr(function, "__self__", function)
+    if not isinstance(root, torch.nn.Module):
+        return []
+    held = []
+    for name, tensor in *root.named_parameters(), *root.named_buffers():
+        path, _, attribute = name.rpartition(".")
+        if tensor.is_leaf and not why_not_plain(tensor):
+            uncompiled = name.replace("_orig_mod.", "")
+            held.append(Held(f"self.{uncompiled}", tensor, dict(root.named_modules())[path], attribute))
+    return held

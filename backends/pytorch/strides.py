@@ -16,6 +16,7 @@ from kerncheck.framework.model.records import ArgumentLayout
 
 Names = bool | Collection[str]  # of arguments. True is all of them
 
+_OF_GRADIENT = "autograd may hand a backward pass any strides. Read them, or call .contiguous() on the gradient."
 _ROW_GAP = 16  # elements. An odd gap would test alignment as well
 
 
@@ -55,6 +56,15 @@ class Promises:
             if stress.meets(Condition.STRIDED, f"`{name}` {layout.words}", variant):
                 return layout.strides
         return None
+
+
+def harsher_gradient_strides(name: str, shape: Sequence[int], stress: Stress) -> Sequence[int] | None:
+    """The same for an incoming gradient, about which nobody can promise anything."""
+    for layout in _layouts(shape, is_float=True, may_expand=True) if math.prod(shape) > 1 else []:
+        variant = ArgumentLayout(name, layout.words, _OF_GRADIENT)
+        if stress.meets(Condition.STRIDED, f"`{name}` {layout.words}", variant):
+            return layout.strides
+    return None
 
 
 class _Strides(NamedTuple):

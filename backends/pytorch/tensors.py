@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +20,9 @@ from ..device.layout import Layout, StridedLayout
 from ..device.memory import View
 from ..device.signatures import BUFFER, Parameter
 from .strides import Promises
+
+_PIECE = 1 << 24  # elements of a large tensor that are worked on at once, which keeps temporaries small
+_WHOLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class _Bytes:
@@ -62,6 +66,76 @@ def values_of(tensor: Any) -> Array:
     return to_numpy(tensor.view(torch_type(dtype)) if dtype.kind == "u" else tensor)
 
 
+def tensor_of(values: Array) -> Any:
+    """A copy on the CPU. Raises TypeError if PyTorch lacks the type."""
+    dtype, data = torch_type(values.dtype), np.array(values, order="C").reshape(-1).view(np.uint8)
+    return (
+        torch.from_numpy(data).view(dtype).reshape(values.shape)
+        if data.size
+        else torch.empty(values.shape, dtype=dtype)
+    )
+
+
+def why_not_plain(tensor: Any) -> str | None:
+    """None if it is its elements and no more, so that a copy can stand in for it."""
+    has_own_operators = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    is_special = tensor.is_quantized or tensor.is_meta or tensor.is_nested or has_own_operators
+    if tensor.layout is not torch.strided or is_special:
+        return "is sparse, quantized or without data. Pass its parts, and join them in the callable"
+    return None
+
+
+def address_of(tensor: Any) -> int:
+    """That of its storage."""
+    return int(tensor.untyped_storage().data_ptr())
+
+
+def bytes_of(tensor: Any) -> Any:
+    """All of its storage."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def numbers_of(tensor: Any) -> Any:
+    """In float64, with one more axis for the parts of a complex one. Poison in a bool stays unlike True."""
+    if tensor.is_complex():
+        return torch.view_as_real(tensor.resolve_conj()).double()
+    if tensor.dtype is torch.bool or numpy_type(tensor.dtype).kind == "u":
+        tensor = tensor.view(torch_type(np.dtype(f"u{tensor.element_size()}")))
+    return tensor.double()
+
+
+def pieces_of(*tensors: Any) -> Iterator[tuple[Any, ...]]:
+    """The same parts of tensors of one shape."""
+    first = tensors[0]
+    if first.numel() <= _PIECE:
+        return iter([tensors])
+    axis = first.shape.index(max(first.shape))
+    length = max(_PIECE * first.shape[axis] // first.numel(), 1)
+    return zip(*(tensor.split(length, axis) for tensor in tensors), strict=True)
+
+
+def has_same_bits(first: Any, second: Any) -> bool:
+    if second is None or (first.shape, first.dtype, first.device) != (second.shape, second.dtype, second.device):
+        return False
+    return all(torch.equal(*map(_bits_of, pair)) for pair in pieces_of(first, second))
+
+
+def _bits_of(tensor: Any) -> Any:
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    parts = torch.view_as_real(plain) if plain.is_complex() else plain
+    return parts.view(_WHOLE_TYPES[parts.element_size()])
+
+
+@contextlib.contextmanager
+def pointing_at(tensor: Any, other: Any) -> Iterator[None]:
+    """In the block, `tensor` lies in the memory of `other`. It stays the same object, to autograd too."""
+    own, tensor.data = tensor.data, other
+    try:
+        yield
+    finally:
+        tensor.data = own
+
+
 @dataclass
 class TensorArgument:
     """An array or a tensor among a call's arguments, and how it is to lie in memory."""
@@ -75,15 +149,15 @@ class TensorArgument:
     def of(cls, name: str, given: Any) -> Self:
         """The argument for what was given, with its own strides. Raises TypeError."""
         if is_tensor := isinstance(given, torch.Tensor):
-            if given.layout is not torch.strided or given.is_quantized or given.is_meta:
-                raise TypeError("is sparse, quantized or without data. Pass its parts, and join them in the callable")
+            if obstacle := why_not_plain(given):
+                raise TypeError(obstacle)
             values, dtype = values_of(given), given.dtype
-            layout = _layout(values, given.stride())
+            layout = layout_of(values.shape, values.dtype, given.stride())
         else:
             values, layout = values_and_layout(given if isinstance(given, np.ndarray) else to_numpy(given))
             dtype = torch_type(values.dtype)
             if not layout.has_gaps and not any(step < 0 or step % values.itemsize for step in values.strides):
-                layout = _layout(values, [step // values.itemsize for step in values.strides])
+                layout = layout_of(values.shape, values.dtype, [step // values.itemsize for step in values.strides])
         parameter = Parameter(name, "tensor", BUFFER, over_aligned=isinstance(values, Output))
         return cls(parameter, Padded(values, layout), dtype, is_tensor and given.requires_grad)
 
@@ -92,7 +166,8 @@ class TensorArgument:
         """The argument for a module's parameter or buffer. PyTorch has allocated it, so it stays aligned."""
         values = inout(values_of(given)) if may_change else values_of(given)
         parameter = Parameter(name, "tensor", BUFFER, over_aligned=True)
-        return cls(parameter, Padded(values, _layout(values, given.stride())), given.dtype, given.requires_grad)
+        layout = layout_of(values.shape, values.dtype, given.stride())
+        return cls(parameter, Padded(values, layout), given.dtype, requires_grad=False)
 
     @property
     def values(self) -> Array:
@@ -110,7 +185,11 @@ class TensorArgument:
         may_expand = is_float(values.dtype) and not isinstance(values, Output) and _are_equal(values)
         name = self.parameter.name
         strides = promises.harsher_strides(name, values.shape, stress, is_float=has_floats, may_expand=may_expand)
-        return self if strides is None else replace(self, array=Padded(values, StridedLayout.of(values, strides)))
+        return (
+            self
+            if strides is None
+            else replace(self, array=Padded(values, layout_of(values.shape, values.dtype, strides)))
+        )
 
     def tensor(self, view: View, device: Any) -> Any:
         tensor = tensor_in(view, self.dtype, self.array.shape, view.layout.element_strides, device)
@@ -128,8 +207,8 @@ def _are_equal(values: Array) -> bool:
     return ends is not None and bool(ends[0] == ends[1] and (bits(values) == ends[0]).all())
 
 
-def _layout(values: Array, strides: Sequence[int]) -> Layout:
-    dense = Layout.dense(values)
-    axes = zip(values.shape, strides, dense.element_strides, strict=True)
-    is_dense = not values.size or all(extent == 1 or stride == usual for extent, stride, usual in axes)
-    return dense if is_dense else StridedLayout.of(values, strides)
+def layout_of(shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int]) -> Layout:
+    dense = Layout.of_shape(tuple(shape), dtype)
+    axes = zip(shape, strides, dense.element_strides, strict=True)
+    is_dense = not math.prod(shape) or all(extent == 1 or stride == usual for extent, stride, usual in axes)
+    return dense if is_dense else StridedLayout(dtype, dense.stored_shape, dense.box, strides=tuple(strides))

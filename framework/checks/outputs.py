@@ -21,7 +21,7 @@ from .elements import Array, bits, in_any_part, is_float, is_number, parts_of, w
 _NAN_BITS = {"float16": 0x7EA5, "bfloat16": 0x7FE5, "float32": 0x7FC5A5A5, "float64": 0x7FF85A5A5A5A5A5A}
 _OTHER_PAYLOAD = 0x10  # the bit in which a second poison differs
 _NO_VALUE = 0xA5  # for types that leave bits of their byte unused
-_PERIOD = 4099  # a prime, so the pattern lines up with no row length
+POISON_PERIOD = 4099  # a prime, so the pattern lines up with no row length
 _POOL_BYTES = 1 << 18
 
 
@@ -29,13 +29,13 @@ def fill_with_poison(array: Array, seed: int) -> None:
     """A mark that is no value, if the type has room for one. Otherwise a NaN, or else noise that follows the seed."""
     if parts := parts_of(array):
         for number, part in enumerate(parts):
-            fill_with_poison(part, seed + number * _PERIOD)
+            fill_with_poison(part, seed + number * POISON_PERIOD)
     elif mark := _mark(array.dtype):
         bits(array)[...] = mark
     elif is_float(array.dtype):
         array[...] = -np.nan  # hardware makes the positive one
     else:
-        _repeat_into(array, noise(_PERIOD * array.itemsize, seed).view(array.dtype))
+        _repeat_into(array, noise(POISON_PERIOD * array.itemsize, seed).view(array.dtype))
 
 
 def poison(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:

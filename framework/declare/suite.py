@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 from ..case import attempt
 from ..host.places import is_contract, is_users, located
 from ..model.conditions import Condition, conditions_named
-from ..model.enums import ALLOWABLE, DatasetMode, FailureKind
+from ..model.enums import DatasetMode, FailureKind
 from ..model.errors import UsageError
+from ..model.excuses import checked_allowances, checked_exemptions
 from .asserts import count_asserts_of
 from .columns import RESERVED, bind, parameter_name
 from .dataset import Dataset, Listed

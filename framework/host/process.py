@@ -6,6 +6,7 @@ This imports little, so that it can come first.
 import ctypes
 import gc
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -48,6 +49,23 @@ class standard_floating_point:
 
     def __exit__(self, *error: object) -> None:
         _C.fesetenv(self._outer)
+
+
+# Linux grants more memory than it has, and later ends the process that uses it.
+
+
+@contextmanager
+def within_free_memory() -> Iterator[None]:
+    """In the block, an allocation fails if the machine has no room for it."""
+    import psutil
+
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    limit = psutil.Process().memory_info().vms + int(0.9 * psutil.virtual_memory().available)
+    resource.setrlimit(resource.RLIMIT_AS, (limit if usual[0] < 0 else min(limit, usual[0]), usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, usual)
 
 
 # Whether the code under test is running, for a runner that finds this process dead.

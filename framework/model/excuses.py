@@ -1,6 +1,10 @@
 """An excuse covers what it names. `expected_failure`, a baseline's entries and retries all go by these rules."""
 
-from .enums import EMPTY_CHECKS, FailureKind
+from collections.abc import Mapping
+
+from .conditions import Condition, conditions_named
+from .enums import ALLOWABLE, EMPTY_CHECKS, FailureKind
+from .errors import UsageError
 from .records import Failure, Result
 
 _NEVER_EXCUSED = {FailureKind.CHECKED_NOTHING, FailureKind.MACHINE}
@@ -47,3 +51,26 @@ def try_broad_excuse(excuse: str, result: Result) -> bool:
     if objection := objection_to(excuse, result):
         result.failures = [*(each for each in result.failures if each.kind != objection.kind), objection]
     return objection is None
+
+
+# What a test says that it means. Each of these raises UsageError.
+
+
+def checked_exemptions(not_under: object) -> dict[Condition, str]:
+    reasons = _checked_reasons("not_under", "condition", '{"fenced": "it reads whole vectors"}', not_under)
+    conditions_named(reasons, "not_under")
+    return {Condition(name): reason for name, reason in reasons.items()}
+
+
+def checked_allowances(allow: object) -> dict[str, str]:
+    reasons = _checked_reasons("allow", "kind", '{"nan_reference": "the root of -1 is NaN"}', allow)
+    for name in reasons:
+        if name not in ALLOWABLE:
+            raise UsageError(f"allow: {name!r} cannot be allowed. Choose from {', '.join(ALLOWABLE)}.")
+    return reasons
+
+
+def _checked_reasons(option: str, noun: str, example: str, reasons: object) -> dict[str, str]:
+    if not (isinstance(reasons, Mapping) and all(isinstance(why, str) and why.strip() for why in reasons.values())):
+        raise UsageError(f"{option} takes a reason for each {noun}, as in {option}={example}; got {reasons!r}.")
+    return dict(reasons)

@@ -12,9 +12,10 @@ from kerncheck.framework import Dataset, DatasetMode, UsageError, make, test_cas
 from kerncheck.framework.case import attempt
 from kerncheck.framework.checks.call_site import callers_place
 from kerncheck.framework.declare.columns import bind, parameter_name
-from kerncheck.framework.declare.suite import awaited_body, checked_allowances
+from kerncheck.framework.declare.suite import awaited_body
 from kerncheck.framework.model.conditions import OF_DATA
 from kerncheck.framework.model.enums import FailureKind, Weakness
+from kerncheck.framework.model.excuses import checked_allowances
 
 from .fixture import BoundFunction, ContractFixture
 from .options import Options, check_options, data_types_of

@@ -10,7 +10,7 @@ The arrays are NumPy's or PyTorch's.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ...model.arithmetic import Arithmetic, math_named
 from ..elements import Floats, finite_magnitudes, library_of
@@ -76,11 +76,13 @@ def _ten_bits_of_one(ulp: float, size: Floats, x: Floats) -> Floats:
 
 def _of_arcsinh(ulp: float, size: Floats, x: Floats) -> Floats:
     """For log(x + sqrt(x * x + 1)), which cancels below 0."""
-    return 8 * ulp * (1 + x.clip(max=0) ** 2)
+    slack: Floats = 8 * ulp * (1 + x.clip(max=0) ** 2)
+    return slack
 
 
 def _of_arccosh(ulp: float, size: Floats, x: Floats) -> Floats:
-    return ulp * (8 + 1 / size.clip(min=math.sqrt(ulp)))
+    slack: Floats = ulp * (8 + 1 / size.clip(min=math.sqrt(ulp)))
+    return slack
 
 
 def _waves(error: float) -> dict[str, Slack]:
@@ -95,6 +97,10 @@ def _waves(error: float) -> dict[str, Slack]:
     return {"sin": of_wave, "cos": of_wave, "tan": of_tangent}
 
 
+def _each(functions: Iterable[str], slack: Slack) -> dict[str, Slack]:
+    return dict.fromkeys(functions, slack)
+
+
 _TEN_BITS = _single_ulps(8192)
 _EXPS, _LOGS = ("exp", "exp2"), ("log", "log2", "log10")
 _UNLESS_DERIVED = "arccosh arcsinh arctanh arctan2 cbrt cosh expm1 log1p power sinh tan tanh".split()  # noqa: SIM905
@@ -105,37 +111,37 @@ _SLACKS: dict[Arithmetic, dict[str, Slack]] = {
     Arithmetic.CUDA_TRIG: _waves(2**-21.19),
     Arithmetic.CUDA_TANH: {"tanh": _single_ulps(4096)},
     Arithmetic.FAST_EXP: {
-        **dict.fromkeys(_EXPS, _growing(2)),
-        **dict.fromkeys(["expm1", "sinh", "cosh"], _of_exp),
+        **_each(_EXPS, _growing(2)),
+        **_each(["expm1", "sinh", "cosh"], _of_exp),
         "tanh": _absolute(4),
     },
     Arithmetic.FAST_LOG: {
-        **dict.fromkeys(_LOGS, _near_one),
-        **dict.fromkeys(["log1p", "arctanh"], _absolute(5)),
-        **dict.fromkeys(["arcsinh"], _of_arcsinh),
-        **dict.fromkeys(["arccosh"], _of_arccosh),
-        **dict.fromkeys(["power"], _of_power),
+        **_each(_LOGS, _near_one),
+        **_each(["log1p", "arctanh"], _absolute(5)),
+        **_each(["arcsinh"], _of_arcsinh),
+        **_each(["arccosh"], _of_arccosh),
+        **_each(["power"], _of_power),
     },
     # Most kernels multiply for `x ** 2`, so this is only for those that call `pow`.
-    Arithmetic.FAST_POW: dict.fromkeys(["whole_power", "inverse_power", "root"], _of_any_power),
+    Arithmetic.FAST_POW: _each(["whole_power", "inverse_power", "root"], _of_any_power),
     Arithmetic.FAST_TRIG: _waves(2**-11),
     Arithmetic.FAST_OTHERS: {
-        **dict.fromkeys(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
-        **dict.fromkeys(_UNLESS_DERIVED, _TEN_BITS),
+        **_each(["arcsin", "arccos", "arctan"], _single_ulps(4096)),
+        **_each(_UNLESS_DERIVED, _TEN_BITS),
     },
     Arithmetic.ROUGH_EXP: {
-        **dict.fromkeys([*_EXPS, "cosh", "power"], _TEN_BITS),
-        **dict.fromkeys(["expm1", "sinh", "tanh"], _ten_bits_of_one),
+        **_each([*_EXPS, "cosh", "power"], _TEN_BITS),
+        **_each(["expm1", "sinh", "tanh"], _ten_bits_of_one),
     },
-    Arithmetic.ROUGH_LOG: {**dict.fromkeys(_LOGS, _TEN_BITS), "power": _of_rough_power},
-    Arithmetic.ROUGH_TRIG: dict.fromkeys(["sin", "cos", "tan"], _TEN_BITS),
-    Arithmetic.ROUGH_ROOTS: dict.fromkeys(["sqrt", "hypot", "root"], _TEN_BITS),
-    Arithmetic.ROUGH_ERF: dict.fromkeys(["erf", "erfc"], _TEN_BITS),
-    Arithmetic.ROUGH_ARCS: dict.fromkeys(["arcsin", "arccos"], _of_rough_arcs),
-    Arithmetic.ROUGH_DIVISION: dict.fromkeys(["divide", "inverse_power", "root"], _TEN_BITS),
+    Arithmetic.ROUGH_LOG: {**_each(_LOGS, _TEN_BITS), "power": _of_rough_power},
+    Arithmetic.ROUGH_TRIG: _each(["sin", "cos", "tan"], _TEN_BITS),
+    Arithmetic.ROUGH_ROOTS: _each(["sqrt", "hypot", "root"], _TEN_BITS),
+    Arithmetic.ROUGH_ERF: _each(["erf", "erfc"], _TEN_BITS),
+    Arithmetic.ROUGH_ARCS: _each(["arcsin", "arccos"], _of_rough_arcs),
+    Arithmetic.ROUGH_DIVISION: _each(["divide", "inverse_power", "root"], _TEN_BITS),
     Arithmetic.FOUR_ULPS: {
-        **dict.fromkeys([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
-        **dict.fromkeys(["cbrt", "log1p"], _ulps(2)),
+        **_each([*_EXPS, *_LOGS, "expm1", "sqrt", "divide"], _ulps(1)),
+        **_each(["cbrt", "log1p"], _ulps(2)),
     },
 }
 

@@ -1,0 +1,259 @@
+"""Hold a candidate's tensors against the formula of their reference, on their device.
+
+A tensor that only moves or selects values has to equal the reference's own. Any other passes if it is plainly right,
+within a few roundings of float32 from the exact values, and otherwise goes to the judge. Indices that pick elements by
+their rank are judged by the values that they point to, since a tie or a rounding may order those either way.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from kerncheck.framework.checks.explanation import explained_mismatch
+from kerncheck.framework.checks.judge import FEW_RUNS, Flaw, Judge, Verdict, verdicts
+from kerncheck.framework.checks.mismatch import Mismatch
+from kerncheck.framework.checks.outputs import is_marked, poison
+from kerncheck.framework.checks.tracking.bound import DerivedBound
+from kerncheck.framework.checks.tracking.intervals.enclosures import Ball
+from kerncheck.framework.checks.tracking.lessons import GROSS, declared, described
+from kerncheck.framework.checks.tracking.precision import Precision, precision_named, storage_of
+from kerncheck.framework.model.arithmetic import Arithmetic, math_named
+from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.records import Failure
+
+from .formula.graph import Graph, Slot
+from .formula.noise import GraphFormula
+from .formula.operators import Rounding
+from .formula.ranks import Ranking
+from .tensors import numbers_of, numpy_type, pieces_of, values_of
+
+_MOST_EXPLAINED = 1 << 25  # elements that are brought to the host, to find the pattern of a failure
+_FEW = 8  # elements, which may all have landed near 0 by chance
+_CANCELLED = 1e-3  # of its limits. A formula with smaller values is 0 but for its rounding
+
+
+class Finding(NamedTuple):
+    """How one tensor has fared."""
+
+    failure: Failure | None
+    usage: float = 0.0  # its worst error, as a share of what is allowed
+    is_boundless: bool = False  # zeros would pass too, although the reference is not about zero
+
+
+class Standard:
+    """What a candidate has to meet: the tensors that the reference has made itself, and the graph that makes them."""
+
+    def __init__(
+        self,
+        own: Mapping[str, Any],
+        graph: Graph,
+        slots: Mapping[str, Slot],
+        precision: Precision | None,
+        arithmetic: Arithmetic,
+    ) -> None:
+        self.own, self.graph, self._slots = own, graph, slots
+        rankings = {name: Ranking.behind(slot, graph) for name, slot in slots.items()}
+        ranked = [slot for ranking in rankings.values() if ranking for slot in (ranking.operand, ranking.indices)]
+        self.formula = GraphFormula(graph, [*slots.values(), *ranked], precision, arithmetic)
+        self.results = {name: _Result(self.formula, slots[name], own[name], rankings[name]) for name in slots}
+
+    def findings(self, found: Mapping[str, Any], poison_seed: int, *, with_advice: bool) -> dict[str, Finding]:
+        """For tensors that have the shapes and types of the reference's. Advice costs more runs."""
+        results = {name: self.results[name] for name in found}
+        in_doubt = {name: result for name, result in results.items() if result.needs_judge(found[name])}
+        settled = verdicts({result.judge: result.judged(found[name]) for name, result in in_doubt.items()})
+        findings = {}
+        for name, result in results.items():
+            verdict = settled[result.judge] if name in in_doubt else None
+            lessons = [described(verdict)] if verdict and verdict.flaw else []
+            if verdict and verdict.flaw and with_advice and result.relative_error(found[name]) <= GROSS:
+                lessons += self._explanations(name, found[name], verdict.flaw)
+                with_advice = False  # the others mostly have the same cause
+            findings[name] = result.finding(found[name], verdict, lessons, poison_seed)
+        return findings
+
+    def _explanations(self, name: str, found: Any, flaw: Flaw) -> list[str]:
+        """The first declaration under which it would pass, and zeros would not."""
+        for words, precision, arithmetic in self._declarations():
+            if flaw is Flaw.LEANING and not (precision and precision.products):  # only tensor cores cut their terms
+                continue
+            result = Standard(self.own, self.graph, {name: self._slots[name]}, precision, arithmetic).results[name]
+            verdict = result.judge.verdict(result.judged(found), FEW_RUNS)
+            if not verdict.flaw and not result.would_zeros_pass():
+                return [f"It is within the noise of {words}"]
+        return []
+
+    def _declarations(self) -> Iterator[tuple[str, Precision | None, Arithmetic]]:
+        """Those that could bear on this graph. The likelier come first."""
+        precision, arithmetic = self.formula.declared, self.formula.arithmetic
+        roundings = set(self.formula.roundings.values())
+        types = {storage.dtype for storage in self.graph.storages if storage.dtype.is_floating_point}
+        names = []
+        if torch.float64 in types:
+            names.append("float32")
+        if Rounding.PRODUCT in roundings:
+            names.append("fp8_tensor_core" if any(dtype.itemsize == 1 for dtype in types) else "tf32")
+        for name in names if not precision else []:
+            yield declared("precision", name), precision_named(name), arithmetic
+        if Rounding.FUNCTION in roundings and (fast := math_named("fast")) not in arithmetic:
+            yield declared("math", "fast"), precision, arithmetic | fast
+        narrow = "bfloat16" if torch.bfloat16 in types else "float16"
+        yield declared("precision", narrow), precision_named(narrow), arithmetic
+
+
+@dataclass
+class _Result:
+    """One tensor of the reference, as a `Formula` for its judge."""
+
+    formula: GraphFormula
+    slot: Slot
+    own: Any
+    ranking: Ranking | None
+
+    def __post_init__(self) -> None:
+        if self.ranking and not (self.ranking.has_free_ties or self.formula.is_inexact(self.slot)):
+            self.ranking = None
+        self._precision = self.formula.precision_of(self._precision_type)
+
+    def errors(self, run: int) -> Any:
+        if self.ranking:
+            return self.ranking.picked(self.formula.noisy(run, self.ranking.operand), self._exact_indices) - self.exact
+        return numbers_of(self.formula.noisy(run, self.slot)) - self.exact
+
+    def own_errors(self) -> Any:
+        return self.judged(self.own) - self.exact
+
+    @functools.cached_property
+    def exact(self) -> Any:
+        if self.ranking:
+            return self.ranking.picked(self.formula.exact(self.ranking.operand), self._exact_indices)
+        return numbers_of(self.formula.exact(self.slot) if self.formula.is_inexact(self.slot) else self.own)
+
+    @functools.cached_property
+    def judge(self) -> Judge:
+        dtype = torch.float64 if self.ranking else self.own.real.dtype
+        everywhere = torch.ones_like(self.exact, dtype=torch.bool)
+        is_narrow = self.formula.inner_precision_of(self._precision_type).dtype.itemsize == 2
+        return Judge(torch, self, self.exact, everywhere, self._floor, storage_of(numpy_type(dtype)), is_narrow)
+
+    def judged(self, found: Any) -> Any:
+        """What stands for a tensor before the judge."""
+        if self.ranking:
+            return self.ranking.values_for(found, self.formula.exact(self.ranking.operand))
+        return numbers_of(found)
+
+    def needs_judge(self, found: Any) -> bool:
+        if not (self.ranking or self.formula.is_inexact(self.slot)):
+            return False
+        if self.ranking or not found.is_floating_point():
+            return True
+        storage, share = storage_of(numpy_type(found.dtype)), self._precision.plain_share
+        return not all(
+            bool((storage.excess(torch, numbers_of(values), exact) <= share * exact.abs()).all())
+            for values, exact in pieces_of(found, self.exact)
+        )
+
+    def relative_error(self, found: Any) -> float:
+        """That of the tensor as a whole."""
+        counts = self.exact.isfinite()
+        return float((self.judged(found) - self.exact)[counts].abs().sum() / self.exact[counts].abs().sum())
+
+    def would_zeros_pass(self) -> bool:
+        return not self.judge.verdict(torch.zeros_like(self.exact), most_runs=2).flaw
+
+    def finding(self, found: Any, verdict: Verdict | None, lessons: list[str], poison_seed: int) -> Finding:
+        if self.ranking and (fault := self.ranking.fault_in(found)):
+            return Finding(Failure(FailureKind.MISMATCH, fault), math.inf)
+        if not (verdict or self.formula.is_inexact(self.slot)):
+            return Finding(self._failure_if_unequal(found, poison_seed))
+        if not verdict:
+            return Finding(None)
+        values, exact, own = self.judged(found), self.exact, self.judged(self.own)
+        excess = storage_of(numpy_type(values.dtype if self.ranking else found.real.dtype)).excess(torch, values, exact)
+        shares = torch.where(excess > 0, excess / verdict.limits, 0).nan_to_num(nan=0, posinf=math.inf)
+        misses_special = ~(exact.isfinite() | own.isfinite() | _are_equal(values, exact) | _are_equal(values, own))
+        shares = torch.where(misses_special, math.inf, shares)
+        usage = float(shares.max())
+        if usage > 1:
+            if self.ranking:
+                lessons = [*lessons, "These are the values that it picks, since ties may come in any order."]
+            shown = values if self.ranking else found
+            return Finding(self._mismatch(shown, exact, verdict.limits, shares, lessons, poison_seed), usage)
+        if verdict.flaw:
+            heading = f"No element of {_kind_of(found)} is far out, but together they are wrong."
+            return Finding(Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons])), usage)
+        return Finding(None, usage, not self.ranking and self._is_boundless(verdict))
+
+    def _failure_if_unequal(self, found: Any, poison_seed: int) -> Failure | None:
+        is_whole = not self.slot.is_real_or_complex and found.dtype is not torch.bool  # float64 would lose digits
+        wrong = found != self.own if is_whole else ~_are_equal(numbers_of(found), self.exact)
+        if not wrong.any():
+            return None
+        shares = wrong * (2 + (numbers_of(found) - self.exact).abs().nan_to_num(math.inf).clip(max=1e300))
+        lessons = ["The reference does not round here, so the values have to be the same."]
+        return self._mismatch(found, self.exact, torch.zeros_like(self.exact), shares, lessons, poison_seed)
+
+    def _mismatch(self, found: Any, exact: Any, limits: Any, shares: Any, lessons: list[str], seed: int) -> Failure:
+        """An element is wrong if its share is over 1."""
+        found = torch.view_as_real(found.resolve_conj()) if found.is_complex() else found
+        shape, wrong = tuple(found.shape), shares > 1
+        worst = tuple(map(int, np.unravel_index(int(shares.argmax()), shape)))
+        is_large = found.numel() > _MOST_EXPLAINED
+        part = (*(slice(at, at + 1) if is_large else slice(None) for at in worst), ...)
+        target = values_of(found[part])
+        is_whole = not (self.ranking or self.formula.is_inexact(self.slot) or self.slot.is_real_or_complex)
+        reference = values_of(self.own[part] if is_whole else exact[part].to(found.dtype))
+        bound = DerivedBound(Ball(values_of(exact[part]), values_of(limits[part])), str(self._precision))
+        noise = None if is_marked(poison((1,), target.dtype, 0)).all() else poison(target.shape, target.dtype, seed)
+        origin, flat_worst = worst if is_large else (0,) * len(shape), int(shares[part].argmax())
+        mismatch = Mismatch(target, reference, bound, None, values_of(wrong[part]), flat_worst, origin, noise)
+        with np.errstate(all="ignore"):
+            if not is_large:
+                return explained_mismatch(
+                    mismatch, target.size, shape, 0, None, [] if mismatch.never_written else lessons
+                )
+            heading = f"{int(wrong.sum()):,} of {found.numel():,} elements differ in {_kind_of(found)}."
+            if mismatch.never_written:
+                return Failure(FailureKind.NEVER_WRITTEN, f"{heading}\nOne was never written, {mismatch.element(0)}")
+            return Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons, f"Worst {mismatch.element(0)}"]))
+
+    def _is_boundless(self, verdict: Verdict) -> bool:
+        if not self.would_zeros_pass():
+            return False
+        sizes, is_known = self.exact.abs().nan_to_num(0, 0), verdict.limits.isfinite()
+        is_about_zero = (sizes <= _CANCELLED * verdict.limits.where(is_known, 0)) | (sizes <= self._underflow)
+        return not (is_about_zero.all() or (sizes.numel() < _FEW and is_known.all()))
+
+    @property
+    def _precision_type(self) -> Any:
+        return self.own.dtype if self.slot.is_real_or_complex else torch.float32
+
+    @property
+    def _underflow(self) -> float:
+        return self._precision.smallest_normal if self.slot.is_real_or_complex else 0
+
+    @property
+    def _exact_indices(self) -> Any:
+        assert self.ranking
+        return self.formula.exact(self.ranking.indices)
+
+    @property
+    def _floor(self) -> Any:
+        """A small element may have the error of a typical one of its row, as one of `tanh` by way of `exp` does."""
+        sizes = self.exact.abs().nan_to_num(0, 0)
+        if self.ranking or not self.slot.is_real_or_complex:
+            return torch.zeros_like(sizes)
+        return self._precision.plain_share * torch.maximum(sizes, sizes.mean(-1, keepdim=sizes.ndim > 0).clip(max=1))
+
+
+def _are_equal(first: Any, second: Any) -> Any:
+    return (first == second) | (first.isnan() & second.isnan())
+
+
+def _kind_of(tensor: Any) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"

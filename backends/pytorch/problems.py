@@ -1,0 +1,117 @@
+"""A problem and a candidate in KernelBench's format, for `kerncheck compare`."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from kerncheck.framework.case import attempt
+from kerncheck.framework.checks.standalone import would_pass
+from kerncheck.framework.host.places import shortened
+from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.records import Failure
+
+from .allocations import run_inside
+from .backend import backend
+from .comparing import compare
+from .comparison import without_shortcuts
+from .formula.graph import Recorder
+from .running import watching_kernels
+from .tensors import has_same_bits
+
+_IGNORES_INPUT = (
+    "The problem's result ignores its input: that for other inputs passes too. So a candidate may return a constant, "
+    "and no verdict on it means anything."
+)
+_NO_KERNEL = "PyTorch's operators alone compute the result. No kernel of the candidate has a part in it."
+
+
+def check_pair(problem: ModuleType, candidate: ModuleType, *, precision: Any = None, math: str | None = None) -> None:
+    """Compare `ModelNew` with `Model`. The backward pass counts only if the problem's inputs require gradients."""
+    backend.require_device()
+    state = attempt.active()
+    reference, model = _built(problem, "Model", problem), _built(candidate, "ModelNew", problem)
+    if any(isinstance(layer, torch.nn.modules.dropout._DropoutNd) for layer in reference.modules()):  # noqa: SLF001
+        reference, model = reference.eval(), model.eval()  # no kernel could draw the same mask
+    inputs = _inputs_of(problem)
+    with torch.set_grad_enabled(any(tensor.requires_grad for tensor in _tensors_in(inputs))):
+        compare(model, reference, inputs, precision=precision, math=math, contiguous=True)
+    if state.failures or state.stress.trial:
+        return
+    others = _inputs_of(problem)
+    if not _are_other_values(inputs, others):
+        others = tree_map_only(
+            torch.Tensor, lambda tensor: tensor.detach().flatten().flip(0).view(tensor.shape), inputs
+        )
+    with torch.no_grad(), without_shortcuts():
+        result = reference(*_copied(others))
+        if would_pass(lambda: compare(lambda *_: result, reference, inputs, precision=precision, math=math)):
+            attempt.record(Failure(FailureKind.EMPTY_COMPARISON, _IGNORES_INPUT, shortened(str(problem.__file__))))
+        elif _is_pytorch_alone(model, inputs, others):
+            attempt.record(Failure(FailureKind.SELF_COMPARISON, _NO_KERNEL, shortened(str(candidate.__file__))))
+
+
+def _part_of(module: ModuleType, name: str) -> Any:
+    if not callable(part := getattr(module, name, None)):
+        raise UsageError(
+            f"{shortened(str(module.__file__))} has no {name}. A problem defines Model, get_inputs and "
+            "get_init_inputs, and a candidate ModelNew."
+        )
+    return part
+
+
+def _built(module: ModuleType, name: str, problem: ModuleType) -> Any:
+    """Both models start from the same state of the generator, and so from the same weights."""
+    with torch.random.fork_rng([]):
+        model = _part_of(module, name)(*_part_of(problem, "get_init_inputs")())
+    if not isinstance(model, torch.nn.Module):
+        raise UsageError(f"{name} of {shortened(str(module.__file__))} has to be a torch.nn.Module.")
+    return model.to(backend.torch_device)
+
+
+def _inputs_of(problem: ModuleType) -> list[Any]:
+    """Drawn on the device, where gigabytes take no time."""
+    with torch.device(backend.torch_device):
+        inputs = _part_of(problem, "get_inputs")()
+    if not isinstance(inputs, list | tuple):
+        raise UsageError(f"get_inputs of {shortened(str(problem.__file__))} has to return a list, as in [x].")
+    return list(tree_map_only(torch.Tensor, lambda tensor: tensor.to(backend.torch_device), inputs))
+
+
+def _are_other_values(inputs: Sequence[Any], others: Sequence[Any]) -> bool:
+    """Whether they differ, and are of the same shapes."""
+    first, second = _tensors_in(inputs), _tensors_in(others)
+    are_alike = [tensor.shape for tensor in first] == [tensor.shape for tensor in second]
+    return are_alike and not all(map(has_same_bits, first, second))
+
+
+def _is_pytorch_alone(model: Any, inputs: Sequence[Any], others: Sequence[Any]) -> bool:
+    """Record the operators that it runs for some inputs, and see whether they give its result for the others."""
+    recorder = _KernelsUnseen(run_inside)
+    with watching_kernels(backend, attempt.launch_context()):
+        with recorder:
+            slots = list(map(recorder.slot_of, _tensors_in(model(*_copied(inputs)))))
+        results = _tensors_in(model(*_copied(others)))
+    for tensor, other in zip(_tensors_in(inputs), _tensors_in(others), strict=True):
+        tensor.detach().copy_(other)  # these are the graph's constants
+    replayed = recorder.graph.run_again(slots)
+    return bool(slots) and all(
+        has_same_bits(replayed[slot], result) for slot, result in zip(slots, results, strict=True)
+    )
+
+
+class _KernelsUnseen(Recorder):
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or torch.compile would run the code uncompiled
+
+
+def _tensors_in(values: Any) -> list[Any]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+
+
+def _copied(inputs: Sequence[Any]) -> Any:
+    return tree_map_only(torch.Tensor, torch.clone, inputs)
