@@ -9,15 +9,14 @@ import inspect
 import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import triton
 import triton.language as tl
 from triton.compiler.errors import CompilationError
 from triton.runtime import interpreter
-from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
@@ -30,6 +29,8 @@ from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.errors import BuildError, MachineError, UsageError
 
 from . import mutating
+from .patching import Methods, replaced
+from .tuning import forcing_configurations
 
 # Stand between a wrapper and its Triton kernels: to interpret them on the CPU, to mutate them, and for their errors.
 #
@@ -54,11 +55,11 @@ def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> I
         context.stress.cannot_meet(Condition.TINY, "some of Triton's functions flush subnormals")
         return _COMPILE_AND_RUN(kernel, *arguments, **named)
 
-    methods: dict[tuple[Any, str], Any] = {(JITFunction, "run"): run}
+    methods: Methods = {(JITFunction, "run"): run}
     if interprets:
-        methods |= {(InterpretedFunction, "run"): run, **replacements()}
+        methods[InterpretedFunction, "run"] = run
     try:
-        with _replaced(methods):
+        with replaced(methods), forcing_configurations(context.stress, interprets):
             yield
     except CompilationError as error:  # only here, since the autotuner passes over some
         raise BuildError(f"A Triton kernel does not build.\n{first_cause(error)}\n{error}") from None
@@ -66,36 +67,20 @@ def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> I
         raise type(error)(*error.args) from None  # without Triton's frames
 
 
-@contextmanager
-def _replaced(methods: dict[tuple[Any, str], Any]) -> Iterator[None]:
-    originals = {(owner, name): vars(owner).get(name) for owner, name in methods}
-    for (owner, name), method in methods.items():
-        setattr(owner, name, method)
-    try:
-        yield
-    finally:
-        for (owner, name), original in originals.items():
-            if original:
-                setattr(owner, name, original)
-            else:
-                delattr(owner, name)
-
-
 _VERSION = tuple(map(int, triton.__version__.split(".")[:2]))
 _OLDEST = 3, 6
 _INTERPRET, _MAKE_VALUE = InterpretedFunction.run, TensorHandle.__init__
-_PATCH_TENSOR = interpreter._patch_lang_tensor  # noqa: SLF001
+_PATCH_LANGUAGE, _PATCH_TENSOR = interpreter._patch_lang, interpreter._patch_lang_tensor  # noqa: SLF001
 # The interpreter takes the bits of these for integers.
 _NARROW_FLOATS = {"bf16": "bfloat16"} | {name: "float8" for name in tl.dtype.FP_TYPES if name.startswith("fp8")}
 
 
-def replacements() -> dict[tuple[Any, str], Any]:
-    """For the parts of Triton that need a GPU, or go wrong without one: by their owners and names."""
-    found = {
+def _replacements() -> Methods:
+    """For the parts of Triton that need a GPU, or go wrong without one."""
+    found: Methods = {
         (JITFunction, "__call__"): _call_helper,
         (JITFunction, "__get__"): _as_method,
-        (Autotuner, "_bench"): _equally_fast,
-        (Autotuner, "check_disk_cache"): _tune_anew,
+        (interpreter, "_patch_lang"): _LanguagePatches().add,
         (TensorHandle, "__init__"): _make_value,
     }
     if _VERSION == (3, 6):
@@ -114,7 +99,7 @@ def interpret(kernel: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -
     arguments = [*map(typed, kernel.arg_names, arguments), *arguments[len(kernel.arg_names) :]]
     named = {key: typed(key, value) for key, value in named.items()} | {"grid": _giving_tuple(named["grid"])}
     try:
-        with np.errstate(all="ignore"):  # it computes the lanes that are masked too
+        with replaced(_replacements()), np.errstate(all="ignore"):  # it computes the lanes that are masked too
             return _INTERPRET(_twin(kernel.fn), *arguments, **named)
     except InterpreterError as error:
         cause = first_cause(error)
@@ -128,7 +113,7 @@ def interpret(kernel: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -
     lines = [f"{located(frame.filename, frame.lineno)}: {frame.line}" for frame in frames]
     raise BuildError(
         "\n".join([f"Triton's interpreter cannot run {name}.", *lines, f"{type(cause).__name__}: {cause}"])
-    )
+    ) from cause
 
 
 def first_cause(error: BaseException) -> BaseException:
@@ -181,6 +166,26 @@ def _giving_tuple(grid: Any) -> Callable[[Any], tuple[Any, ...]]:
     return lambda arguments: tuple(grid(arguments) if callable(grid) else grid)
 
 
+class _LanguagePatches:
+    """What one launch changes in `triton.language`, for its kernel and for each helper.
+
+    The interpreter undoes only the kernel's changes, and the rest would break Triton's compiler.
+    """
+
+    def __init__(self) -> None:
+        self._undoing = ExitStack()
+        self._modules: set[int] = set()
+
+    def add(self, function: Any) -> Self:
+        if id(function.__globals__) not in self._modules:  # all functions of a module need the same
+            self._modules.add(id(function.__globals__))
+            self._undoing.callback(_PATCH_LANGUAGE(function).restore)
+        return self
+
+    def restore(self) -> None:
+        self._undoing.close()
+
+
 def _patch_tensor(tensor: type, scope: Any) -> None:
     """For a loop's bounds, Triton 3.6 calls `int` on an array with one axis, which NumPy 2.4 refuses."""
     _PATCH_TENSOR(tensor, scope)
@@ -199,14 +204,3 @@ def _call_helper(helper: Any, /, *arguments: Any, **named: Any) -> Any:
 def _as_method(helper: Any, tensor: Any, owner: type) -> Any:
     """For `x.sum()` and its kin."""
     return helper if tensor is None else types.MethodType(helper, tensor)
-
-
-def _equally_fast(*arguments: Any, **named: Any) -> list[float]:
-    """The autotuner then takes its first configuration."""
-    return [0.0]
-
-
-def _tune_anew(tuner: Any, key: Any, configurations: Any, tune: Callable[[], None]) -> bool:
-    """The cache of `cache_results` is that of one GPU. The answer is whether it had the result."""
-    tune()
-    return False

@@ -23,6 +23,7 @@ class Condition(StrEnum):
     OFFSET = auto()
     TINY = auto()
     STRIDED = auto()
+    CONFIGS = auto()
     WIDE = auto()
     SPECIAL = auto()
     IN_PLACE = auto()

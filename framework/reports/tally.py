@@ -56,6 +56,7 @@ _NEEDS = {
     Condition.FENCED: "gives a kernel a buffer",
     Condition.DIRTY: "gives a kernel floats or local memory",
     Condition.STRIDED: "calls a PyTorch Function",
+    Condition.CONFIGS: "launches an autotuned Triton kernel",
     Condition.IN_PLACE: "gives a kernel an output and an input of one shape and type",
     Condition.AGAIN: "launches a Kernel or a Function",
 }
