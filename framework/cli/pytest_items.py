@@ -39,7 +39,7 @@ from .main import run
 from .project import project_defaults
 
 # Each suite file has its own path, and the rest need kerncheck's own runner.
-_NOT_UNDER_PYTEST = {"paths", "iterations", "instruments", "configure_only", "threads", "timeout"}
+_NOT_UNDER_PYTEST = {"paths", "iterations", "instruments", "configure_only", "threads", "timeout", "precision", "math"}
 _SETTINGS = (RULES.keys() - _NOT_UNDER_PYTEST) | {"spelt_out", "required_backends"}
 
 

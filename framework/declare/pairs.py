@@ -61,7 +61,7 @@ def _tests(problems_path: Path, candidates_path: Path) -> list[Test]:
     backend, tests, answered = backend_named(COMPARING_BACKEND, "compare"), [], set()
     for candidate in candidates:
         matches = _problems_for(candidate, problems) if problems_path.is_dir() else problems
-        test = stand_in(candidate.stem, candidate.path)
+        test = replace(stand_in(candidate.stem, candidate.path), line=0)  # its failures are about the whole file
         if len(matches) == 1:
             answered.add(matches[0])
             body = functools.partial(_check, backend, matches[0].path, candidate.path)

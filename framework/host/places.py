@@ -14,6 +14,7 @@ from ..model.errors import UsageError
 
 _INSTALLATION = Path(__file__).parents[2]
 _CONTRACTS = f"{_INSTALLATION / 'suites' / 'contracts'}/"
+_PAIRS = str(_INSTALLATION / "framework" / "declare" / "pairs.py")  # in effect, the contract of `kerncheck compare`
 _OUR_FOLDERS = (*(f"{_INSTALLATION / folder}/" for folder in ("core", "framework", "backends")), _CONTRACTS)
 _OUR_PLUMBING = {module.__file__ for module in (contextlib, functools, importlib)}
 _SYSTEM_FOLDERS = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
@@ -27,7 +28,7 @@ def is_ours(file: str) -> bool:
 
 def is_contract(file: str) -> bool:
     """Whether it is a contract, which acts on the user's behalf, so that messages name the line that called on it."""
-    return file.startswith(_CONTRACTS)
+    return file.startswith((_CONTRACTS, _PAIRS))
 
 
 def is_installed(file: str) -> bool:

@@ -129,11 +129,8 @@ def _run_batch(
         state = Reply.IDLE if is_last else Reply.MORE
         has_left_work = any(remark.kind == Weakness.LEFT_RUNNING for remark in result.weak)
         has_run_candidate = settings.compares and result.backends  # which may have changed anything in PyTorch
-        if (
-            has_left_work
-            or has_run_candidate
-            or (result.status in BROKEN and any(backend.is_lost() for backend in backends))
-        ):
+        is_spoilt = has_left_work or has_run_candidate
+        if is_spoilt or (result.status in BROKEN and any(backend.is_lost() for backend in backends)):
             state = Reply.RETIRING
         _reply(replies, state, result.to_line())
         if state is not Reply.MORE:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kerncheck.framework.cli.command import from_options
-from kerncheck.framework.cli.main import run
+from kerncheck.framework.cli.main import compare, main, run
 from kerncheck.framework.model.records import Header, Selected
 from kerncheck.framework.model.settings import RULES, Configuration
 from kerncheck.framework.results.lines import first_header
@@ -25,7 +25,11 @@ UNUSUAL = Configuration(
     configure_only=True,
     threads=2,
     timeout=0.25,
+    precision="tf32",
+    math="fast",
+    compares=True,
 )
+OF_RUN = tuple(option.name for option in run.params if option.name in RULES)
 SUITE = """
 from kerncheck.fixtures import uniform
 test_case("Offset")(lambda rng: validate(np.minimum(x := uniform(rng, 9, np.float32), 100), x))
@@ -39,9 +43,11 @@ def test_the_unusual_configuration_has_no_default():
     assert [name for name, rule in RULES.items() if getattr(UNUSUAL, name) == rule.default] == []
 
 
-@pytest.mark.parametrize("settings", [UNUSUAL, Configuration(), Configuration(spelt_out=tuple(RULES))])
+@pytest.mark.parametrize("settings", [UNUSUAL, Configuration(), Configuration(spelt_out=OF_RUN)])
 def test_a_configuration_survives_its_rerun_line_and_its_header(tmp_path, settings):
-    assert from_options(Configuration, run.make_context("run", settings.rerun_arguments()).params) == settings
+    command = main.commands[settings.command]
+    options = command.make_context(command.name, settings.rerun_arguments()).params
+    assert from_options(Configuration, {**options, "compares": command is compare}) == settings
     header = Header(settings, Selected(count=0, suites="s"), {}, "kerncheck run", "0.3.0", "now", max_skipped=0)
     (tmp_path / "r").write_bytes(header.to_line())
     assert first_header(tmp_path / "r") == header

@@ -50,7 +50,7 @@ def test_a_candidate_finds_its_problem_and_the_others_are_skipped(project, probl
 def test_a_candidate_without_a_partner_fails(project, problems, candidate, words):
     first, *others = cases_of(project, [*(f"p/{name}" for name in problems), f"c/{candidate}"], "p", "c")
     result = execute(first, Settings())
-    assert result.status in ("FAILED", "CRASHED")
+    assert result.status == "CRASHED"
     assert words in result.failures[0].text
     assert [execute(case, Settings()).status for case in others] == ["SKIPPED"] * len(problems)
 

@@ -88,3 +88,21 @@ def test_what_only_a_gpu_can_do_is_skipped_on_the_cpu(records, device, name, rea
     record = records[f"Gpu/{name}"]
     assert record["status"] == ("SUCCESS" if device == "NVIDIA" else "SKIPPED")
     assert device == "NVIDIA" or reason in record["reason"]
+
+
+def test_the_summary_has_a_group_for_each_argument(project, device):
+    project.write("""
+        from kerncheck.backends.pytorch import Function
+
+        def add(careless, a, b):
+            a, b = (x.as_strided(x.shape, (3, 1)) if name == careless else x for name, x in (("a", a), ("b", b)))
+            return a + b
+
+        @test_case("Add", dataset=make("Careless", ["a", "b", "none"]) * make("Rows", [2, 3]))
+        def _(careless, rows):
+            x = np.arange(rows * 3, dtype=np.float32).reshape(rows, 3)
+            validate(Function(add)(careless, x, 2 * x), 3 * x)
+    """)
+    shown = project.cli("run", "suite.py", f"--device={device}").stdout
+    for name in "ab":
+        assert f"Add: under `strided` (`{name}`), 2 of 4 failed: all with Careless={name}" in shown
