@@ -23,12 +23,13 @@ from triton.runtime.jit import JITFunction
 
 from kerncheck.framework.case.launch_context import LaunchContext
 from kerncheck.framework.checks.elements import can_hold
-from kerncheck.framework.checks.expectations import skip
+from kerncheck.framework.checks.expectations import note, skip
 from kerncheck.framework.host.places import located
 from kerncheck.framework.model.conditions import Condition
 from kerncheck.framework.model.errors import BuildError, MachineError, UsageError
 
 from . import mutating
+from .offsets import check_offsets
 from .patching import Methods, replaced
 from .tuning import forcing_configurations
 
@@ -51,20 +52,28 @@ def watching_triton(backend: str, context: LaunchContext, interprets: bool) -> I
             _check_floats(kernel, arguments, named)
         mutating.before_launch(kernel, [*arguments, *named.values()], backend, context)
         if interprets:
-            return interpret(kernel, arguments, named)
-        context.stress.cannot_meet(Condition.TINY, "some of Triton's functions flush subnormals")
-        return _COMPILE_AND_RUN(kernel, *arguments, **named)
+            result = interpret(kernel, arguments, named)
+        else:
+            context.stress.cannot_meet(Condition.TINY, "some of Triton's functions flush subnormals")
+            result = _COMPILE_AND_RUN(kernel, *arguments, **named)
+        if not (context.stress.trial or context.settings.mutation):  # whose remarks nobody reads
+            check_offsets(kernel, arguments, named, context)
+        return result
 
     methods: Methods = {(JITFunction, "run"): run}
     if interprets:
         methods[InterpretedFunction, "run"] = run
     try:
-        with replaced(methods), forcing_configurations(context.stress, interprets):
+        with replaced(methods), forcing_configurations(context.stress, interprets) as choices:
             yield
     except CompilationError as error:  # only here, since the autotuner passes over some
         raise BuildError(f"A Triton kernel does not build.\n{first_cause(error)}\n{error}") from None
     except (BuildError, _Overflow) as error:
         raise type(error)(*error.args) from None  # without Triton's frames
+    for choice in choices:
+        if context.case_name and choice not in context.stress.kept:  # once for a case, which has room for few notes
+            context.stress.kept[choice] = None
+            note(choice)
 
 
 _VERSION = tuple(map(int, triton.__version__.split(".")[:2]))

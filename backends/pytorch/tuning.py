@@ -40,19 +40,25 @@ _FORGIVEN = {
 
 
 @contextmanager
-def forcing_configurations(stress: Stress, interprets: bool = False) -> Iterator[None]:
+def forcing_configurations(stress: Stress, interprets: bool = False) -> Iterator[list[str]]:
     """In a plain run, tell `stress` the configurations of each autotuned launch. In the trial of one, force it.
 
     `interprets` says that kernels run in the interpreter, although they were not defined under TRITON_INTERPRET.
+    It gives a list, which gains a sentence for each configuration that a tuner has chosen in a plain run.
     """
+    choices: list[str] = []
 
     def run(tuner: Any, /, *arguments: Any, **named: Any) -> Any:
         if len(tuner.configs) == 1:
             return _RUN(tuner, *arguments, **named)
-        return _TunedLaunch(tuner, arguments, named, interprets).run(stress)
+        launch = _TunedLaunch(tuner, arguments, named, interprets)
+        result = launch.run(stress)
+        if not stress.trial and (choice := launch.choice) not in choices:
+            choices.append(choice)
+        return result
 
     with replaced({(Autotuner, "run"): run, (interpreter, "_patch_lang_core"): _patch_core}):
-        yield
+        yield choices
 
 
 class _TunedLaunch:
@@ -79,6 +85,10 @@ class _TunedLaunch:
                 self._meets(stress, config)
         return result
 
+    @property
+    def choice(self) -> str:
+        return f"The tuner of {self._name} chose {self._described(self._tuner.best_config)}."
+
     def _allowed(self) -> list[Any]:
         """The configurations that the kernel's own pruning leaves for these arguments."""
         self._tuner.nargs = dict(zip(self._tuner.arg_names, self._arguments, strict=False))
@@ -94,10 +104,12 @@ class _TunedLaunch:
             return {name: value for name, value in settings.items() if name in self._tuner.arg_names}
         return settings
 
+    def _described(self, config: Any) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self._settings(config).items()) or "no settings"
+
     def _meets(self, stress: Stress, config: Any) -> bool:
         """A trial goes by names, since a case may define its kernel anew, and pruning may make new configurations."""
-        settings = ", ".join(f"{name}={value}" for name, value in self._settings(config).items())
-        words = f"{self._name} runs untuned" + (f", with {settings}" if settings else "")
+        words = f"{self._name} runs untuned, with {self._described(config)}"
         return stress.meets(Condition.CONFIGS, words, variant=(self._tuner.base_fn.__module__, words))
 
     def _run_first(self) -> Any:

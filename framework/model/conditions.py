@@ -16,6 +16,7 @@ from .errors import UsageError
 class Condition(StrEnum):
     """In the order in which they are tried."""
 
+    CONFIGS = auto()  # first, since a fault that tuning has hidden shows in every later trial too
     UNALIGNED = auto()  # before FENCED, whose C pointers are unaligned too
     FENCED = auto()
     DIRTY = auto()
@@ -23,7 +24,6 @@ class Condition(StrEnum):
     OFFSET = auto()
     TINY = auto()
     STRIDED = auto()
-    CONFIGS = auto()
     WIDE = auto()
     SPECIAL = auto()
     IN_PLACE = auto()
@@ -33,6 +33,7 @@ class Condition(StrEnum):
 RESCALING = frozenset({Condition.OFFSET, Condition.TINY, Condition.WIDE})
 OF_DATA = RESCALING | {Condition.TIES, Condition.SPECIAL}
 OF_MEMORY = frozenset({Condition.UNALIGNED, Condition.FENCED, Condition.DIRTY})  # a right kernel gives the same bits
+GUARD_CONDITIONS = frozenset({Condition.FENCED, Condition.DIRTY, Condition.CONFIGS})  # of `pytest --kerncheck-guard`
 DEFAULTS = frozenset(Condition) - {Condition.WIDE, Condition.SPECIAL, Condition.IN_PLACE, Condition.AGAIN}
 
 

@@ -101,6 +101,7 @@ class Weakness(StrEnum):
     LEFT_RUNNING = auto()
     NOT_GUARDED = auto()
     NOT_SANITIZED = auto()
+    NARROW_OFFSET = auto()
 
 
 class ExitCode(IntEnum):

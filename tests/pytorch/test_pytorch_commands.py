@@ -48,6 +48,7 @@ def test_an_example_passes_its_contract(records_of, device, name):
     records = records_of(EXAMPLES / f"triton/{name}.py", f"--device={device}", "--no-stress")
     expected = {case: "SKIPPED" if "bfloat16" in case and device != "NVIDIA" else "SUCCESS" for case in records}
     assert {case: record["status"] for case, record in records.items()} == expected
+    assert not any(record.get("weak") for record in records.values())
 
 
 def test_the_starter_passes_and_is_timed(project, device):

@@ -39,7 +39,11 @@ def test_tuning_does_not_hide_the_poison(records, device, name):
     """The interpreter does not tune, so there the plain run fails."""
     record = records[f"Wrong/{name}"]
     assert record["status"] == "FAILED"
-    assert record["failures"][-1].get("condition", "") == ("configs" if device == "NVIDIA" else "")
+    assert record["failures"][0].get("condition", "") == ("configs" if device == "NVIDIA" else "")
+
+
+def test_a_plain_failure_names_the_winner(records):
+    assert "Note: The tuner of double_kernel chose block=64, factor=3" in records["Wrong/Winner"]["failures"][0]["text"]
 
 
 def test_a_kernel_needs_one_configuration_that_builds(records):

@@ -45,9 +45,9 @@ def staged_kernel(x, y, size, block: tl.constexpr):
     row = tl.arange(0, 64)
     total = tl.zeros([64, 64], tl.float32)
     for start in range(0, size, 64):
-        at = start + row[:, None] * 0 + row[None, :]
+        at = start + row[:, None] * 64 + row[None, :]
         tile = tl.load(x + at, mask=at < size, other=0)
-        total += tl.dot(tile, tile)
+        total = tl.dot(tile, tl.load(x + at + 1, mask=at + 1 < size, other=0), total)
     double_kernel(x, y, size + (tl.max(total) > 1e30), block)
 
 
@@ -90,6 +90,7 @@ FACTORS = [{"block": block, "factor": factor} for block, factor in [(32, 2), (64
 SIZES = 16, 32, 64
 
 with test_suite("Wrong"):
+    declare("Winner", tuned(double_kernel, *FACTORS[1:], **FIRST_WINS))
     declare("Loser", tuned(double_kernel, *FACTORS, **FIRST_WINS))
     declare("LoserLeavesHole", tuned(double_kernel, {"block": 32}, {"block": 64, "less": 1}, **FIRST_WINS))
     declare("WinnerLeavesHole", tuned(double_kernel, {"block": 32, "less": 1}, {"block": 64}, **FIRST_WINS))
