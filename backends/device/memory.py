@@ -329,10 +329,11 @@ def _fenced_on_host(sides: _Sides, stress: Stress) -> Place | None:
 
 
 def _fenced_on_device(allocator: Allocator, sides: _Sides, name: str, stress: Stress) -> Place | None:
-    """A device does not say which address it was, so each argument has its own trials."""
-    if stress.meets(Condition.FENCED, f"`{name}` ends at a page that cannot be read", (name, "end")):
+    """A device does not say which address it was, so each argument has its own trials. Those without a name share."""
+    subject = f"`{name}`" if name else "each buffer"
+    if stress.meets(Condition.FENCED, f"{subject} ends at a page that cannot be read", (name, "end")):
         return Place(sides.at_end, allocator.allocate_fenced(sides.total, at_end=True), fatal_side="past the end")
-    if stress.meets(Condition.FENCED, f"`{name}` starts at a page that cannot be read", (name, "start")):
+    if stress.meets(Condition.FENCED, f"{subject} starts at a page that cannot be read", (name, "start")):
         memory = allocator.allocate_fenced(sides.total, at_end=False)
         return Place(sides.at_start, memory, fatal_side="before the start")
     return None

@@ -106,12 +106,6 @@ class Use:
             + _IF_IT_MAY,
         )
 
-    def touched_fatal_side(self) -> str:
-        return (
-            f"read {self.view.buffer.fatal_side} of `{self.name}`, or wrote there, in a buffer of "
-            f"{self.view.layout.elements}. --sanitize gives the line. {_IF_IT_MAY}"
-        )
-
     def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:
         """`places` are those of the changed bytes in its memory."""
         if places is None:
@@ -449,9 +443,9 @@ class Transfer:
         return found
 
     def _explained(self, fault: DeviceFault) -> DeviceFault:
-        """Only one argument is fenced at a time, and the case has passed without that."""
+        """The case has passed without fences, so a fenced argument is to blame."""
         fenced = [use for use in self._uses.values() if use.view.buffer.fatal_side]
-        text = fenced[0].touched_fatal_side() if fenced and isinstance(fault, IllegalAddress) else str(fault)
+        text = _touched_fatal_side(fenced) if fenced and isinstance(fault, IllegalAddress) else str(fault)
         if isinstance(fault, MisalignedAddress) and self.context.stress.condition is Condition.UNALIGNED:
             text += f" {_IF_ALIGNED}"
         return type(fault)(f"{self._noun} {self._name} {text}")
@@ -526,6 +520,14 @@ def guarded(backend: Allocator | None = None, /, **arrays: Any) -> Iterator[tupl
     transfer = Transfer(allocator, attempt.launch_context(), "guarded", noun="The code inside")
     with transfer.of([Parameter(name, "array", BUFFER) for name in arrays], list(arrays.values())) as views:
         yield tuple(views)
+
+
+def _touched_fatal_side(fenced: Sequence[Use]) -> str:
+    first, *others = fenced
+    names = " or ".join(f"`{use.name}`" for use in fenced)
+    detail = "" if others else f", in a buffer of {first.view.layout.elements}"
+    text = f"read {first.view.buffer.fatal_side} of {names}, or wrote there{detail}."
+    return f"{text} {_IF_IT_MAY}" if others else f"{text} --sanitize gives the line. {_IF_IT_MAY}"
 
 
 def _faults(uses: Sequence[Use]) -> Iterator[Failure]:

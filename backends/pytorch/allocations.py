@@ -25,18 +25,10 @@ _RESIZING = {torch.ops.aten.resize_, torch.ops.aten.resize_as_}
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
-class Allocations(TorchDispatchMode):  # type: ignore[misc]
-    """A mode in which PyTorch's operators pass through `__torch_dispatch__`.
-
-    `unset_like` gets a name and a tensor that has just been made, and gives the one to take its place.
-    """
+class PassiveMode(TorchDispatchMode):  # type: ignore[misc]
+    """A mode in which PyTorch's operators pass through `__torch_dispatch__`, and torch.compile works as ever."""
 
     supports_higher_order_operators = True
-
-    def __init__(self, unset_like: Callable[[str, Any], Any], device: Any) -> None:
-        super().__init__()
-        self._unset_like, self._device = unset_like, device
-        self.seconds = 0.0  # that guarding has taken
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -45,6 +37,15 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True  # or torch.compile would silently run the code uncompiled
+
+
+class Allocations(PassiveMode):
+    """`unset_like` gets a name and a tensor that has just been made, and gives the one to take its place."""
+
+    def __init__(self, unset_like: Callable[[str, Any], Any], device: Any) -> None:
+        super().__init__()
+        self._unset_like, self._device = unset_like, device
+        self.seconds = 0.0  # that guarding has taken
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
         named = named or {}
@@ -84,9 +85,8 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         return tensor.device == self._device and not why_not_plain(tensor)
 
     def _can_guard(self, tensor: Any) -> bool:
-        """An empty tensor is made to be resized. While a graph is captured, nothing may be copied."""
-        is_capturing = self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()
-        return self._is_plain(tensor) and tensor.numel() > 0 and not is_capturing
+        """An empty tensor is made to be resized."""
+        return self._is_plain(tensor) and tensor.numel() > 0 and not is_capturing(self._device)
 
     def _guarded_like(self, model: Any, maker: str) -> Any:
         """None for what Triton allocates for itself, such as the autotuner's 256 MB."""
@@ -97,6 +97,11 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
         tensor = self._unset_like(name, model)
         self.seconds += time.perf_counter() - started
         return tensor
+
+
+def is_capturing(device: Any) -> bool:
+    """Whether a CUDA graph is being captured, during which nothing may be copied."""
+    return device.type == "cuda" and bool(torch.cuda.is_current_stream_capturing())
 
 
 def run_inside(operator: Any, arguments: Any, named: Any) -> Any:

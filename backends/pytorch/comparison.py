@@ -362,7 +362,7 @@ def without_shortcuts() -> Iterator[None]:
     switches = [switch for switch, is_on in usual.items() if is_on]
 
     def turn(is_on: bool) -> None:
-        with torch.backends.__allow_nonbracketed_mutation():  # PyTorch's own test tools lock the switches
+        with torch.backends.__allow_nonbracketed_mutation():  # noqa: SLF001 - PyTorch's test tools lock the switches
             for switch in switches:
                 setattr(*switch, is_on)
 

@@ -152,11 +152,13 @@ class _Result:
             return False
         if self.ranking or not found.is_floating_point():
             return True
-        storage, share = storage_of(numpy_type(found.dtype)), self._precision.plain_share
-        return not all(
-            bool((storage.excess(torch, numbers_of(values), exact) <= share * exact.abs()).all())
-            for values, exact in pieces_of(found, self.exact)
-        )
+        return not all(self._is_plainly_right(*pair) for pair in pieces_of(found, self.exact))
+
+    def _is_plainly_right(self, found: Any, exact: Any) -> bool:
+        values = numbers_of(found)
+        excess = storage_of(numpy_type(found.dtype)).excess(torch, values, exact)
+        is_close = (excess <= self._precision.plain_share * exact.abs()) & exact.isfinite()
+        return bool((is_close | (values == exact)).all())
 
     def relative_error(self, found: Any) -> float:
         """That of the tensor as a whole."""

@@ -166,14 +166,18 @@ class _Attached(torch.autograd.Function):  # type: ignore[misc]
 def _gradients(
     outputs: Sequence[Any], sources: Mapping[Operand, Sequence[Any]], seeds: Sequence[Any]
 ) -> dict[Any, Any]:
-    tensors = list(
-        {id(tensor): tensor for each in sources.values() for tensor in each if tensor.requires_grad}.values()
-    )
-    found = dict(zip(map(id, tensors), torch.autograd.grad(outputs, tensors, seeds, allow_unused=True), strict=True))
+    tensors = {id(tensor): tensor for each in sources.values() for tensor in each if tensor.requires_grad}
+    gradients = torch.autograd.grad(outputs, list(tensors.values()), seeds, allow_unused=True)
+    found = {key: _with_memory(each) for key, each in zip(tensors, gradients, strict=True) if each is not None}
     return {
-        operand: next((gradient for tensor in each if (gradient := found.get(id(tensor))) is not None), None)
+        operand: next((found[id(tensor)] for tensor in each if id(tensor) in found), None)
         for operand, each in sources.items()
     }
+
+
+def _with_memory(gradient: Any) -> Any:
+    """Autograd may give a sparse one, or zeros that lie nowhere."""
+    return gradient.clone() if gradient._is_zerotensor() else gradient.to_dense()  # noqa: SLF001
 
 
 def _named_results(returned: Any) -> Iterator[tuple[str, Any]]:

@@ -17,10 +17,13 @@ from .tensors import bytes_of, has_same_bits, layout_of, numpy_type, tensor_in
 
 
 class ResidentTensors:
-    """Makes them for a transfer, which checks them when its block ends."""
+    """Makes them for a transfer, which checks them when its block ends.
 
-    def __init__(self, transfer: Transfer, device: Any) -> None:
-        self._transfer, self._device = transfer, device
+    A GPU does not say which fence was touched, so each tensor has trials of its own, unless it `fences_all_at_once`.
+    """
+
+    def __init__(self, transfer: Transfer, device: Any, *, fences_all_at_once: bool = False) -> None:
+        self._transfer, self._device, self._fences_all_at_once = transfer, device, fences_all_at_once
         self.poison_seed = transfer.context.next_seed()
 
     def copy_of(
@@ -55,7 +58,7 @@ class ResidentTensors:
 
     def _new_view(self, name: str, model: Any, strides: Sequence[int], stays_aligned: bool) -> View:
         layout = layout_of(model.shape, numpy_type(model.dtype), strides)
-        need = Need.of(name, layout, stays_aligned)
+        need = Need.of("" if self._fences_all_at_once else name, layout, stays_aligned)
         return Buffer(self._transfer.allocator, need, self._transfer.context).view(layout)
 
 

@@ -1,8 +1,10 @@
-"""`pytest --kerncheck`. Every pytest run loads this module, so it imports next to nothing until the flag is given."""
+"""`pytest --kerncheck` and `--kerncheck-guard`. Every pytest run loads this module, so it imports next to nothing."""
+
+import importlib
 
 import pytest
 
-from ..model.conditions import Condition
+from ..model.conditions import GUARD_CONDITIONS, Condition
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,6 +20,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             f"--kerncheck-{flag}", action=action, dest="kerncheck_stress", default=None, help=f"As --{flag}."
         )
     group.addoption("--kerncheck-under", action="append", choices=list(map(str, Condition)), help="As --under.")
+    group.addoption(
+        "--kerncheck-guard",
+        action="store_true",
+        help="Run each test that launches a Triton kernel or an extension again, with kerncheck's memory checks.",
+    )
+    group.addoption(
+        "--kerncheck-not-under",
+        action="append",
+        choices=sorted(map(str, GUARD_CONDITIONS)),
+        help="A condition that the guard leaves out.",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """The guard has to be there before a conftest.py imports an extension."""
+    if early_config.known_args_namespace.kerncheck_guard:
+        early_config.pluginmanager.register(importlib.import_module("kerncheck.backends.pytorch.guard.plugin").Guard())
 
 
 def pytest_configure(config: pytest.Config) -> None:

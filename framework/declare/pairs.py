@@ -22,6 +22,7 @@ from ..case.provenance import digest_of, note_read
 from ..checks.tracking.precision import precision_named
 from ..host.places import shortened
 from ..model.arithmetic import math_named
+from ..model.conditions import Condition
 from ..model.errors import UsageError
 from ..model.settings import COMPARING_BACKEND, Settings
 from .catalog import Catalog
@@ -34,6 +35,7 @@ _CHECK = "kerncheck.backends.pytorch.problems"  # it imports PyTorch, so only a 
 _WORD = re.compile(r"[^\W_]+")
 _PLAIN_NAMES = ("model", "problem", "reference", "task")  # a problem of such a name goes by that of its folder
 _SHOWN_PROBLEMS = 3
+_AS_THE_PROBLEM_SAYS = {Condition.UNALIGNED: "get_inputs makes whole tensors, which are aligned"}
 _HOW_TO_PAIR = "Put the name of its problem in its path, as in relu/first.py or relu_v2.py for relu.py."
 
 
@@ -65,7 +67,8 @@ def _tests(problems_path: Path, candidates_path: Path) -> list[Test]:
         if len(matches) == 1:
             answered.add(matches[0])
             body = functools.partial(_check, backend, matches[0].path, candidate.path)
-            tests.append(replace(test, dataset=Listed(["Problem"], [(f"{matches[0].stem}.py",)]), body=body))
+            rows = Listed(["Problem"], [(f"{matches[0].stem}.py",)])
+            tests.append(replace(test, dataset=rows, body=body, not_under=_AS_THE_PROBLEM_SAYS))
         else:
             tests.append(replace(test, body=functools.partial(_refuse, matches, problems_path)))
     if candidates_path.is_dir():  # whoever names one candidate does not ask about the other problems

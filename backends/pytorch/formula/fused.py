@@ -108,6 +108,7 @@ def _convolution(x: Any, weights: Any, bias: Any, *geometry: Any) -> Any:
 
 
 _OURS: dict[Any, Callable[..., Any]] = {
+    _aten._efficientzerotensor.default: _aten.zeros.default,  # noqa: SLF001 - it has no memory
     _aten.mean.default: _mean,
     _aten.mean.dim: _mean,
     _aten.var.correction: _spread(is_root=False, with_mean=False),

@@ -41,7 +41,7 @@ from kerncheck.framework.model.arithmetic import Arithmetic
 
 from ..tensors import numpy_type
 from .graph import Graph, NotInFloat64, Operation, Slot
-from .operators import ATOMIC_SUMS, Rounding, function_of, rounding_of
+from .operators import ATOMIC_SUMS, Rounding, function_of, rounding_of, with_indices_in_range
 from .ranks import has_free_ties
 
 _TF32_ULP = 2.0**-10
@@ -171,7 +171,10 @@ class _Run:
         values = [_parts(leaf) for leaf in tree_leaves(result) if _is_float(leaf) and leaf.numel()]
         noises = self._inner_noises(operation, inner, before, named, values)
         for value, noise in zip(values, noises, strict=True):
-            value += self._rounding(value, formula.precision_of(dtype)) + noise
+            noise = self._rounding(value, precision := formula.precision_of(dtype)) + noise
+            if rounding in (Rounding.ARITHMETIC, Rounding.CONVERSION):  # which are exact on small whole numbers
+                noise *= (value != value.round()) | (value.abs() > precision.largest_whole)
+            value += noise
         return result
 
     def _decided(self, operation: Operation, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -269,7 +272,7 @@ _NEED_OPERANDS = Rounding.SUM, Rounding.PRODUCT, Rounding.FUNCTION
 def _exactly(operation: Operation, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     """A float of 8 bits has so few values that a conversion to it is part of the formula, as one to an integer is."""
     try:
-        result = operation.operator(*arguments, **named)
+        result = operation.operator(*with_indices_in_range(operation.name, arguments), **named)
     except (NotImplementedError, RuntimeError) as error:
         if "memory" in str(error):
             raise
@@ -291,8 +294,7 @@ def _sum_noises(
     """The operator is linear in each operand. So it gives the mass from their magnitudes, and the count from ones."""
 
     def on(change: Callable[[Any], Any]) -> list[Any]:
-        changed, changed_named = _on_floats(change, (arguments, named))
-        results = tree_leaves(operation.operator(*changed, **changed_named))
+        results = tree_leaves(_exactly(operation, *_on_floats(change, (arguments, named))))
         return [leaf.abs() for leaf in results if _is_float(leaf) and leaf.numel()]
 
     operands = [leaf for leaf in tree_leaves(arguments) if _is_float(leaf)]
@@ -335,7 +337,8 @@ def _general_error(precision: Precision, value: Any, operand_size: int) -> Any:
 def _further(noisy: Any, exact: Any) -> Any:
     if not _is_float(noisy):
         return noisy
-    return torch.where(noisy.isfinite() & exact.isfinite(), exact + PROBE * (noisy - exact), noisy)
+    has_jumped = False if noisy.is_complex() else noisy == noisy.round()  # that has been probed already
+    return torch.where(~(noisy.isfinite() & exact.isfinite()) | has_jumped, noisy, exact + PROBE * (noisy - exact))
 
 
 def _narrows(source: Any, target: Any) -> bool:

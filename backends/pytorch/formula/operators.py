@@ -16,8 +16,13 @@ def _names(text: str) -> frozenset[str]:
 
 UNSET = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 FIRST_OF_EQUALS = _names("argmax argmin max min")  # PyTorch says which index they give at a tie
-ANY_OF_EQUALS = _names("topk sort kthvalue median")
-ATOMIC_SUMS = _names("index_add scatter_add index_put _index_put_impl _unsafe_index_put")  # in the result's own type
+ANY_OF_EQUALS = _names("topk sort kthvalue median nanmedian")
+ATOMIC_SUMS = _names(
+    "index_add scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put"
+)  # in the result's own type
+
+_ALONG_AXIS = _names("gather scatter scatter_add scatter_reduce index_select index_add index_copy index_fill")
+_BY_LIST = _names("index _unsafe_index index_put _index_put_impl _unsafe_index_put")
 
 
 class Rounding(Enum):
@@ -49,7 +54,7 @@ _BY_NAME = {
     """),
     Rounding.CONVERSION: _names("_to_copy copy convert_element_type"),
     Rounding.JUMP: _names("round floor ceil trunc frac sign fmod remainder floor_divide"),
-    Rounding.ARITHMETIC: _names("add sub rsub mul"),
+    Rounding.ARITHMETIC: _names("add sub rsub mul arange"),
     Rounding.SUM: ATOMIC_SUMS
     | _names("""
         sum cumsum trace col2im unfold_backward embedding_dense_backward avg_pool2d avg_pool3d _adaptive_avg_pool2d
@@ -92,11 +97,27 @@ def rounding_of(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any
         return Rounding.JUMP
     if name.endswith(("index_put", "index_put_impl")) and not (len(arguments) > 3 and arguments[3]):
         return Rounding.NONE  # it does not accumulate
+    if name.endswith("_reduce") and (kind := arguments[4] if len(arguments) > 4 else None) != "sum":
+        return Rounding.NONE if kind in ("amax", "amin") else Rounding.GENERAL
     if name in _ROUNDINGS:
         return _ROUNDINGS[name]
     if function_of(name) in RULES:
         return Rounding.FUNCTION
     return Rounding.POINTWISE if torch.Tag.pointwise in operator.tags else Rounding.GENERAL
+
+
+def with_indices_in_range(name: str, arguments: Sequence[Any]) -> Sequence[Any]:
+    """Noise may push a computed index over the edge, and on a GPU that would stop the device."""
+    if name in _ALONG_AXIS and arguments[0].ndim and isinstance(arguments[2], torch.Tensor):
+        x, axis, indices, *rest = arguments
+        return x, axis, indices.clip(-x.shape[axis] if name == "index_fill" else 0, x.shape[axis] - 1), *rest
+    if name == "embedding":
+        return arguments[0], arguments[1].clip(0, len(arguments[0]) - 1), *arguments[2:]
+    if name in _BY_LIST and not any(each is not None and each.element_size() == 1 for each in arguments[1]):  # no mask
+        x, lists, *rest = arguments
+        pairs = zip(lists, x.shape, strict=False)
+        return x, [None if indices is None else indices.clip(-length, length - 1) for indices, length in pairs], *rest
+    return arguments
 
 
 @functools.cache

@@ -1,0 +1,222 @@
+"""The guard as pytest sees it: which runs a test gets, and what its report then says."""
+
+import functools
+import os
+import random
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pytest
+from _pytest.runner import call_and_report
+
+from kerncheck.framework.model.conditions import GUARD_CONDITIONS, Condition, InTrial, Stress, Survey
+from kerncheck.framework.model.errors import UsageError
+from kerncheck.framework.model.excuses import checked_exemptions
+
+from .launches import KernelCall, Launches
+
+if TYPE_CHECKING:
+    from .relocation import GuardedRun
+
+_PLAINLY_GUARDED = "with guard bands around its tensors, and poison in `empty`"
+_POISON = "A NaN there is poison: an element that was never written, or was read from outside a tensor."
+_MARKER = "Note: not_under goes in a marker, as in @pytest.mark.kerncheck_guard(not_under={...})."
+_LOST_DEVICE = "A kernel has stopped the GPU for this process. With pytest-xdist and -n 1, a new process goes on."
+_MOST_REMARKS = 10
+
+
+@dataclass
+class _Findings:
+    """What the further runs of a test have shown. It travels on the test's report, also from xdist's workers."""
+
+    launches: int = 0
+    conditions: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    failure: str = ""
+    has_lost_device: bool = False
+
+
+class Guard:
+    """The plugin. It has to be made before the project's extensions are imported."""
+
+    def __init__(self) -> None:
+        self._launches = Launches()
+        self._tests = 0
+        self._findings: list[_Findings] = []
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line(
+            "markers", "kerncheck_guard(not_under): the conditions to leave out, each with a reason."
+        )
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        self._launches.follow_new_libraries()
+        test = _Test(item, self._launches)
+        reports = test.run_plainly(nextitem)
+        findings = test.run_guarded() if test.needs_guard else _Findings()
+        if test.needs_guard:
+            _add(findings, reports[1])
+            reports[2] = _torn_down(item, nextitem) or reports[2]
+        for report in reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        if findings.has_lost_device:
+            if hasattr(item.config, "workerinput"):
+                os._exit(1)  # xdist starts another
+            item.session.shouldfail = _LOST_DEVICE
+        return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._tests += report.when == "setup"
+        if fields := getattr(report, "kerncheck_guard", None):
+            self._findings.append(_Findings(**fields))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        guarded = [each for each in self._findings if each.launches]
+        counts = Counter(condition for each in guarded for condition in each.conditions)
+        under = "".join(f", {counts[condition]} under {condition}" for condition in Condition if counts[condition])
+        failed = sum(bool(each.failure) for each in self._findings)
+        line = f"kerncheck guard: {len(guarded)} of {self._tests} test(s) guarded{under}; {failed} failed by the guard."
+        if self._tests and not guarded:
+            line += " No test that passed has given tensors to Triton, a custom operator or an extension."
+        terminalreporter.write_line(line, yellow=not guarded)
+        remarks = list(dict.fromkeys(remark for each in self._findings for remark in each.remarks))
+        shown = remarks if terminalreporter.verbosity > 0 else remarks[:_MOST_REMARKS]
+        for remark in shown:
+            terminalreporter.write_line(f"  {remark}", yellow=True)
+        if len(remarks) > len(shown):
+            terminalreporter.write_line(f"  -v shows {len(remarks) - len(shown)} more.", yellow=True)
+
+
+class _Test:
+    """The runs of one test. Each has new fixtures, and starts from the same state of the random generators."""
+
+    def __init__(self, item: pytest.Item, launches: Launches) -> None:
+        self._item, self._launches = item, launches
+        self._restore_generators = _saved_generators()
+        self._has_launched = self.needs_guard = False
+        self._findings = _Findings()
+
+    def run_plainly(self, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
+        """If it `needs_guard`, the fixtures that it shares with other tests are left standing."""
+
+        def make(call: KernelCall) -> Any:
+            self._has_launched = True
+            return call.make()
+
+        def following(has_passed: bool) -> Any:
+            self.needs_guard = (self._launches.follow_new_libraries() or self._has_launched) and has_passed
+            self.needs_guard &= "torch" in sys.modules
+            return self._item.parent if self.needs_guard else nextitem
+
+        return self._run(make, following)
+
+    def run_guarded(self) -> _Findings:
+        leave_generators = _saved_generators()
+        try:
+            survey = Survey(GUARD_CONDITIONS - self._exempted())
+        except UsageError as error:
+            return _Findings(failure=f"The marker kerncheck_guard: {error}")
+        if self._passes(survey, _PLAINLY_GUARDED):
+            for trial in (trial for condition in Condition for trial in survey.trials(condition)):
+                self._findings.conditions = sorted({*self._findings.conditions, str(trial.condition)})
+                if not self._passes(InTrial(trial, survey), f"under `{trial.condition}` ({trial.words})"):
+                    break
+        leave_generators()
+        return self._findings
+
+    def _exempted(self) -> set[Condition]:
+        markers = self._item.iter_markers("kerncheck_guard")
+        marked = {condition for marker in markers for condition in checked_exemptions(marker.kwargs.get("not_under"))}
+        return marked | set(map(Condition, self._item.config.getoption("kerncheck_not_under") or ()))
+
+    def _passes(self, stress: Stress, words: str) -> bool:
+        """Its own assertion has to fail twice, and hold in between without the guard. Or the test is to blame."""
+        run, report = self._run_under(stress)
+        findings = self._findings
+        findings.launches = max(findings.launches, run.launches)
+        findings.remarks += map(str, run.remarks)
+        if not (run.failures or report):
+            return True
+        if not run.failures and (self._run_again(KernelCall.make) or not self._run_under(stress)[1]):
+            findings.launches = 0
+            findings.remarks.append(f"{self._item.nodeid} is not guarded: it does not pass each time that it is run.")
+            return False
+        lines = [f"The test passes plainly, and fails {words}.", *map(str, run.failures.values())]
+        if stress.trial:
+            lines.append(f"To leave this condition out, give --kerncheck-not-under={stress.condition}.")
+        if any("not_under=" in failure.text for failure in run.failures.values()):
+            lines.append(_MARKER)
+        if report and not run.has_lost_device:
+            lines += ["", report.longreprtext, *([_POISON] if "nan" in report.longreprtext.lower() else [])]
+        findings.failure, findings.has_lost_device = "\n".join(lines), run.has_lost_device
+        return False
+
+    def _run_under(self, stress: Stress) -> tuple["GuardedRun", pytest.TestReport | None]:
+        from .relocation import GuardedRun
+
+        run = GuardedRun(stress)
+        with run.around_test():
+            return run, self._run_again(run.make)
+
+    def _run_again(self, make: Callable[[KernelCall], Any]) -> pytest.TestReport | None:
+        """The first report that has failed."""
+        self._restore_generators()
+        return next((report for report in self._run(make, lambda _: self._item.parent) if report.failed), None)
+
+    def _run(self, make: Callable[[KernelCall], Any], following: Callable[[bool], Any]) -> list[pytest.TestReport]:
+        """pytest's own protocol. But what comes next, which decides what is torn down, is known only after the call."""
+        item: Any = self._item
+        if getattr(item, "_request", None) is False:
+            item._initrequest()  # noqa: SLF001
+        self._launches.handle = make
+        try:
+            reports = [call_and_report(item, "setup", log=False)]
+            if reports[0].passed and not item.config.getoption("setuponly", False):
+                reports.append(call_and_report(item, "call", log=False))
+            has_passed = len(reports) > 1 and reports[1].passed
+            return [*reports, call_and_report(item, "teardown", log=False, nextitem=following(has_passed))]
+        finally:
+            self._launches.handle = KernelCall.make
+            if hasattr(item, "_request"):
+                item._request, item.funcargs = False, None  # noqa: SLF001
+
+
+def _add(findings: _Findings, report: pytest.TestReport) -> None:
+    report.kerncheck_guard = vars(findings)  # type: ignore[attr-defined]
+    if findings.failure:
+        report.outcome, report.longrepr = "failed", findings.failure
+        vars(report).pop("wasxfail", None)
+
+
+def _torn_down(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport | None:
+    """End the fixtures that were left standing. There is a report only if that fails."""
+    call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")  # noqa: SLF001
+    return pytest.TestReport.from_item_and_call(item, call) if call.excinfo else None
+
+
+def _saved_generators() -> Callable[[], None]:
+    """A function that puts the global generators back as they are now."""
+    steps = list(_restoring_steps())
+
+    def restore() -> None:
+        for step in steps:
+            step()
+
+    return restore
+
+
+def _restoring_steps() -> Iterator[Callable[[], object]]:
+    yield functools.partial(random.setstate, random.getstate())
+    yield functools.partial(np.random.set_state, np.random.get_state())  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        yield functools.partial(torch.set_rng_state, torch.get_rng_state())
+        if torch.cuda.is_initialized():
+            yield functools.partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        else:  # its generators are still as the last seed has left them
+            yield functools.partial(torch.cuda.manual_seed_all, torch.initial_seed())
