@@ -4,7 +4,9 @@ import functools
 import os
 import re
 import shutil
+import sys
 import tempfile
+from enum import StrEnum, auto
 from pathlib import Path
 
 from kerncheck.framework.host.places import located, source_line
@@ -12,12 +14,27 @@ from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.errors import MachineError, UsageError
 from kerncheck.framework.model.records import Failure
 
+
+class Tool(StrEnum):
+    """One of the sanitizer's checks. A process can have only one, so a case runs under each in this order."""
+
+    MEMCHECK = auto()
+    RACECHECK = auto()
+    INITCHECK = auto()
+    SYNCCHECK = auto()
+
+
 _LOG_VARIABLE = "KERNCHECK_SANITIZER_LOG"
 _TOOLS = {
     # After a stray access the device stays usable. Libraries make calls that they expect to fail.
-    "memcheck": ["--destroy-on-device-error=kernel", "--report-api-errors=no", "--padding=4096"],
-    "racecheck": ["--kernel-name-exclude=kns=cudnn"],  # its attention has reports, which are not the user's to mend
+    Tool.MEMCHECK: ["--destroy-on-device-error=kernel", "--report-api-errors=no", "--padding=4096"],
+    # cuDNN's attention has reports, which are not the user's to mend.
+    Tool.RACECHECK: ["--kernel-name-exclude=kns=cudnn"],
+    Tool.INITCHECK: ["--check-api-memory-access=no"],  # to copy memory that is partly unset is no fault
+    Tool.SYNCCHECK: ["--destroy-on-device-error=kernel"],
 }
+# initcheck misses what cuBLAS writes in half precision on Hopper, and reports each later read of it, slowly.
+_USERS_OF_CUBLAS = {"torch", "cupy", "jax"}
 _OPTIONS = ["--print-limit=0", "--show-backtrace=device", "--strip-paths=no", "--force-blocking-launches"]
 
 _PREFIX = re.compile(r"^=========(?: |$)", re.MULTILINE)
@@ -28,13 +45,14 @@ _REFUSAL = re.compile(r"^=+ (?:Error: |Internal Sanitizer Error: )(?!Race)(.*)",
 _SHOWN_FAULTS = 5
 
 
-@functools.cache
 def commands() -> list[list[str]]:
     """For each tool, the command that starts a worker under it. Raises UsageError if there is no sanitizer."""
     if not (program := shutil.which("compute-sanitizer") or _in_toolkit("compute-sanitizer")):
         raise UsageError("--sanitize needs compute-sanitizer for the GPU. Put the CUDA toolkit's bin/ on the PATH.")
     found = []
     for tool, options in _TOOLS.items():
+        if tool is Tool.INITCHECK and _USERS_OF_CUBLAS & sys.modules.keys():
+            continue
         log = Path(_folder().name, tool)
         # PyTorch's allocator would hand out parts of larger blocks, inside which any access looks legal.
         variables = [f"{_LOG_VARIABLE}={log}", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"]
@@ -43,7 +61,7 @@ def commands() -> list[list[str]]:
 
 
 def own_log() -> Path | None:
-    """The log of the sanitizer that has started this process, if one has."""
+    """The log of the sanitizer that has started this process, if one has. It is named after its `Tool`."""
     return Path(os.environ[_LOG_VARIABLE]) if _LOG_VARIABLE in os.environ else None
 
 
@@ -98,6 +116,10 @@ def _failure(entry: str) -> Failure:
 def _kind_of(entry: str) -> str:
     if "Race reported" in entry:
         return "a data race (is a barrier missing?)"
+    if entry.startswith("Uninitialized"):
+        return "a read of memory that nothing has written"
+    if entry.startswith("Barrier error"):
+        return "a barrier that is used wrongly (do all the threads that it names reach it, and no others?)"
     if not (access := _ACCESS.match(entry)):
         return "a fault"
     return f"a misaligned {access[1]}" if "is misaligned" in entry else f"an out-of-bounds {access[1]}"

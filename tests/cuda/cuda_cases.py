@@ -24,6 +24,18 @@ def check_reverse(rng, waits, shared_bytes=4 * SIZE):
     validate(y, x[::-1])
 
 
+def check_half_warp(joining):
+    y = output(1, np.float32)
+    Kernel("faulty.cu", "half_warp_sum")(np.ones(32, np.float32), y, joining, 0xFFFF, global_size=32)
+    validate(y, np.full(1, 16, np.float32))
+
+
+def check_heap(written):
+    x, y = np.ones(1, np.float32), output(1, np.float32)
+    Kernel("faulty.cu", "through_heap")(x, y, written, global_size=1)
+    validate(y, x)
+
+
 def check_product(rng):
     a, b = (rng.integers(-4, 5, (rows, 16)).astype(np.float16) for rows in (64, 8))
     c = output((64, 8), np.float32)
@@ -57,6 +69,8 @@ with test_suite("Wrong"):
     test_case("ReadsPastTheEnd")(lambda rng: check_twice(rng, read=SIZE + 1))
     test_case("ChangesInput")(lambda rng: check_twice(rng, spoils=True))
     test_case("LacksBarrier")(lambda rng: check_reverse(rng, waits=False))
+    test_case("SyncsOutsideMask")(lambda: check_half_warp(joining=17))
+    test_case("ReadsUnsetHeap")(lambda: check_heap(written=1))
     test_case("UsesIllegalAddress")(lambda: Kernel("faulty.cu", "far_away")(output(1, np.float32), global_size=1))
 
     @test_case("ReadsUnsetSharedMemory")
@@ -68,6 +82,8 @@ with test_suite("Wrong"):
 
 with test_suite("Right"):
     test_case("Twice")(lambda rng: check_twice(rng))
+    test_case("SyncsHalfAWarp")(lambda: check_half_warp(joining=16))
+    test_case("UsesHeap")(lambda: check_heap(written=2))
 
     @test_case("Reverses", DatasetMode.ALL, make("Bytes", [4 * SIZE, 60_000]))
     def _(bytes, rng):

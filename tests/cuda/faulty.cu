@@ -41,3 +41,29 @@ template <typename T, int COUNT> __global__ void fill(T *y, T value, float2 term
     for (int i = 0; i < COUNT; i++)
         y[i] = T(float(value) + terms.x + terms.y + pair.count * pair.step + (absent ? 1 : 0));
 }
+
+// The first 16 threads sum their values. `mask` has to name all the `joining` threads.
+__global__ void half_warp_sum(const float *x, float *y, int joining, unsigned mask)
+{
+    __shared__ float staged[32];
+    if (threadIdx.x < joining) {
+        staged[threadIdx.x] = x[threadIdx.x];
+        __syncwarp(mask);
+        if (threadIdx.x == 0) {
+            float total = 0;
+            for (int i = 0; i < 16; i++)
+                total += staged[i];
+            *y = total;
+        }
+    }
+}
+
+// The device's heap has no poison.
+__global__ void through_heap(const float *x, float *y, int written)
+{
+    volatile float *staged = (float *)malloc(2 * sizeof(float));
+    for (int i = 0; i < written; i++)
+        staged[i] = *x;
+    *y = fminf(staged[0], fmaxf(staged[1], *x));
+    free((void *)staged);
+}

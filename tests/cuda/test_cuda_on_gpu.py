@@ -69,6 +69,8 @@ def test_the_sanitizer_gives_kind_and_line(records_of):
         "WritesPastTheEnd": ("sanitizer", r"out-of-bounds write.*faulty.cu:9: y\[i\] = 2"),
         "ReadsPastTheEnd": ("sanitizer", r"out-of-bounds read.*faulty.cu:7: float value"),
         "LacksBarrier": ("sanitizer", r"data race \(is a barrier missing\?\).*faulty.cu:17: staged"),
+        "SyncsOutsideMask": ("sanitizer", r"a barrier that is used wrongly.*faulty.cu:\d+: __syncwarp"),
+        "ReadsUnsetHeap": ("sanitizer", r"memory that nothing has written.*faulty.cu:\d+: \*y = fminf"),
     }
     records = records_of(CASES, "--sanitize", "--no-stress")
     check_verdicts(records, faults)

@@ -1,5 +1,6 @@
-"""The logs are compute-sanitizer 2025.3's, from an H100."""
+"""The logs are compute-sanitizer 2025.3's, from Hopper GPUs."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,17 @@ STRAY_READ = f"""========= Invalid __global__ read of size 4 bytes
 """
 RACE = f"""========= Error: Race reported between Write access at reverse(const float *, bool)+0x120 in {FILE}:17
 =========     and Read access at reverse(const float *, bool)+0x160 in {FILE}:20 [384 hazards]
+=========
+"""
+UNSET_READ = f"""========= Uninitialized __global__ memory read of size 4 bytes
+=========     at through_heap(const float *, float *, int)+0x150 in {FILE}:67
+=========     by thread (0,0,0) in block (0,0,0)
+=========     Address 0x7f79d0800000
+=========
+"""
+BARRIER = f"""========= Barrier error detected. Invalid arguments.
+=========     at half_warp_sum(const float *, float *, int, unsigned int)+0x180 in {FILE}:51
+=========     by thread (0,0,0) in block (0,0,0)
 =========
 """
 MARKER = """========= COMPUTE-SANITIZER
@@ -41,6 +53,27 @@ def test_a_race_has_both_lines():
     (failure,) = failures_in(RACE, "marker")
     assert "is a barrier missing?" in failure.text
     assert [line.partition(".cu:")[2][:2] for line in failure.text.splitlines()[2:]] == ["17", "20"]
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "line"),
+    [(UNSET_READ, "memory that nothing has written", "*y = fminf"), (BARRIER, "a barrier that is used", "__syncwarp")],
+)
+def test_an_unset_read_and_a_wrong_barrier_have_their_lines(log, kind, line):
+    (failure,) = failures_in(log, "marker")
+    assert kind in failure.text
+    assert line in failure.text
+
+
+def test_initcheck_is_left_out_beside_a_user_of_cublas(monkeypatch):
+    def tools():
+        return [word.removeprefix("--tool=") for words in sanitizer.commands() for word in words if "--tool=" in word]
+
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(sanitizer, "_USERS_OF_CUBLAS", {"some_library"})
+    assert tools() == ["memcheck", "racecheck", "initcheck", "synccheck"]
+    monkeypatch.setitem(sys.modules, "some_library", sys)
+    assert tools() == ["memcheck", "racecheck", "synccheck"]
 
 
 def test_the_marker_is_no_fault_and_no_refusal():
