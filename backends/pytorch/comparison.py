@@ -7,7 +7,7 @@ to be recorded as a formula.
 import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,10 +26,12 @@ from kerncheck.framework.model.records import Failure, ToleranceUse
 from ..device.transfer import Transfer
 from .allocations import Allocations
 from .backend import backend, backend_for
-from .formula.fused import attention_in_steps, taken_apart
+from .formula.fused import layers_in_steps, taken_apart
 from .formula.graph import Graph, NotInFloat64, Recorder, Slot
+from .formula.noise import Liberties
 from .judging import Finding, Standard
 from .operands import Operand, Operands, Outcome
+from .patching import switched_off
 from .resident import ResidentTensors
 from .running import Runner
 from .strides import Promises, harsher_gradient_strides
@@ -249,14 +251,14 @@ class _Check:
 
     def _standard(self, own: Mapping[str, Any]) -> Standard:
         """A trial that changes only the candidate's memory finds that of the plain run."""
-        asked, kept = self._asked, self._context.stress.kept
-        key = Standard, callers_place(), asked.precision, asked.arithmetic
+        liberties, kept = Liberties(self._asked.precision, self._asked.arithmetic), self._context.stress.kept
+        key = Standard, callers_place(), liberties
         earlier: Standard | None = kept.get(key) if self._context.stress.trial else None
         if earlier and earlier.own.keys() == own.keys() and all(has_same_bits(own[n], earlier.own[n]) for n in own):
             return earlier
         if not earlier:
             kept.clear()
-        standard = Standard(own, *self._recorded(own), asked.precision, asked.arithmetic)
+        standard = Standard(own, *self._recorded(own), liberties)
         kept.setdefault(key, standard)
         return standard
 
@@ -265,7 +267,7 @@ class _Check:
             return self._incoming[name][0].clone() if name in self._incoming else None
 
         recorder = Recorder(taken_apart)
-        with self._same_draws(), attention_in_steps(), recorder:
+        with self._same_draws(), layers_in_steps(), recorder:
             tensors = self._tensors_of(self._operands.call(self._asked.reference, _plain_copy, incoming))
         if any(name not in tensors or tensors[name].shape != own[name].shape for name in own):
             raise UsageError("The reference gives other shapes each time. It has to depend on its inputs alone.")
@@ -350,27 +352,13 @@ def _check_is_complete(graph: Graph, slots: Mapping[str, Slot], tensors: Mapping
             )
 
 
-@contextmanager
-def without_shortcuts() -> Iterator[None]:
+def without_shortcuts() -> AbstractContextManager[None]:
     """By default PyTorch lets cuDNN use TF32, and cuBLAS add in 16 bits. A reference is taken to mean neither."""
-    matmul = torch.backends.cuda.matmul
-    usual = {
-        (torch.backends.cudnn, "allow_tf32"): torch.backends.cudnn.conv.fp32_precision == "tf32",
-        (matmul, "allow_bf16_reduced_precision_reduction"): matmul.allow_bf16_reduced_precision_reduction,
-        (matmul, "allow_fp16_reduced_precision_reduction"): matmul.allow_fp16_reduced_precision_reduction,
-    }
-    switches = [switch for switch, is_on in usual.items() if is_on]
-
-    def turn(is_on: bool) -> None:
-        with torch.backends.__allow_nonbracketed_mutation():  # noqa: SLF001 - PyTorch's test tools lock the switches
-            for switch in switches:
-                setattr(*switch, is_on)
-
-    turn(False)
-    try:
-        yield
-    finally:
-        turn(True)
+    reductions = "allow_bf16_reduced_precision_reduction", "allow_fp16_reduced_precision_reduction"
+    cudnn = torch.backends.cudnn
+    # To read the older switch is an error once the newer has been set otherwise.
+    tf32 = [(cudnn, "allow_tf32")] if cudnn.conv.fp32_precision == cudnn.rnn.fp32_precision == "tf32" else []
+    return switched_off([*tf32, *((torch.backends.cuda.matmul, name) for name in reductions)])
 
 
 def _incoming_name(result: str) -> str:

@@ -21,13 +21,13 @@ from kerncheck.framework.checks.outputs import is_marked, poison
 from kerncheck.framework.checks.tracking.bound import DerivedBound
 from kerncheck.framework.checks.tracking.intervals.enclosures import Ball
 from kerncheck.framework.checks.tracking.lessons import GROSS, declared, described
-from kerncheck.framework.checks.tracking.precision import Precision, precision_named, storage_of
-from kerncheck.framework.model.arithmetic import Arithmetic, math_named
+from kerncheck.framework.checks.tracking.precision import precision_named, storage_of
+from kerncheck.framework.model.arithmetic import math_named
 from kerncheck.framework.model.enums import FailureKind
 from kerncheck.framework.model.records import Failure
 
 from .formula.graph import Graph, Slot
-from .formula.noise import GraphFormula
+from .formula.noise import GraphFormula, Liberties
 from .formula.operators import Rounding
 from .formula.ranks import Ranking
 from .tensors import numbers_of, numpy_type, pieces_of, values_of
@@ -48,18 +48,11 @@ class Finding(NamedTuple):
 class Standard:
     """What a candidate has to meet: the tensors that the reference has made itself, and the graph that makes them."""
 
-    def __init__(
-        self,
-        own: Mapping[str, Any],
-        graph: Graph,
-        slots: Mapping[str, Slot],
-        precision: Precision | None,
-        arithmetic: Arithmetic,
-    ) -> None:
+    def __init__(self, own: Mapping[str, Any], graph: Graph, slots: Mapping[str, Slot], liberties: Liberties) -> None:
         self.own, self.graph, self._slots = own, graph, slots
         rankings = {name: Ranking.behind(slot, graph) for name, slot in slots.items()}
         ranked = [slot for ranking in rankings.values() if ranking for slot in (ranking.operand, ranking.indices)]
-        self.formula = GraphFormula(graph, [*slots.values(), *ranked], precision, arithmetic)
+        self.formula = GraphFormula(graph, [*slots.values(), *ranked], liberties)
         self.results = {name: _Result(self.formula, slots[name], own[name], rankings[name]) for name in slots}
 
     def findings(self, found: Mapping[str, Any], poison_seed: int, *, with_advice: bool) -> dict[str, Finding]:
@@ -79,31 +72,37 @@ class Standard:
 
     def _explanations(self, name: str, found: Any, flaw: Flaw) -> list[str]:
         """The first declaration under which it would pass, and zeros would not."""
-        for words, precision, arithmetic in self._declarations():
-            if flaw is Flaw.LEANING and not (precision and precision.products):  # only tensor cores cut their terms
-                continue
-            result = Standard(self.own, self.graph, {name: self._slots[name]}, precision, arithmetic).results[name]
+        for words, liberties in self._declarations():
+            if flaw is Flaw.LEANING and not (liberties.precision and liberties.precision.products):
+                continue  # of all these, only tensor cores make errors lean
+            result = Standard(self.own, self.graph, {name: self._slots[name]}, liberties).results[name]
             verdict = result.judge.verdict(result.judged(found), FEW_RUNS)
             if not verdict.flaw and not result.would_zeros_pass():
                 return [f"It is within the noise of {words}"]
         return []
 
-    def _declarations(self) -> Iterator[tuple[str, Precision | None, Arithmetic]]:
+    def _declarations(self) -> Iterator[tuple[str, Liberties]]:
         """Those that could bear on this graph. The likelier come first."""
-        precision, arithmetic = self.formula.declared, self.formula.arithmetic
-        roundings = set(self.formula.roundings.values())
+        given, roundings = self.formula.liberties, self.formula.roundings
         types = {storage.dtype for storage in self.graph.storages if storage.dtype.is_floating_point}
-        names = []
-        if torch.float64 in types:
-            names.append("float32")
-        if Rounding.PRODUCT in roundings:
-            names.append("fp8_tensor_core" if any(dtype.itemsize == 1 for dtype in types) else "tf32")
-        for name in names if not precision else []:
-            yield declared("precision", name), precision_named(name), arithmetic
-        if Rounding.FUNCTION in roundings and (fast := math_named("fast")) not in arithmetic:
-            yield declared("math", "fast"), precision, arithmetic | fast
+        products = {each.outputs[0].dtype for each, rounding in roundings.items() if rounding is Rounding.PRODUCT}
         narrow = "bfloat16" if torch.bfloat16 in types else "float16"
-        yield declared("precision", narrow), precision_named(narrow), arithmetic
+
+        def of_precision(name: str) -> tuple[str, Liberties]:
+            return declared("precision", name), given._replace(precision=precision_named(name))
+
+        if torch.float64 in types:
+            yield of_precision("float32")
+        if products and any(dtype.itemsize == 1 for dtype in types):
+            yield of_precision("fp8_tensor_core")
+        if torch.float32 in products:
+            yield of_precision("tf32")
+        if (stored := getattr(torch, narrow)) in types:
+            words = f"steps that are rounded to {narrow}. If that is meant, keep those steps of the reference in it."
+            yield words, given._replace(steps_stored_as=stored)
+        if Rounding.FUNCTION in roundings.values() and (fast := math_named("fast")) not in given.arithmetic:
+            yield declared("math", "fast"), given._replace(arithmetic=given.arithmetic | fast)
+        yield of_precision(narrow)
 
 
 @dataclass

@@ -90,7 +90,7 @@ def _are_other_values(inputs: Sequence[Any], others: Sequence[Any]) -> bool:
 
 def _is_pytorch_alone(model: Any, inputs: Sequence[Any], others: Sequence[Any]) -> bool:
     """Record the operators that it runs for some inputs, and see whether they give its result for the others."""
-    recorder = _KernelsUnseen(run_inside)
+    recorder = _KernelsUnseen(lambda operator, arguments, named, _: run_inside(operator, arguments, named))
     with watching_kernels(backend, attempt.launch_context()):
         with recorder:
             slots = list(map(recorder.slot_of, _tensors_in(model(*_copied(inputs)))))

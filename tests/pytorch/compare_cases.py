@@ -82,6 +82,24 @@ def check_backward(backward):
     compare(lambda x: Tripling.apply(x, backward), lambda x: 3 * x, [drawn(4, 25)])
 
 
+class Flash(torch.autograd.Function):
+    """It rounds where fast kernels do, and its backward pass starts from its rounded result."""
+
+    @staticmethod
+    def forward(context, q, k, v):
+        weights = (q.float() @ k.float().mT / 8).softmax(-1)
+        result = weights.to(v.dtype) @ v
+        context.save_for_backward(q, k, v, weights, result)
+        return result
+
+    @staticmethod
+    def backward(context, gradient):
+        q, k, v, weights, result = context.saved_tensors
+        sums = (gradient.float() * result.float()).sum(-1, keepdim=True)
+        of_scores = (weights * (gradient.float() @ v.float().mT - sums) / 8).to(q.dtype)
+        return of_scores @ k, of_scores.mT @ q, weights.mT.to(v.dtype) @ gradient
+
+
 class Scaling(nn.Module):
     def __init__(self, name="weight", act=lambda module: None):
         super().__init__()
@@ -112,6 +130,11 @@ with test_suite("Right"):
     def _(type):
         compare(attention, F.scaled_dot_product_attention, [drawn(1, 2, 96, 64, dtype=type) for _ in range(3)])
 
+    @test_case("FlashAttention")
+    def _():
+        q, k, v = (drawn(64, 3, 64, dtype="bfloat16") for _ in range(3))
+        compare(Flash.apply, attention, [q, k, v + 4])
+
     @test_case("LongSumInTurn")
     def _():
         def in_turn(x):
@@ -132,9 +155,9 @@ with test_suite("Right"):
         compare(network().to(memory_format=torch.channels_last), reference, [drawn(4, 3, 12, 12)])
         assert all(torch.equal(tensor, before[name]) for name, tensor in reference.state_dict().items())
 
-    @test_case("Recurrent")
-    def _():
-        reference = nn.GRU(8, 16)
+    @test_case("Recurrent", DatasetMode.ALL, make("Layer", ["GRU", "LSTM"]))
+    def _(layer):
+        reference = getattr(nn, layer)(8, 16)
         compare(lambda x: reference(x.double().mul(3).float() / 3), reference, [drawn(5, 2, 8)])
 
     @test_case("ParameterOfAnotherName")
@@ -261,6 +284,11 @@ with test_suite("Wrong"):
     @test_case("Tf32")
     def _():
         compare(lambda a, b: cut(a) @ cut(b), torch.mm, [drawn(32, 64, grad=False), drawn(64, 32, grad=False)])
+
+    @test_case("RoundsItsSteps")
+    def _():
+        x = drawn(999, dtype="bfloat16", grad=False)
+        compare(lambda x: x.exp() - 1, lambda x: (x.float().exp() - 1).bfloat16(), [x])
 
     @test_case("TopKMissesTheEnd")
     def _():

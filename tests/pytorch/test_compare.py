@@ -18,6 +18,7 @@ FAULTS = {
     "NoBackward": ("mismatch", "The result has no backward pass"),
     "SecondResult": ("mismatch", "^Result 2: "),
     "Tf32": ("mismatch", 'within the noise of precision="tf32"'),
+    "RoundsItsSteps": ("mismatch", "within the noise of steps that are rounded to bfloat16"),
     "TopKMissesTheEnd": ("mismatch", "the values that it picks"),
     "TopKRepeatsAnIndex": ("mismatch", "8 of its indices repeat another"),
     "ArgmaxTakesTheLast": ("mismatch", "8 of 8 elements differ"),

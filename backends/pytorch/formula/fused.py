@@ -12,7 +12,10 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 
+from ..patching import switched_off
+from .graph import Recorder
 from .operators import name_of
 
 _aten = torch.ops.aten
@@ -35,8 +38,10 @@ _DECOMPOSED = """
 """.split()  # noqa: SIM905
 
 
-def taken_apart(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+def taken_apart(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any], recorder: Recorder) -> Any:
     """The operator's result by way of simpler ones, or NotImplemented."""
+    if operator is _aten._softmax_backward_data.default and (factors := _factors_of(arguments[0], recorder)):  # noqa: SLF001
+        return _softmax_backward_in_attention(*arguments, factors=factors)
     if operator in _OURS:
         return _OURS[operator](*arguments, **named)
     if name_of(operator) in _DECOMPOSED and operator in decomposition_table:
@@ -45,18 +50,55 @@ def taken_apart(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any
 
 
 @contextmanager
-def attention_in_steps() -> Iterator[None]:
-    """Attention is chosen above the operators. Its steps get the inputs' type, since fast kernels round there too."""
+def layers_in_steps() -> Iterator[None]:
+    """PyTorch chooses a fused kernel for attention and for recurrent layers before any operator is called.
+
+    The steps of attention get the inputs' type, since fast kernels round there too.
+    """
     was_allowed = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-    had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
-    torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with sdpa_kernel(SDPBackend.MATH):
+        with sdpa_kernel(SDPBackend.MATH), _WithoutLibraries():
             yield
     finally:
         torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(was_allowed)
-        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+
+
+class _WithoutLibraries(TorchFunctionMode):  # type: ignore[misc]
+    """Recurrent layers do without cuDNN and oneDNN. Any such mode also keeps transformer layers off their fast path."""
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        if function not in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu):
+            return function(*arguments, **(named or {}))
+        with switched_off([(torch.backends.cudnn, "enabled"), (torch.backends.mkldnn, "enabled")]):
+            return function(*arguments, **(named or {}))
+
+
+def _factors_of(tensor: Any, recorder: Recorder) -> Sequence[Any]:
+    """Of the product in 16 bits that the tensor is, perhaps widened. Empty if it is none."""
+    maker = recorder.graph.maker_of(recorder.slot_of(tensor))
+    if maker and maker.name == "_to_copy":
+        maker = recorder.graph.maker_of(maker.operands[0])
+    is_product = maker and maker.name in ("mm", "bmm") and maker.outputs[0].dtype.itemsize == 2
+    if not (maker and is_product and maker.outputs[0].shape[-1:] == tensor.shape[-1:]):
+        return []
+    factors = [recorder.tensor_at(slot) for slot in maker.operands]
+    return [] if any(factor is None for factor in factors) else factors
+
+
+def _softmax_backward_in_attention(gradient: Any, y: Any, axis: int, dtype: Any, *, factors: Sequence[Any]) -> Any:
+    """Fast kernels get each row's sum of `gradient * y` from the other end: from the rounded result of the attention.
+
+    So that rounding is added to the sum. In exact arithmetic it is 0.
+    """
+    incoming, values = factors[0], _widened(factors[1]).mT
+    gradient, y = _widened(gradient), _widened(y)
+    sums = (gradient * y).sum(axis, keepdim=True)
+    if axis % y.ndim == y.ndim - 1:
+        result = y.reshape(*incoming.shape[:-1], -1) @ values
+        rounding = _widened(result.to(incoming.dtype)) - result
+        sums = sums + (_widened(incoming) * rounding).sum(-1).reshape(sums.shape)
+    return (y * (gradient - sums)).to(dtype)
 
 
 def _widened(x: Any) -> Any:

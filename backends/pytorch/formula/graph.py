@@ -9,6 +9,7 @@ The graph is what happened once. A branch in Python, and a shape that depends on
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,9 +25,10 @@ from kerncheck.framework.model.errors import UsageError
 from .operators import UNSET, draws_random_numbers, name_of, parameters_of
 
 Apply = Callable[["Operation", Sequence[Any], Mapping[str, Any]], Any]  # runs an operation on these operands
-Rewrite = Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]  # gives the operator's result, or NotImplemented
+Rewrite = Callable[[Any, Sequence[Any], Mapping[str, Any], "Recorder"], Any]  # gives the result, or NotImplemented
 
 _SHAPED_BY_MASK = {"index", "index_put", "_index_put_impl", "masked_select", "masked_scatter", "nonzero"}
+_KEPT_PRODUCTS = 2  # the backward pass of one product makes two
 _UNSET_BYTE = 0xFF  # a NaN in the usual float types
 
 
@@ -49,6 +51,17 @@ class Slot:
     @property
     def is_real_or_complex(self) -> bool:
         return bool(self.dtype.is_floating_point or self.dtype.is_complex)
+
+    @property
+    def steps(self) -> tuple[int, list[tuple[int, int]]]:
+        """Its offset, and the extent and stride of each run of axes. A reshape changes none of that."""
+        runs: list[tuple[int, int]] = []
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if runs and runs[-1][1] == extent * stride:
+                runs[-1] = runs[-1][0] * extent, stride
+            elif extent != 1:
+                runs.append((extent, stride))
+        return self.offset, runs
 
     def tensor_in(self, elements: Any) -> Any:
         tensor = elements.as_strided(self.shape, self.strides, self.offset)
@@ -115,6 +128,13 @@ class Graph(NamedTuple):
                         memory.free(slot)
         return {slot: memory.tensor_at(slot) for slot in wanted}
 
+    def maker_of(self, slot: Slot) -> Operation | None:
+        """The operation whose result is just the slot's elements, in their order. None if they have changed since."""
+        for operation in reversed(self.operations):
+            if made := next((each for each in operation.outputs if each.storage == slot.storage), None):
+                return operation if not operation.written and made.steps == slot.steps else None
+        return None
+
     def run_again(self, wanted: Sequence[Slot]) -> dict[Slot, Any]:
         """In its own types. The results lack whatever was written behind PyTorch's back, as by a Triton kernel."""
         return self.evaluate(wanted, lambda operation, arguments, named: operation.operator(*arguments, **named))
@@ -131,6 +151,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._storages: list[Storage] = []
         self._draws: list[str] = []
         self._preserved: set[int] = set()
+        self._latest_factors: deque[Any] = deque(maxlen=_KEPT_PRODUCTS)
         self.graph = Graph(self._operations, self._storages, self._draws)
 
     @classmethod
@@ -152,10 +173,15 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
         return Slot(number, tensor.dtype, *layout, tensor.is_conj(), tensor.is_neg())
 
+    def tensor_at(self, slot: Slot) -> Any:
+        """For a factor of the latest products, whose memory is kept for this. None for any other slot that is gone."""
+        memory = next((memory for memory, number in self._numbers.items() if number == slot.storage), None)
+        return None if memory is None else slot.tensor_in(_elements_in(memory, slot.dtype))
+
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
         named = named or {}
         with self:
-            if (result := self._rewrite(operator, arguments, named)) is not NotImplemented:
+            if (result := self._rewrite(operator, arguments, named, self)) is not NotImplemented:
                 return result
         if torch.Tag.inplace_view in operator.tags:
             return operator(*arguments, **named)
@@ -168,6 +194,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._draw(operator, arguments, named, written)
         tree_map_only(torch.Tensor, self.slot_of, (arguments, named))  # before a view of one could pass for a result
         result = operator(*arguments, **named)
+        if name_of(operator) in ("mm", "bmm"):
+            self._latest_factors.append([factor.untyped_storage() for factor in arguments[:2]])
         self._record(operator, arguments, named, result, written)
         return result
 

@@ -10,7 +10,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -20,6 +20,7 @@ from kerncheck.framework.checks.tracking.intervals.elementwise import RULES
 from kerncheck.framework.checks.tracking.liberties import slack_of
 from kerncheck.framework.checks.tracking.noise import PROBE, SPREAD, UNIFORM
 from kerncheck.framework.checks.tracking.precision import (
+    DOUBLE,
     HALF,
     NEAREST,
     SINGLE,
@@ -50,13 +51,19 @@ _FEWEST_TERMS = 16  # that such a function is taken to add
 _NUDGE = 2.0**-45  # breaks a tie, and changes no other order
 
 
-class GraphFormula:
-    """The tensors in the `wanted` slots of a graph, for a kernel of the `declared` precision and this arithmetic."""
+class Liberties(NamedTuple):
+    """What a kernel may do beyond rounding where its reference does."""
 
-    def __init__(
-        self, graph: Graph, wanted: Sequence[Slot], declared: Precision | None, arithmetic: Arithmetic
-    ) -> None:
-        self.graph, self.wanted, self.declared, self.arithmetic = graph, wanted, declared, arithmetic
+    precision: Precision | None = None  # that it computes in
+    arithmetic: Arithmetic = Arithmetic.UNSEEN
+    steps_stored_as: Any = None  # a narrow type, to which any step may be rounded
+
+
+class GraphFormula:
+    """The tensors in the `wanted` slots of a graph, for a kernel with these liberties."""
+
+    def __init__(self, graph: Graph, wanted: Sequence[Slot], liberties: Liberties) -> None:
+        self.graph, self.wanted, self.liberties = graph, wanted, liberties
         self.roundings = {each: rounding_of(each.operator, each.arguments, each.named) for each in graph.operations}
         constants = [storage for storage in graph.storages if storage.constant is not None]
         self._is_wide = any(storage.dtype is torch.float64 and storage.size > 1 for storage in constants)
@@ -117,17 +124,22 @@ class GraphFormula:
         return takes_floats and (may_jump or self.roundings[operation] is Rounding.JUMP)
 
     def precision_of(self, dtype: Any) -> Precision:
-        """That of a step whose result has this type. A kernel for float32 need not follow a reference into float64."""
-        own = precision_of(numpy_type(dtype.to_real() if dtype.is_complex else dtype))
-        others = [self.declared] if self.declared else [] if self._is_wide else [precision_of(SINGLE)]
-        return in_arithmetic(coarsest(own, *others), self.arithmetic)
+        """That of a step whose result has this type."""
+        return self._precision_in(self.liberties.steps_stored_as or dtype)
 
     def inner_precision_of(self, dtype: Any) -> Precision:
         """That of the functions and accumulators inside such a step."""
-        return self.precision_of(dtype if dtype.itemsize >= 4 else torch.float32)
+        return self._precision_in(dtype if dtype.itemsize >= 4 else torch.float32)
 
     def rounds_inputs_of(self, dtype: Any) -> bool:
-        return bool(dtype.is_floating_point and self.declared and self.declared.dtype.itemsize < dtype.itemsize)
+        declared = self.liberties.precision
+        return bool(dtype.is_floating_point and declared and declared.dtype.itemsize < dtype.itemsize)
+
+    def _precision_in(self, dtype: Any) -> Precision:
+        """A kernel for float32 need not follow its reference into float64."""
+        own = precision_of(numpy_type(dtype.to_real() if dtype.is_complex else dtype))
+        finest = self.liberties.precision or precision_of(DOUBLE if self._is_wide else SINGLE)
+        return in_arithmetic(coarsest(own, finest), self.liberties.arithmetic)
 
     def has_noise(self, operation: Operation) -> bool:
         rounding, floats = self.roundings[operation], [slot for slot in operation.outputs if slot.is_real_or_complex]
@@ -208,7 +220,7 @@ class _Run:
             return tree_map_only(float, lambda number: number * (1 + self._scalars_error), arguments)
         if operation.written:
             return arguments
-        if rounding is Rounding.PRODUCT and inner.products is Products.TF32:
+        if rounding is Rounding.PRODUCT and inner.products is Products.TF32 and operation.outputs[0].dtype.itemsize > 2:
             return _on_floats(lambda x: x * (1 + SPREAD * _TF32_ULP * (self._dither(x) + self._direction)), arguments)
         if rounding in (Rounding.POINTWISE, Rounding.GENERAL):  # which shows how well it is conditioned
             return _on_floats(lambda x: x * (1 + SPREAD * inner.noise_ulp * self._dither(x)), arguments)

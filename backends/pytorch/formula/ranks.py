@@ -27,11 +27,7 @@ class Ranking:
     @classmethod
     def behind(cls, slot: Slot, graph: Graph) -> Self | None:
         """None if the result is anything else. It may have been reshaped, or copied to another type."""
-        makers = [each for each in graph.operations if any(made.storage == slot.storage for made in each.outputs)]
-        if len(makers) != 1 or makers[0].written:
-            return None
-        maker = makers[0]
-        if not _is_in_same_order(slot, next(made for made in maker.outputs if made.storage == slot.storage)):
+        if not (maker := graph.maker_of(slot)):
             return None
         if maker.name in _COPIES and maker.operands[0].is_real_or_complex == slot.is_real_or_complex:
             return cls.behind(maker.operands[0], graph)
@@ -109,18 +105,3 @@ class Ranking:
 
     def _in_order(self, values: Any) -> Any:
         return values.sort(self._axis).values if self.is_unordered else values
-
-
-def _is_in_same_order(first: Slot, second: Slot) -> bool:
-    """Whether two slots of one storage hold the same elements, one by one."""
-
-    def steps(slot: Slot) -> list[tuple[int, int]]:
-        merged: list[tuple[int, int]] = []
-        for extent, stride in zip(slot.shape, slot.strides, strict=True):
-            if merged and merged[-1][1] == extent * stride:
-                merged[-1] = merged[-1][0] * extent, stride
-            elif extent != 1:
-                merged.append((extent, stride))
-        return merged
-
-    return first.offset == second.offset and steps(first) == steps(second)

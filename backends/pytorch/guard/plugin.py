@@ -6,6 +6,7 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -143,7 +144,10 @@ class _Test:
         findings.remarks += map(str, run.remarks)
         if not (run.failures or report):
             return True
-        if not run.failures and (self._run_again(KernelCall.make) or not self._run_under(stress)[1]):
+        findings.has_lost_device = _is_device_lost()
+        if not (run.failures or findings.has_lost_device) and (
+            self._run_again(KernelCall.make) or not self._run_under(stress)[1]
+        ):
             findings.launches = 0
             findings.remarks.append(f"{self._item.nodeid} is not guarded: it does not pass each time that it is run.")
             return False
@@ -152,9 +156,9 @@ class _Test:
             lines.append(f"To leave this condition out, give --kerncheck-not-under={stress.condition}.")
         if any("not_under=" in failure.text for failure in run.failures.values()):
             lines.append(_MARKER)
-        if report and not run.has_lost_device:
+        if report and not (run.failures and findings.has_lost_device):
             lines += ["", report.longreprtext, *([_POISON] if "nan" in report.longreprtext.lower() else [])]
-        findings.failure, findings.has_lost_device = "\n".join(lines), run.has_lost_device
+        findings.failure = "\n".join(lines)
         return False
 
     def _run_under(self, stress: Stress) -> tuple["GuardedRun", pytest.TestReport | None]:
@@ -200,13 +204,26 @@ def _torn_down(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestRe
     return pytest.TestReport.from_item_and_call(item, call) if call.excinfo else None
 
 
+def _is_device_lost() -> bool:
+    cuda = sys.modules["torch"].cuda
+    try:
+        if cuda.is_initialized():
+            cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
 def _saved_generators() -> Callable[[], None]:
-    """A function that puts the global generators back as they are now."""
-    steps = list(_restoring_steps())
+    """A function that puts the global generators back as they are now. Those of a lost GPU cannot be reached."""
+    steps: list[Callable[[], object]] = []
+    with suppress(RuntimeError):
+        steps.extend(_restoring_steps())
 
     def restore() -> None:
-        for step in steps:
-            step()
+        with suppress(RuntimeError):
+            for step in steps:
+                step()
 
     return restore
 
@@ -217,6 +234,6 @@ def _restoring_steps() -> Iterator[Callable[[], object]]:
     if torch := sys.modules.get("torch"):
         yield functools.partial(torch.set_rng_state, torch.get_rng_state())
         if torch.cuda.is_initialized():
-            yield functools.partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            yield functools.partial(torch.cuda.set_rng_state, torch.cuda.get_rng_state())
         else:  # its generators are still as the last seed has left them
             yield functools.partial(torch.cuda.manual_seed_all, torch.initial_seed())

@@ -42,7 +42,6 @@ class GuardedRun:
         self.failures: dict[tuple[str, str], Failure] = {}  # the first of each kind and place
         self.remarks: dict[Remark, None] = {}
         self.launches = 0
-        self.has_lost_device = False
         self._alike: Counter[object] = Counter()
         self._is_tuning = False
         self._context = LaunchContext(
@@ -69,7 +68,6 @@ class GuardedRun:
         try:
             result = self._make_guarded(call, {name: each for name, each in tensors.items() if each.device == device})
         except DeviceLost as fault:
-            self.has_lost_device = True
             self._note_failure(Failure(fault.kind, str(fault)))
             raise
         if call.triton_kernel and not self._context.stress.trial:
