@@ -7,6 +7,7 @@ import time
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kerncheck.backends.pytorch import compare
 
@@ -17,7 +18,8 @@ DEVICE, SHAPE = ("cuda", (1, 8, 2048, 128)) if torch.cuda.is_available() else ("
 def aligned(q, k, v):
     """PyTorch's fused attention faults on a GPU if an input is not aligned."""
     q, k, v = (each.clone(memory_format=torch.contiguous_format) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
 def reference(q, k, v):

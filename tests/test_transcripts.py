@@ -17,7 +17,7 @@ BLOCK = re.compile(r"^```console\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 VARYING = re.compile(r"in \d+ second\(s\)|^Device \w+ = .*", re.MULTILINE)
 PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if BLOCK.search(page.read_text())]
-NEEDS = {"pytorch": "triton", "triton": "triton", "reviewing": "triton"}  # a module, by page
+NEEDS = dict.fromkeys(["compare", "guard", "pytorch", "reviewing", "triton"], "triton")  # a module, by page
 PROGRAMS = {"kernels": "oclgrind"}  # by page
 ON_A_GPU = {"cuda"}
 

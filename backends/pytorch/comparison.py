@@ -29,6 +29,7 @@ from .backend import backend, backend_for
 from .formula.fused import layers_in_steps, taken_apart
 from .formula.graph import Graph, NotInFloat64, Recorder, Slot
 from .formula.noise import Liberties
+from .generators import same_draws
 from .judging import Finding, Standard
 from .operands import Operand, Operands, Outcome
 from .patching import switched_off
@@ -88,13 +89,15 @@ class _Check:
         alike = {name: tensor for name, tensor in theirs.items() if self._is_alike(name, tensor, own[name])}
         self._check_is_no_empty_check(own)
         differing = {name: tensor for name, tensor in alike.items() if not has_same_bits(tensor, own[name])}
+        if differing and any(strides and not any(strides) for _, strides in self._incoming.values()):
+            differing = self._changed_by_expansion(differing)
         with self._room_for_reference():
             self._report(self._findings(differing, own, poison_seed) if differing else {})
 
     # The two sides.
 
     def _run_reference(self) -> Outcome:
-        with self._same_draws():
+        with same_draws():
             outcome = self._operands.call(self._asked.reference, _plain_copy, self._draw_incoming)
         self._changed = [each for each in self._operands.all if _has_changed(each, outcome)]
         return outcome._replace(given={}, left={each: outcome.left[each] for each in self._changed})
@@ -118,6 +121,12 @@ class _Check:
             for name in (name for name in first if not has_same_bits(first[name], second.get(name))):
                 self._fail(FailureKind.UNREPEATABLE, f"{self._subject} gave other bits in {name} the second time.")
         return found, poison_seed
+
+    def _changed_by_expansion(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
+        """An expanded gradient has other values too, on which formulas tend to cancel. Only its strides count."""
+        self._incoming = {name: (values.contiguous(), None) for name, (values, _) in self._incoming.items()}
+        if_dense = self._tensors_of(self._run_guarded()[0])
+        return {name: tensor for name, tensor in tensors.items() if not has_same_bits(tensor, if_dense.get(name))}
 
     def _run_guarded(self) -> tuple[Outcome, int]:
         asked, stress, on_device = self._asked, self._context.stress, backend_for(self._device)
@@ -145,7 +154,7 @@ class _Check:
             return tensors.copy_of(words, values, strides, is_writable=False, stays_aligned=True, advice=_OF_GRADIENT)
 
         on_device.release_cached_memory()
-        with transfer.of([], []), self._same_draws():
+        with transfer.of([], []), same_draws():
             outcome = self._operands.call(asked.candidate, guarded_copy, guarded_incoming, runner.run)
         for operand, left in outcome.left.items():
             may_change = operand in self._changed or operand.is_buffer
@@ -267,7 +276,7 @@ class _Check:
             return self._incoming[name][0].clone() if name in self._incoming else None
 
         recorder = Recorder(taken_apart)
-        with self._same_draws(), layers_in_steps(), recorder:
+        with same_draws(), layers_in_steps(), recorder:
             tensors = self._tensors_of(self._operands.call(self._asked.reference, _plain_copy, incoming))
         if any(name not in tensors or tensors[name].shape != own[name].shape for name in own):
             raise UsageError("The reference gives other shapes each time. It has to depend on its inputs alone.")
@@ -299,10 +308,6 @@ class _Check:
 
     def _fail(self, kind: FailureKind, text: str) -> None:
         attempt.record(Failure(kind, text, callers_place()))
-
-    def _same_draws(self) -> Any:
-        """Each side finds PyTorch's generators in the same state."""
-        return torch.random.fork_rng([self._device] if self._device.type == "cuda" else [], device_type="cuda")
 
     @contextmanager
     def _room_for_reference(self) -> Iterator[None]:

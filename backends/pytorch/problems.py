@@ -19,6 +19,7 @@ from .backend import backend
 from .comparing import compare
 from .comparison import without_shortcuts
 from .formula.graph import Recorder
+from .generators import same_draws
 from .running import watching_kernels
 from .tensors import has_same_bits
 
@@ -65,7 +66,7 @@ def _part_of(module: ModuleType, name: str) -> Any:
 
 def _built(module: ModuleType, name: str, problem: ModuleType) -> Any:
     """Both models start from the same state of the generator, and so from the same weights."""
-    with torch.random.fork_rng([]):
+    with same_draws():
         model = _part_of(module, name)(*_part_of(problem, "get_init_inputs")())
     if not isinstance(model, torch.nn.Module):
         raise UsageError(f"{name} of {shortened(str(module.__file__))} has to be a torch.nn.Module.")

@@ -1,16 +1,12 @@
 """The guard as pytest sees it: which runs a test gets, and what its report then says."""
 
-import functools
 import os
-import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pytest
 from _pytest.runner import call_and_report
 
@@ -18,6 +14,7 @@ from kerncheck.framework.model.conditions import GUARD_CONDITIONS, Condition, In
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.excuses import checked_exemptions
 
+from ..generators import saved_generators
 from .launches import KernelCall, Launches
 
 if TYPE_CHECKING:
@@ -99,7 +96,7 @@ class _Test:
 
     def __init__(self, item: pytest.Item, launches: Launches) -> None:
         self._item, self._launches = item, launches
-        self._restore_generators = _saved_generators()
+        self._restore_generators = saved_generators()
         self._has_launched = self.needs_guard = False
         self._findings = _Findings()
 
@@ -118,7 +115,7 @@ class _Test:
         return self._run(make, following)
 
     def run_guarded(self) -> _Findings:
-        leave_generators = _saved_generators()
+        leave_generators = saved_generators()
         try:
             survey = Survey(GUARD_CONDITIONS - self._exempted())
         except UsageError as error:
@@ -212,28 +209,3 @@ def _is_device_lost() -> bool:
     except RuntimeError:
         return True
     return False
-
-
-def _saved_generators() -> Callable[[], None]:
-    """A function that puts the global generators back as they are now. Those of a lost GPU cannot be reached."""
-    steps: list[Callable[[], object]] = []
-    with suppress(RuntimeError):
-        steps.extend(_restoring_steps())
-
-    def restore() -> None:
-        with suppress(RuntimeError):
-            for step in steps:
-                step()
-
-    return restore
-
-
-def _restoring_steps() -> Iterator[Callable[[], object]]:
-    yield functools.partial(random.setstate, random.getstate())
-    yield functools.partial(np.random.set_state, np.random.get_state())  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        yield functools.partial(torch.set_rng_state, torch.get_rng_state())
-        if torch.cuda.is_initialized():
-            yield functools.partial(torch.cuda.set_rng_state, torch.cuda.get_rng_state())
-        else:  # its generators are still as the last seed has left them
-            yield functools.partial(torch.cuda.manual_seed_all, torch.initial_seed())

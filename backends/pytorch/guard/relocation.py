@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves
@@ -90,7 +91,7 @@ class GuardedRun:
         allocations = nullcontext() if is_triton else Allocations(resident.unset_like, device)
         # Triton builds for the alignment that it finds, but an extension may count on PyTorch's.
         with transfer.of([], []), _Relocated(tensors, resident, stays_aligned=not is_triton) as relocated:
-            with backend.finishing(self._context), allocations:
+            with backend.finishing(self._context), allocations, np.errstate(all="ignore"):  # for the interpreter
                 result = call.make()
             relocated.bring_home(tree_leaves(result))
         return result
@@ -128,8 +129,9 @@ class _Relocated:
             int, tuple[Any, Any]
         ] = {}  # the bytes of each storage and of its copy, by the first's address
         with _disable_current_modes():
-            for name, tensor in tensors.items():
+            for tensor in tensors.values():
                 if address_of(tensor) not in self._copies:
+                    name = ", ".join(name for name, each in tensors.items() if address_of(each) == address_of(tensor))
                     data = bytes_of(tensor)
                     elements = data if len(data) % tensor.element_size() else data.view(tensor.dtype)
                     if tensor.is_contiguous() and tensor.numel() == len(elements):  # its rows size the guard bands
