@@ -36,7 +36,7 @@ from .signatures import BUFFER, TABLE, VALUE, Parameter
 
 # What a launch may do to one array on the device, and the checks that it has done no more.
 
-_IF_IT_MAY = 'If it may, give its test not_under={"fenced": "the reason"}.'
+IF_IT_MAY = 'If it may, give its test not_under={"fenced": "the reason"}.'
 
 
 @dataclass(eq=False)
@@ -103,7 +103,7 @@ class Use:
         return Failure(
             FailureKind.STRAY_ACCESS,
             f"read {side} of `{self.name}`, or wrote there: at flat index {index}, in a buffer of {layout.elements}. "
-            + _IF_IT_MAY,
+            + IF_IT_MAY,
         )
 
     def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:
@@ -527,7 +527,7 @@ def _touched_fatal_side(fenced: Sequence[Use]) -> str:
     names = " or ".join(f"`{use.name}`" for use in fenced)
     detail = "" if others else f", in a buffer of {first.view.layout.elements}"
     text = f"read {first.view.buffer.fatal_side} of {names}, or wrote there{detail}."
-    return f"{text} {_IF_IT_MAY}" if others else f"{text} --sanitize gives the line. {_IF_IT_MAY}"
+    return f"{text} {IF_IT_MAY}" if others else f"{text} --sanitize gives the line. {IF_IT_MAY}"
 
 
 def _faults(uses: Sequence[Use]) -> Iterator[Failure]:

@@ -60,6 +60,8 @@ class Allocations(PassiveMode):
                 return operator.decompose(*arguments, **named)
         if family in _RESIZING:
             self._make_room(*arguments[:2])
+        if isinstance(out := named.get("out"), torch.Tensor) and self._is_plain(out) and not out.numel():
+            out.set_()  # it is about to be resized, which our memory cannot be
         result = _run(operator, arguments, named)
         if family not in _GUARDED or "out" in named or not self._can_guard(result):
             return result

@@ -1,9 +1,11 @@
 """The arguments of a call, by the names that messages and promises know them by."""
 
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from inspect import Parameter, signature
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
+import torch
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
 
@@ -19,7 +21,7 @@ class Arguments(NamedTuple):
     def of(cls, functions: Sequence[Any], positional: Sequence[Any], named: Mapping[str, Any]) -> "Arguments":
         """The names are those of the first function whose signature has any."""
         parameters = next(filter(None, map(_parameters_of, functions)), [])
-        by_position = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        by_position = list(_names_by_position(parameters, len(positional)))
         entries, structure = tree_flatten_with_path((list(positional), dict(named)))
         names = [_name_at(path, by_position) for path, _ in entries]
         return cls(names, [leaf for _, leaf in entries], structure, [each.name for each in parameters])
@@ -29,18 +31,38 @@ class Arguments(NamedTuple):
         return tree_unflatten(leaves, self.structure)  # type: ignore[no-any-return]
 
 
-def _parameters_of(function: Any) -> list[inspect.Parameter]:
-    """Those that have a name, unlike `*arguments`."""
+def parameters_of_operator(operator: Any) -> list[str]:
+    """Of an operator of `torch.ops` or of `custom_op`. Empty for anything else."""
+    overload = getattr(operator, "_opoverload", None) or getattr(operator, "default", operator)
+    return [each.name for each in getattr(getattr(overload, "_schema", None), "arguments", [])]
+
+
+def _parameters_of(function: Any) -> list[Parameter]:
+    """Empty if it has only `*arguments` and `**named`, as a wrapper does."""
+    if names := parameters_of_operator(function):
+        return [
+            Parameter(name, Parameter.POSITIONAL_ONLY) for name in names if name.isidentifier() and not iskeyword(name)
+        ]
+    owner: Any = getattr(function, "__self__", None)
+    is_apply = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
     try:
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        parameters = list(signature(getattr(owner if is_apply else function, "forward", function)).parameters.values())
     except (TypeError, ValueError, NameError):  # a built-in, or annotations that are only for type checkers
         return []
-    return [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    if is_apply and owner.setup_context is torch.autograd.Function.setup_context:
+        del parameters[0]  # the context
+    return [] if [each.kind for each in parameters] == [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD] else parameters
 
 
-def _name_at(path: Sequence[Any], names: Sequence[str]) -> str:
+def _names_by_position(parameters: Sequence[Parameter], count: int) -> Iterator[str]:
+    named = [each.name for each in parameters if each.kind < Parameter.VAR_POSITIONAL]
+    rest = next((each.name for each in parameters if each.kind is Parameter.VAR_POSITIONAL), None)
+    yield from named
+    for position in range(len(named), count):
+        yield f"{rest}[{position - len(named)}]" if rest else f"argument {position + 1}"
+
+
+def _name_at(path: Sequence[Any], by_position: Sequence[str]) -> str:
     """`path` leads to an argument by position or by name, and then into it."""
     _, argument, *inside = path
-    if hasattr(argument, "key"):
-        return f"{argument.key}{keystr(inside)}"
-    return f"{names[argument.idx] if argument.idx < len(names) else f'argument {argument.idx + 1}'}{keystr(inside)}"
+    return f"{argument.key if hasattr(argument, 'key') else by_position[argument.idx]}{keystr(inside)}"

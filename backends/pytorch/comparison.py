@@ -6,7 +6,7 @@ to be recorded as a formula.
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +19,7 @@ from kerncheck.framework.checks.tracking import Precision
 from kerncheck.framework.host.process import within_free_memory
 from kerncheck.framework.model.arithmetic import Arithmetic
 from kerncheck.framework.model.conditions import Condition
-from kerncheck.framework.model.enums import FailureKind
+from kerncheck.framework.model.enums import EMPTY_CHECKS, FailureKind, Weakness
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.records import Failure, ToleranceUse
 
@@ -30,8 +30,17 @@ from .formula.fused import layers_in_steps, taken_apart
 from .formula.graph import Graph, NotInFloat64, Recorder, Slot
 from .formula.noise import Liberties
 from .generators import same_draws
-from .judging import Finding, Standard
-from .operands import Operand, Operands, Outcome
+from .judging import LOOSE_SHARE, Finding, Reach, Standard
+from .operands import Operands
+from .outcome import (
+    Operand,
+    Outcome,
+    capitalised,
+    fault_of_kind,
+    faults_of_backward,
+    faults_of_structure,
+    missing_gradients,
+)
 from .patching import switched_off
 from .resident import ResidentTensors
 from .running import Runner
@@ -42,6 +51,9 @@ _ON_CPU = "It ran on the CPU, where its inputs are. Make them on the GPU if it n
 _OF_INPUT = "The reference does not. If the candidate may use it up, wrap it in a function that passes it a clone."
 _OF_MODULE = "The reference does not."
 _OF_GRADIENT = "Autograd may also hand that tensor to other branches, as after a residual sum, so write to a new one."
+_PAIRING = "Parameters go together by their names, or else by their values."
+_SHARPER = "Try a wider type, shorter sums or tamer data."
+_MOST_DOUBTS = 3
 _GROSS = 0.01  # of a tensor's largest value. Two runs of the same operators are closer, even with atomic sums
 
 
@@ -82,17 +94,22 @@ class _Check:
         with self._room_for_reference():
             expected = self._run_reference()
         found, poison_seed = self._run_candidate()
-        if self._fails_in_kind(found, expected):
+        if self._fail(*faults_of_structure(found, expected)):
             return
-        own, theirs = self._tensors_of(expected), self._tensors_of(found)
-        self._check_gradients_exist(found, expected, own, theirs)
-        alike = {name: tensor for name, tensor in theirs.items() if self._is_alike(name, tensor, own[name])}
+        self._fail(*faults_of_backward(found, expected))
+        own = expected.tensors(self._changed)
         self._check_is_no_empty_check(own)
-        differing = {name: tensor for name, tensor in alike.items() if not has_same_bits(tensor, own[name])}
+        missing = missing_gradients(found, own)
+        differing = {
+            name: tensor
+            for name, tensor in (found.tensors(self._changed) | missing).items()
+            if name in own and not self._fail(fault_of_kind(name, tensor, own[name]))
+            if not has_same_bits(tensor, own[name])
+        }
         if differing and any(strides and not any(strides) for _, strides in self._incoming.values()):
             differing = self._changed_by_expansion(differing)
         with self._room_for_reference():
-            self._report(self._findings(differing, own, poison_seed) if differing else {})
+            self._report(self._findings(differing, own, poison_seed) if differing else {}, missing)
 
     # The two sides.
 
@@ -100,6 +117,7 @@ class _Check:
         with same_draws():
             outcome = self._operands.call(self._asked.reference, _plain_copy, self._draw_incoming)
         self._changed = [each for each in self._operands.all if _has_changed(each, outcome)]
+        self._operands.check_are_apart(self._changed)
         return outcome._replace(given={}, left={each: outcome.left[each] for each in self._changed})
 
     def _draw_incoming(self, name: str, result: Any) -> Any:
@@ -117,15 +135,17 @@ class _Check:
     def _run_candidate(self) -> tuple[Outcome, int]:
         found, poison_seed = self._run_guarded()
         if self._context.stress.meets(Condition.AGAIN, "each launch is repeated on the same inputs"):
-            first, second = self._tensors_of(found), self._tensors_of(self._run_guarded()[0])
+            first, second = found.tensors(self._changed), self._run_guarded()[0].tensors(self._changed)
             for name in (name for name in first if not has_same_bits(first[name], second.get(name))):
-                self._fail(FailureKind.UNREPEATABLE, f"{self._subject} gave other bits in {name} the second time.")
+                self._fail(
+                    Failure(FailureKind.UNREPEATABLE, f"The candidate gave other bits in {name} the second time.")
+                )
         return found, poison_seed
 
     def _changed_by_expansion(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """An expanded gradient has other values too, on which formulas tend to cancel. Only its strides count."""
         self._incoming = {name: (values.contiguous(), None) for name, (values, _) in self._incoming.items()}
-        if_dense = self._tensors_of(self._run_guarded()[0])
+        if_dense = self._run_guarded()[0].tensors(self._changed)
         return {name: tensor for name, tensor in tensors.items() if not has_same_bits(tensor, if_dense.get(name))}
 
     def _run_guarded(self) -> tuple[Outcome, int]:
@@ -163,87 +183,20 @@ class _Check:
                 transfer.fail(f"replaced its parameter `{operand.name}` with other values.", FailureKind.INPUT_CHANGED)
         return outcome, tensors.poison_seed
 
-    def _tensors_of(self, outcome: Outcome) -> dict[str, Any]:
-        """All that is compared, by the words that name it."""
-        results = {name: result for name, result in outcome.results.items() if isinstance(result, torch.Tensor)}
-        changed = {f"`{each.name}` after the call": outcome.left[each] for each in self._changed}
-        gradients = {_gradient_name(each): found for each, found in outcome.gradients.items() if found is not None}
-        return results | changed | gradients
-
-    # What needs no tolerance.
-
-    def _fails_in_kind(self, found: Outcome, expected: Outcome) -> bool:
-        """Fail the case unless the candidate has returned the same kinds of thing, and say whether it has failed."""
-        if found.results.keys() != expected.results.keys():
-            theirs, own = (", ".join(outcome.results) or "nothing" for outcome in (found, expected))
-            self._fail(FailureKind.SHAPE, f"{self._subject} gives {theirs}; the reference gives {own}.")
-            return True
-        faults = []
-        for name, own in expected.results.items():
-            theirs = found.results[name]
-            are_tensors = isinstance(own, torch.Tensor), isinstance(theirs, torch.Tensor)
-            if not all(are_tensors) and (any(are_tensors) or own != theirs):
-                faults.append(f"{_capitalised(name)} is {_shown(theirs)}, and the reference's is {_shown(own)}.")
-        for fault in faults:
-            self._fail(FailureKind.MISMATCH, fault)
-        return bool(faults)
-
-    def _is_alike(self, name: str, theirs: Any, own: Any) -> bool:
-        """Fail the case if it is not."""
-        if theirs.shape != own.shape:
-            text = f"has the shape {list(theirs.shape)}, and the reference's has {list(own.shape)}."
-            self._fail(FailureKind.SHAPE, f"{_capitalised(name)} {text}")
-        elif theirs.dtype != own.dtype:
-            text = f"is {theirs.dtype}, and the reference's is {own.dtype}. If that is meant, convert the reference's."
-            self._fail(FailureKind.TYPE, f"{_capitalised(name)} {text}")
-        elif theirs.device != own.device:
-            self._fail(FailureKind.TYPE, f"{_capitalised(name)} is on {theirs.device}, and not on {own.device}.")
-        return (theirs.shape, theirs.dtype, theirs.device) == (own.shape, own.dtype, own.device)
-
-    def _check_gradients_exist(
-        self, found: Outcome, expected: Outcome, own: dict[str, Any], theirs: dict[str, Any]
-    ) -> None:
-        """Afterwards `theirs` has no name that `own` lacks. A gradient of None stands for zeros."""
-        for name in found.without_backward:
-            self._fail(
-                FailureKind.MISMATCH,
-                f"{_capitalised(name)} has no backward pass, and the reference's has. To check only the forward pass, "
-                "call compare under torch.no_grad().",
-            )
-        for operand, gradient in found.gradients.items():
-            name, wanted = _gradient_name(operand), expected.gradients.get(operand)
-            if gradient is None and wanted is not None and wanted.any():
-                hint = " A module's parameter goes with the reference's of the same name or the same values."
-                self._fail(FailureKind.MISMATCH, f"{_capitalised(name)} is missing.{hint if operand.holders else ''}")
-            elif gradient is not None and wanted is None:
-                del theirs[name]
-                self._check_is_unused(operand, gradient)
-
-    def _check_is_unused(self, operand: Operand, gradient: Any) -> None:
-        """For a gradient that only the candidate gives."""
-        name = _capitalised(_gradient_name(operand))
-        if operand.is_candidates_own:
-            text = "cannot be checked, as the reference has no such parameter. Give it one, or freeze the candidate's."
-            attempt.fail_empty_check(FailureKind.EMPTY_COMPARISON, f"{name} {text}", callers_place())
-        elif gradient.any():
-            self._fail(FailureKind.MISMATCH, f"{name} is not 0, and the reference does not depend on that input.")
+    # The verdict.
 
     def _check_is_no_empty_check(self, own: Mapping[str, Any]) -> None:
-        where = callers_place()
         attempt.count_check()
         if self._asked.candidate == self._asked.reference:
-            attempt.fail_empty_check(FailureKind.SELF_COMPARISON, "The candidate is the reference.", where)
+            self._fail(Failure(FailureKind.SELF_COMPARISON, "The candidate is the reference."))
         if not own:
-            text = "The reference returns no tensor, and changes none."
-            attempt.fail_empty_check(FailureKind.EMPTY_COMPARISON, text, where)
+            self._fail(Failure(FailureKind.EMPTY_COMPARISON, "The reference returns no tensor, and changes none."))
         for name, tensor in own.items():
             if not (tensor.is_floating_point() or tensor.is_complex()) or not (are_nan := tensor != tensor).any():
                 continue
             if are_nan.all() or all(numbers_of(each.values).isfinite().all() for each in self._operands.all):
                 text = f"The reference has NaN in {name}, where any NaN would pass. Is it undefined for these inputs?"
-                attempt.fail_empty_check(FailureKind.NAN_REFERENCE, text, where)
-
-    # The derived tolerance.
+                self._fail(Failure(FailureKind.NAN_REFERENCE, text))
 
     def _findings(self, found: Mapping[str, Any], own: Mapping[str, Any], poison_seed: int) -> dict[str, Finding]:
         standard = self._standard(own)
@@ -277,37 +230,42 @@ class _Check:
 
         recorder = Recorder(taken_apart)
         with same_draws(), layers_in_steps(), recorder:
-            tensors = self._tensors_of(self._operands.call(self._asked.reference, _plain_copy, incoming))
+            tensors = self._operands.call(self._asked.reference, _plain_copy, incoming).tensors(self._changed)
         if any(name not in tensors or tensors[name].shape != own[name].shape for name in own):
             raise UsageError("The reference gives other shapes each time. It has to depend on its inputs alone.")
         slots = {name: recorder.slot_of(tensors[name]) for name in own}
         _check_is_complete(recorder.graph, slots, tensors)
         return recorder.graph, slots
 
-    def _report(self, findings: Mapping[str, Finding]) -> None:
+    def _report(self, findings: Mapping[str, Finding], missing: Collection[str]) -> None:
         where = callers_place()
+        if self._operands.doubts and any(finding.failure for finding in findings.values()):
+            self._state.notes.append(f"{'; '.join(self._operands.doubts[:_MOST_DOUBTS])}. {_PAIRING}")
         for name, finding in findings.items():
-            if finding.failure:
-                attempt.record(
-                    replace(finding.failure, text=f"{_capitalised(name)}: {finding.failure.text}", where=where)
-                )
-            elif finding.is_boundless:
-                text = (
-                    f"The reference may err so much in {name} that zeros would pass. Try a wider type, or tamer data."
-                )
-                attempt.fail_empty_check(FailureKind.BOUNDLESS, text, where)
+            if finding.failure and name in missing:
+                self._fail(Failure(FailureKind.MISMATCH, f"{capitalised(name)} is missing."))
+            elif finding.failure:
+                self._fail(replace(finding.failure, text=f"{capitalised(name)}: {finding.failure.text}"))
+            elif finding.reach is Reach.BOUNDLESS:
+                text = f"The reference may err so much in {name} that zeros would pass. {_SHARPER}"
+                self._fail(Failure(FailureKind.BOUNDLESS, text))
+            elif finding.reach is Reach.LOOSE:
+                text = f"The reference may err so much in {name} that {LOOSE_SHARE:.0%} more would pass. {_SHARPER}"
+                attempt.remark(Weakness.LOOSE_TOLERANCE, text, where)
         usage = min(max((finding.usage for finding in findings.values()), default=0.0), 1e300)
         use = self._state.tolerances.setdefault(where, ToleranceUse("the derived bound", derived=True, where=where))
-        use.zeros_pass |= any(finding.is_boundless for finding in findings.values())
+        use.zeros_pass |= any(finding.reach is Reach.BOUNDLESS for finding in findings.values())
         if usage > use.usage:
             use.usage, use.error = usage, f"{usage:.3g} times the bound"
 
-    @property
-    def _subject(self) -> str:
-        return f"The candidate {self._asked.name}"
-
-    def _fail(self, kind: FailureKind, text: str) -> None:
-        attempt.record(Failure(kind, text, callers_place()))
+    def _fail(self, *failures: Failure | None) -> bool:
+        """Whether there is any."""
+        for failure in filter(None, failures):
+            if failure.kind in EMPTY_CHECKS:
+                attempt.fail_empty_check(FailureKind(failure.kind), failure.text, callers_place())
+            else:
+                attempt.record(replace(failure, where=callers_place()))
+        return any(failures)
 
     @contextmanager
     def _room_for_reference(self) -> Iterator[None]:
@@ -337,8 +295,9 @@ def _plain_copy(operand: Operand) -> Any:
 
 def _has_changed(operand: Operand, outcome: Outcome) -> bool:
     """A write counts even if it leaves the same values. But not every operator tells of its writes."""
-    left = outcome.left[operand]
-    return bool(outcome.given[operand]._version) or not has_same_bits(left, operand.values)  # noqa: SLF001
+    given = outcome.given[operand]
+    was_written = not given.is_inference() and given._version > 0  # noqa: SLF001
+    return was_written or not has_same_bits(outcome.left[operand], operand.values)
 
 
 def _check_is_complete(graph: Graph, slots: Mapping[str, Slot], tensors: Mapping[str, Any]) -> None:
@@ -368,15 +327,3 @@ def without_shortcuts() -> AbstractContextManager[None]:
 
 def _incoming_name(result: str) -> str:
     return "incoming gradient" if result == "the result" else f"incoming gradient of {result}"
-
-
-def _gradient_name(operand: Operand) -> str:
-    return f"the gradient of `{operand.name}`"
-
-
-def _capitalised(words: str) -> str:
-    return words[0].upper() + words[1:]
-
-
-def _shown(result: Any) -> str:
-    return "a tensor" if isinstance(result, torch.Tensor) else repr(result)

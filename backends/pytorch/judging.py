@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from kerncheck.framework.checks.explanation import explained_mismatch
 from kerncheck.framework.checks.judge import FEW_RUNS, Flaw, Judge, Verdict, verdicts
 from kerncheck.framework.checks.mismatch import Mismatch
 from kerncheck.framework.checks.outputs import is_marked, poison
+from kerncheck.framework.checks.tolerance import AbsoluteTolerance, Tolerance
 from kerncheck.framework.checks.tracking.bound import DerivedBound
 from kerncheck.framework.checks.tracking.intervals.enclosures import Ball
 from kerncheck.framework.checks.tracking.lessons import GROSS, declared, described
@@ -32,9 +34,23 @@ from .formula.operators import Rounding
 from .formula.ranks import Ranking
 from .tensors import numbers_of, numpy_type, pieces_of, values_of
 
+LOOSE_SHARE = 0.2
+
 _MOST_EXPLAINED = 1 << 25  # elements that are brought to the host, to find the pattern of a failure
 _FEW = 8  # elements, which may all have landed near 0 by chance
+_FICKLE_MASK = (
+    "The reference also picks elements by a mask that rounding may change, which cannot be allowed for. If that is the "
+    "cause, compute the choice in float32 on both sides, or pass it as an input."
+)
 _CANCELLED = 1e-3  # of its limits. A formula with smaller values is 0 but for its rounding
+
+
+class Reach(Enum):
+    """What else would pass, of a tensor that is not about zero."""
+
+    SHARP = auto()
+    LOOSE = auto()  # one that is too large by `LOOSE_SHARE`
+    BOUNDLESS = auto()  # zeros
 
 
 class Finding(NamedTuple):
@@ -42,7 +58,7 @@ class Finding(NamedTuple):
 
     failure: Failure | None
     usage: float = 0.0  # its worst error, as a share of what is allowed
-    is_boundless: bool = False  # zeros would pass too, although the reference is not about zero
+    reach: Reach = Reach.SHARP
 
 
 class Standard:
@@ -67,17 +83,27 @@ class Standard:
             if verdict and verdict.flaw and with_advice and result.relative_error(found[name]) <= GROSS:
                 lessons += self._explanations(name, found[name], verdict.flaw)
                 with_advice = False  # the others mostly have the same cause
+            if lessons and self._has_fickle_mask:
+                lessons.append(_FICKLE_MASK)
             findings[name] = result.finding(found[name], verdict, lessons, poison_seed)
         return findings
 
+    @functools.cached_property
+    def _has_fickle_mask(self) -> bool:
+        """Whether rounding could change a mask on which the graph's shapes depend."""
+        masks = [slot for slot in self.graph.masks if self.formula.is_inexact(slot)]
+        formula = GraphFormula(self.graph, masks, self.formula.liberties)
+        runs = ((formula.noisy(run, slot), formula.exact(slot)) for run in range(FEW_RUNS) for slot in masks)
+        return not all(torch.equal(*pair) for pair in runs)
+
     def _explanations(self, name: str, found: Any, flaw: Flaw) -> list[str]:
-        """The first declaration under which it would pass, and zeros would not."""
+        """The first declaration under which it would pass, and which is not loose."""
         for words, liberties in self._declarations():
             if flaw is Flaw.LEANING and not (liberties.precision and liberties.precision.products):
                 continue  # of all these, only tensor cores make errors lean
             result = Standard(self.own, self.graph, {name: self._slots[name]}, liberties).results[name]
             verdict = result.judge.verdict(result.judged(found), FEW_RUNS)
-            if not verdict.flaw and not result.would_zeros_pass():
+            if not verdict.flaw and not result.would_pass(1 + LOOSE_SHARE):
                 return [f"It is within the noise of {words}"]
         return []
 
@@ -164,8 +190,9 @@ class _Result:
         counts = self.exact.isfinite()
         return float((self.judged(found) - self.exact)[counts].abs().sum() / self.exact[counts].abs().sum())
 
-    def would_zeros_pass(self) -> bool:
-        return not self.judge.verdict(torch.zeros_like(self.exact), most_runs=2).flaw
+    def would_pass(self, factor: float) -> bool:
+        """Whether its exact values would, times this."""
+        return not self.judge.verdict(factor * self.exact.nan_to_num(0, 0, 0), most_runs=2).flaw
 
     def finding(self, found: Any, verdict: Verdict | None, lessons: list[str], poison_seed: int) -> Finding:
         if self.ranking and (fault := self.ranking.fault_in(found)):
@@ -178,17 +205,22 @@ class _Result:
         excess = storage_of(numpy_type(values.dtype if self.ranking else found.real.dtype)).excess(torch, values, exact)
         shares = torch.where(excess > 0, excess / verdict.limits, 0).nan_to_num(nan=0, posinf=math.inf)
         misses_special = ~(exact.isfinite() | own.isfinite() | _are_equal(values, exact) | _are_equal(values, own))
+        if not (self.ranking or self.slot.is_real_or_complex):  # float64 loses the last digits of a large integer
+            misses_special |= (verdict.limits == 0) & (values == own) & (found != self.own)
         shares = torch.where(misses_special, math.inf, shares)
         usage = float(shares.max())
         if usage > 1:
             if self.ranking:
-                lessons = [*lessons, "These are the values that it picks, since ties may come in any order."]
+                lessons = [
+                    *lessons,
+                    "These are not its indices but the values that they pick, since ties may come in any order.",
+                ]
             shown = values if self.ranking else found
             return Finding(self._mismatch(shown, exact, verdict.limits, shares, lessons, poison_seed), usage)
         if verdict.flaw:
             heading = f"No element of {_kind_of(found)} is far out, but together they are wrong."
             return Finding(Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons])), usage)
-        return Finding(None, usage, not self.ranking and self._is_boundless(verdict))
+        return Finding(None, usage, self._reach(verdict))
 
     def _failure_if_unequal(self, found: Any, poison_seed: int) -> Failure | None:
         is_whole = not self.slot.is_real_or_complex and found.dtype is not torch.bool  # float64 would lose digits
@@ -197,7 +229,7 @@ class _Result:
             return None
         shares = wrong * (2 + (numbers_of(found) - self.exact).abs().nan_to_num(math.inf).clip(max=1e300))
         lessons = ["The reference does not round here, so the values have to be the same."]
-        return self._mismatch(found, self.exact, torch.zeros_like(self.exact), shares, lessons, poison_seed)
+        return self._mismatch(found, self.exact, None, shares, lessons, poison_seed)
 
     def _mismatch(self, found: Any, exact: Any, limits: Any, shares: Any, lessons: list[str], seed: int) -> Failure:
         """An element is wrong if its share is over 1."""
@@ -209,7 +241,9 @@ class _Result:
         target = values_of(found[part])
         is_whole = not (self.ranking or self.formula.is_inexact(self.slot) or self.slot.is_real_or_complex)
         reference = values_of(self.own[part] if is_whole else exact[part].to(found.dtype))
-        bound = DerivedBound(Ball(values_of(exact[part]), values_of(limits[part])), str(self._precision))
+        bound: Tolerance = AbsoluteTolerance(0)
+        if limits is not None:
+            bound = DerivedBound(Ball(values_of(exact[part]), values_of(limits[part])), str(self._precision))
         noise = None if is_marked(poison((1,), target.dtype, 0)).all() else poison(target.shape, target.dtype, seed)
         origin, flat_worst = worst if is_large else (0,) * len(shape), int(shares[part].argmax())
         mismatch = Mismatch(target, reference, bound, None, values_of(wrong[part]), flat_worst, origin, noise)
@@ -223,12 +257,15 @@ class _Result:
                 return Failure(FailureKind.NEVER_WRITTEN, f"{heading}\nOne was never written, {mismatch.element(0)}")
             return Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons, f"Worst {mismatch.element(0)}"]))
 
-    def _is_boundless(self, verdict: Verdict) -> bool:
-        if not self.would_zeros_pass():
-            return False
+    def _reach(self, verdict: Verdict) -> Reach:
+        has_fine_steps = self.slot.is_real_or_complex and self.own.element_size() > 1
+        if self.ranking or not self.would_pass(1 + LOOSE_SHARE if has_fine_steps else 0):
+            return Reach.SHARP
         sizes, is_known = self.exact.abs().nan_to_num(0, 0), verdict.limits.isfinite()
         is_about_zero = (sizes <= _CANCELLED * verdict.limits.where(is_known, 0)) | (sizes <= self._underflow)
-        return not (is_about_zero.all() or (sizes.numel() < _FEW and is_known.all()))
+        if is_about_zero.all() or (sizes.numel() < _FEW and is_known.all()):
+            return Reach.SHARP
+        return Reach.BOUNDLESS if self.would_pass(0) else Reach.LOOSE
 
     @property
     def _precision_type(self) -> Any:

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from kerncheck.framework.model.errors import UsageError
+
 from .tensors import pointing_at, why_not_plain
 
 
@@ -56,6 +58,8 @@ def held_by(function: Any) -> list[Held]:
     held = []
     for name, tensor in *root.named_parameters(), *root.named_buffers():
         path, _, attribute = name.rpartition(".")
+        if torch.nn.parameter.is_lazy(tensor):
+            raise UsageError(f"The module's `{name}` is lazy, and has no values yet. Call the module once before.")
         if tensor.is_leaf and not why_not_plain(tensor):
             uncompiled = name.replace("_orig_mod.", "")
             held.append(Held(f"self.{uncompiled}", tensor, dict(root.named_modules())[path], attribute))

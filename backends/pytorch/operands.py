@@ -1,9 +1,9 @@
 """What `compare` gives to both sides, and how it calls one of them, forward and backward."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,32 +15,8 @@ from kerncheck.framework.model.errors import UsageError
 
 from .arguments import Arguments
 from .modules import Held, held_by
-from .tensors import becomes_tensor, has_same_bits, tensor_of, why_not_plain
-
-
-@dataclass(eq=False)
-class Operand:
-    """A tensor among the inputs, or a parameter or a buffer."""
-
-    name: str
-    values: Any
-    requires_grad: bool
-    holders: list[Held] = field(default_factory=list)  # in the reference's module, and in the candidate's
-    is_candidates_own: bool = False
-
-    @property
-    def is_buffer(self) -> bool:
-        return bool(self.holders) and not self.holders[0].is_parameter
-
-
-class Outcome(NamedTuple):
-    """What one side has made."""
-
-    results: dict[str, Any]  # by the words that name them
-    given: dict[Operand, Any]  # its copy of each operand
-    left: dict[Operand, Any]  # each operand after the forward pass. A module may have put another tensor in its place
-    gradients: dict[Operand, Any]  # None for one that it has not given
-    without_backward: list[str]  # the results that need an incoming gradient, and cannot take it
+from .outcome import Operand, Outcome
+from .tensors import address_of, becomes_tensor, has_same_bits, tensor_of, why_not_plain
 
 
 class Operands:
@@ -65,6 +41,7 @@ class Operands:
             if becomes_tensor(leaf) and id(leaf) not in operands:
                 operands[id(leaf)] = self._operand(name, leaf)
         self._leaves = [operands.get(id(leaf), leaf) for _, leaf in entries]
+        self.doubts: list[str] = []  # about which parameters belong together
         self.all = [*operands.values(), *self._paired(*held)]
 
     def call(
@@ -81,7 +58,7 @@ class Operands:
         for operand in (operand for operand in sources if not operand.holders):
             sources[operand] = [operand.values.new_zeros(()).expand_as(operand.values).requires_grad_()]
             passed[operand] = _Attached.apply(*sources[operand], [given[operand].detach()])
-        leaves = [passed[leaf] if isinstance(leaf, Operand) else leaf for leaf in self._leaves]
+        leaves = [passed[leaf] if isinstance(leaf, Operand) else _fresh(leaf) for leaf in self._leaves]
         arguments, named = self.arguments.rebuilt(leaves)
         with _holding(given), torch.autograd.set_multithreading_enabled(False):
             results = dict(_named_results(run(lambda: function(*arguments, **named))))
@@ -90,11 +67,21 @@ class Operands:
             seeds = {name: seed for name, result in tensors.items() if (seed := incoming(name, result)) is not None}
             without_backward = [name for name in seeds if not tensors[name].requires_grad]
             has_backward = bool(sources and seeds and not without_backward)
-            for name, result in tensors.items():  # the backward pass may use it up
+            for name, result in tensors.items():
                 results[name] = result.detach().clone() if has_backward else result.detach()
             outputs = [tensors[name] for name in seeds]
             gradients = run(lambda: _gradients(outputs, sources, list(seeds.values()))) if has_backward else {}
-        return Outcome(results, given, left, gradients, without_backward)
+            overwritten = [name for name in tensors if has_backward and not has_same_bits(tensors[name], results[name])]
+        return Outcome(results, given, left, gradients, without_backward, overwritten)
+
+    def check_are_apart(self, changed: Sequence[Operand]) -> None:
+        """Raise UsageError if one of these shares memory with another operand, as their copies do not."""
+        for operand, other in itertools.product(changed, self.all):
+            if operand is not other and _overlap(operand.values, other.values):
+                raise UsageError(
+                    f"The reference changes `{operand.name}`, which shares memory with `{other.name}`. Each input is "
+                    "copied by itself, so pass the whole tensor once, and take its views inside both functions."
+                )
 
     def _operand(self, name: str, given: Any) -> Operand:
         try:
@@ -117,10 +104,34 @@ class Operands:
         operands, unpaired = list(map(operand_for, of_reference)), list(of_candidate)
         for belong_together in _are_one, _are_namesakes, _are_equal:
             for operand in (operand for operand in operands if len(operand.holders) == 1):
-                if twin := next((held for held in unpaired if belong_together(operand.holders[0], held)), None):
-                    operand.holders.append(twin)
-                    unpaired.remove(twin)
+                if twins := [held for held in unpaired if belong_together(operand.holders[0], held)]:
+                    operand.holders.append(twins[0])
+                    unpaired.remove(twins[0])
+                    if len(twins) > 1:
+                        self.doubts.append(f"`{operand.name}` is taken for the candidate's `{twins[0].name}`, by order")
+        if any(len(operand.holders) == 1 for operand in operands):
+            self.doubts += [f"the candidate's `{held.name}` has no partner, and keeps its values" for held in unpaired]
         return operands + [operand_for(held, is_candidates_own=True) for held in unpaired]
+
+
+def _fresh(leaf: Any) -> Any:
+    """A generator is an input too."""
+    return leaf.clone_state() if isinstance(leaf, torch.Generator) else leaf
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    """Views that only interleave, as those of a packed q, k and v, do not."""
+    if not (first.numel() and second.numel()) or address_of(first) != address_of(second):
+        return False
+    is_taken = torch.zeros(first.untyped_storage().nbytes(), dtype=torch.bool, device=first.device)
+
+    def bytes_under(tensor: Any) -> Any:
+        size = tensor.element_size()
+        strides = [*(size * stride for stride in tensor.stride()), 1]
+        return is_taken.as_strided([*tensor.shape, size], strides, size * tensor.storage_offset())
+
+    bytes_under(first).fill_(True)
+    return bool(bytes_under(second).any())
 
 
 def _are_one(first: Held, second: Held) -> bool:

@@ -24,8 +24,8 @@ from .running import watching_kernels
 from .tensors import has_same_bits
 
 _IGNORES_INPUT = (
-    "The problem's result ignores its input: that for other inputs passes too. So a candidate may return a constant, "
-    "and no verdict on it means anything."
+    "The problem's result ignores its input, as far as its precision can tell: that for other inputs passes too. "
+    "So a candidate may return a constant, and no verdict on it means anything."
 )
 _NO_KERNEL = "PyTorch's operators alone compute the result. No kernel of the candidate has a part in it."
 
@@ -37,22 +37,28 @@ def check_pair(problem: ModuleType, candidate: ModuleType, *, precision: Any = N
     reference, model = _built(problem, "Model", problem), _built(candidate, "ModelNew", problem)
     if any(isinstance(layer, torch.nn.modules.dropout._DropoutNd) for layer in reference.modules()):  # noqa: SLF001
         reference, model = reference.eval(), model.eval()  # no kernel could draw the same mask
+
+    def check(candidate: Any, inputs: Sequence[Any]) -> None:
+        compare(candidate, reference, inputs, precision=precision, math=math, contiguous=True)
+
     inputs = _inputs_of(problem)
     with torch.set_grad_enabled(any(tensor.requires_grad for tensor in _tensors_in(inputs))):
-        compare(model, reference, inputs, precision=precision, math=math, contiguous=True)
+        check(model, inputs)
     if state.failures or state.stress.trial:
         return
-    others = _inputs_of(problem)
-    if not _are_other_values(inputs, others):
-        others = tree_map_only(
-            torch.Tensor, lambda tensor: tensor.detach().flatten().flip(0).view(tensor.shape), inputs
-        )
+    others = _other_inputs(problem, inputs)
     with torch.no_grad(), without_shortcuts():
+        state.notes.append("This is its second call, on other inputs. The first was right.")
+        check(model, others)
+        state.notes.clear()
+        if state.failures:
+            return
         result = reference(*_copied(others))
-        if would_pass(lambda: compare(lambda *_: result, reference, inputs, precision=precision, math=math)):
+        if would_pass(lambda: check(lambda *_: result, inputs)):
             attempt.record(Failure(FailureKind.EMPTY_COMPARISON, _IGNORES_INPUT, shortened(str(problem.__file__))))
         elif _is_pytorch_alone(model, inputs, others):
-            attempt.record(Failure(FailureKind.SELF_COMPARISON, _NO_KERNEL, shortened(str(candidate.__file__))))
+            text = _NO_KERNEL if backend.gpu else f"{_NO_KERNEL} It ran on the CPU."
+            attempt.record(Failure(FailureKind.SELF_COMPARISON, text, shortened(str(candidate.__file__))))
 
 
 def _part_of(module: ModuleType, name: str) -> Any:
@@ -82,18 +88,19 @@ def _inputs_of(problem: ModuleType) -> list[Any]:
     return list(tree_map_only(torch.Tensor, lambda tensor: tensor.to(backend.torch_device), inputs))
 
 
-def _are_other_values(inputs: Sequence[Any], others: Sequence[Any]) -> bool:
-    """Whether they differ, and are of the same shapes."""
-    first, second = _tensors_in(inputs), _tensors_in(others)
-    are_alike = [tensor.shape for tensor in first] == [tensor.shape for tensor in second]
-    return are_alike and not all(map(has_same_bits, first, second))
+def _other_inputs(problem: ModuleType, inputs: Sequence[Any]) -> list[Any]:
+    """Of the same shapes. If the problem draws none such, these are `inputs` backwards."""
+    first, second = _tensors_in(inputs), _tensors_in(others := _inputs_of(problem))
+    if [each.shape for each in first] == [each.shape for each in second] and not all(map(has_same_bits, first, second)):
+        return others
+    return list(tree_map_only(torch.Tensor, lambda each: each.detach().flatten().flip(0).view(each.shape), inputs))
 
 
 def _is_pytorch_alone(model: Any, inputs: Sequence[Any], others: Sequence[Any]) -> bool:
     """Record the operators that it runs for some inputs, and see whether they give its result for the others."""
     recorder = _KernelsUnseen(lambda operator, arguments, named, _: run_inside(operator, arguments, named))
     with watching_kernels(backend, attempt.launch_context()):
-        with recorder:
+        with same_draws(), recorder:
             slots = list(map(recorder.slot_of, _tensors_in(model(*_copied(inputs)))))
         results = _tensors_in(model(*_copied(others)))
     for tensor, other in zip(_tensors_in(inputs), _tensors_in(others), strict=True):

@@ -80,7 +80,8 @@ def why_not_plain(tensor: Any) -> str | None:
     """None if it is its elements and no more, so that a copy can stand in for it."""
     has_own_operators = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     is_special = tensor.is_quantized or tensor.is_meta or tensor.is_nested or has_own_operators
-    if tensor.layout is not torch.strided or is_special:
+    is_transformed = torch._C._functorch.is_functorch_wrapped_tensor(tensor)  # noqa: SLF001 - as by vmap
+    if tensor.layout is not torch.strided or is_special or is_transformed:
         return "is sparse, quantized or without data. Pass its parts, and join them in the callable"
     return None
 
@@ -126,10 +127,17 @@ def _bits_of(tensor: Any) -> Any:
     return parts.view(_WHOLE_TYPES[parts.element_size()])
 
 
+def twin_in(memory: Any, model: Any) -> Any:
+    """A new tensor that is laid out like `model`, in the storage of the tensor `memory`."""
+    twin = torch.empty(0, dtype=model.dtype, device=model.device)
+    return twin.set_(memory.untyped_storage(), model.storage_offset(), model.shape, model.stride())
+
+
 @contextlib.contextmanager
 def pointing_at(tensor: Any, other: Any) -> Iterator[None]:
     """In the block, `tensor` lies in the memory of `other`. It stays the same object, to autograd too."""
-    own, tensor.data = tensor.data, other
+    with torch.inference_mode(tensor.is_inference()):  # it has to stay of its kind
+        own, tensor.data = tensor.data, twin_in(other, other)
     try:
         yield
     finally:

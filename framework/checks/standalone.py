@@ -3,6 +3,7 @@
 import unittest
 import warnings
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 
 from ..case import attempt, relay
 from ..model.conditions import OF_DATA, Condition, InTrial, Stress, Survey, asked_for
@@ -34,11 +35,14 @@ def run_check(check: Callable[[], None], not_under: Mapping[str, str], allow: Ma
     excused, allowed = checked_exemptions(not_under), checked_allowances(allow)
     survey = Survey(asked_for(stress=True, under=()) - OF_DATA - excused.keys(), excused)
     try:
-        lines = list(map(str, _failures_of(check, survey, allowed))) or _failures_in_trials(check, survey)
+        plain = _attempted(check, survey, allowed)
+        lines = list(map(str, plain.failures)) or _failures_in_trials(check, survey)
     except Skipped as reason:
         raise unittest.SkipTest(str(reason)) from None
     except UsageError as error:
         raise type(error)(*error.args) from None  # without our frames
+    for remark in plain.weak:
+        warnings.warn(str(remark), WeakCheckWarning, stacklevel=3)
     if lines:
         has_advice_for_tests = any(option in line for line in lines for option in ("not_under=", "allow="))
         raise AssertionError("\n".join([*lines, _OPTIONS] if has_advice_for_tests else lines))
@@ -46,7 +50,9 @@ def run_check(check: Callable[[], None], not_under: Mapping[str, str], allow: Ma
 
 def would_pass(check: Callable[[], None]) -> bool:
     """Whether it finds nothing wrong, be it an empty check or not. The running case hears nothing of it."""
-    return not _failures_of(check, Stress(), EMPTY_CHECKS)
+    with suppress(UsageError):
+        return not _attempted(check, Stress(), EMPTY_CHECKS).failures
+    return False
 
 
 def _failures_in_trials(check: Callable[[], None], survey: Survey) -> list[str]:
@@ -54,7 +60,7 @@ def _failures_in_trials(check: Callable[[], None], survey: Survey) -> list[str]:
     for trial in (trial for condition in Condition for trial in survey.trials(condition)):
         preamble = f"It passes plainly, and fails under `{trial.condition}` ({trial.words}):"
         try:
-            failures = _failures_of(check, InTrial(trial, survey), ())
+            failures = _attempted(check, InTrial(trial, survey), ()).failures
         except Skipped:  # the code has refused such memory
             continue
         except Exception as error:
@@ -66,7 +72,7 @@ def _failures_in_trials(check: Callable[[], None], survey: Survey) -> list[str]:
     return []
 
 
-def _failures_of(check: Callable[[], None], stress: Stress, allowed: Collection[str]) -> list[Failure]:
+def _attempted(check: Callable[[], None], stress: Stress, allowed: Collection[str]) -> attempt.Attempt:
     state = attempt.Attempt("", Settings(), stress, allowed)
     outer, attempt.current = attempt.current, state
     try:
@@ -78,6 +84,4 @@ def _failures_of(check: Callable[[], None], stress: Stress, allowed: Collection[
             raise
     finally:
         attempt.current = outer
-    for remark in state.weak if not stress.trial else []:
-        warnings.warn(str(remark), WeakCheckWarning, stacklevel=4)
-    return state.failures
+    return state

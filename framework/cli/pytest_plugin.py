@@ -40,6 +40,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "kerncheck_guard(not_under): the conditions to leave out, each with a reason.")
     if config.getoption("kerncheck"):
         from .pytest_items import Collector
 

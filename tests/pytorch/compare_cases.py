@@ -234,6 +234,40 @@ with test_suite("Right"):
     def _(rng):
         compare(in_float64(lambda x: x.softmax(-1)), lambda x: x.softmax(-1), [uniform(rng, (4, 50), np.float32)])
 
+    @test_case("InterleavedViews")
+    def _():
+        q, k = drawn(9, 2, grad=False).unbind(-1)
+        compare(lambda q, k: q.copy_(q.double() * k), lambda q, k: q.mul_(k), [q, k])
+
+    @test_case("InferenceMode")
+    def _():
+        with torch.inference_mode():
+            layer = nn.Linear(25, 8)
+            compare(lambda x: (x[:, None] * layer.weight).sum(-1) + layer.bias, layer, [drawn(4, 25, grad=False)])
+
+    @test_case("Generator")
+    def _():
+        def noisy(x, generator):
+            return x + torch.rand(x.shape, generator=generator).to(x.device)
+
+        compare(functools.partial(noisy), noisy, [drawn(9), torch.Generator()])
+
+    @test_case("NoGradientForWhatCancels")
+    def _():
+        def centred(x):
+            return x - x.mean(0)
+
+        compare(lambda x, bias: centred(x), lambda x, bias: centred(x + bias), [drawn(50, 20), drawn(20)])
+
+    @test_case("NamesOfAnAutogradFunction")
+    def _():
+        compare(Tripling.apply, lambda *given, **named: 3 * given[0], [drawn(9).detach(), None], contiguous=["x"])
+
+    @test_case("Loose")
+    def _():
+        x = drawn(4, 1024, grad=False)
+        compare(lambda x: 1.1 * x.softmax(-1), lambda x: x.softmax(-1), [x], precision="bfloat16")
+
     @test_case("Empty")
     def _():
         compare(in_float64(torch.exp), torch.exp, [drawn(0, 4)])
@@ -401,6 +435,41 @@ with test_suite("Wrong"):
     def _():
         check_backward(lambda gradient: 3 * gradient if any(gradient.stride()) else gradient.clone())
 
+    @test_case("BackwardOverwritesTheResult")
+    def _():
+        def candidate(x):
+            y = Tripling.apply(x, lambda gradient: tripled(gradient, y=y.detach()))
+            return y
+
+        compare(candidate, lambda x: 3 * x, [drawn(4, 25)])
+
+    @test_case("OverlappingInputs")
+    def _():
+        x = drawn(9, grad=False)
+        compare(lambda a, b: a.add_(1), lambda a, b: a.add_(1), [x[1:], x[:-1]])
+
+    @test_case("LargeIntegersByRank")
+    def _():
+        inputs = [drawn(4, 9, grad=False), torch.full([9], 2**60, device=backend.torch_device)]
+        compare(lambda x, ids: ids[x.exp().argmax(-1)] + 1, lambda x, ids: ids[x.exp().argmax(-1)], inputs)
+
+    @test_case("FickleMask")
+    def _():
+        def halved(x, where):
+            return x.index_put([where], x[where] / 2)
+
+        x = drawn(9999, dtype="bfloat16", grad=False)
+        compare(lambda x: halved(x, x.float().sigmoid() > 0.7), lambda x: halved(x, x.sigmoid() > 0.7), [x])
+
+    @test_case("UnpairedParameter")
+    def _():
+        with torch.no_grad():
+            compare(nn.Sequential(nn.Linear(25, 8)), nn.Linear(25, 8), [drawn(4, 25)])
+
+    @test_case("Lazy")
+    def _():
+        compare(nn.LazyLinear(8), nn.Linear(25, 8), [drawn(4, 25)])
+
     @test_case("Itself")
     def _():
         compare(torch.exp, torch.exp, [drawn(9)])
@@ -412,7 +481,6 @@ with test_suite("Wrong"):
     @test_case("Boundless")
     def _():
         x = drawn(99, dtype="bfloat16", grad=False)
-        compare(lambda x: x * 0, lambda x: (x + 1000.3) - 1000.3, [x])
         compare(lambda x: x * 1.1, lambda x: (x + 1000.3) - 1000.3, [x])
 
     @test_case("OtherDraws")

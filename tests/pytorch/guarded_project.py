@@ -152,6 +152,16 @@ def test_right_as_it_is_marked(x):
     torch.testing.assert_close(doubled(x, more_read=1), 2 * x)
 
 
+def test_right_under_pytorchs_own_tools(x):
+    @torch.library.custom_op("project::tripled", mutates_args=())
+    def tripled(x: torch.Tensor) -> torch.Tensor:
+        return torch.empty_like(x).copy_(3 * x)
+
+    tripled.register_fake(torch.empty_like)
+    torch.library.opcheck(tripled, (x,), test_utils=["test_schema", "test_faketensor"])
+    assert torch.equal(torch.vmap(tripled)(x), 3 * x)
+
+
 def test_right_without_a_launch(x):
     assert x.shape == (SIZE,)
 

@@ -19,7 +19,7 @@ FAULTS = {
     "SecondResult": ("mismatch", "^Result 2: "),
     "Tf32": ("mismatch", 'within the noise of precision="tf32"'),
     "RoundsItsSteps": ("mismatch", "within the noise of steps that are rounded to bfloat16"),
-    "TopKMissesTheEnd": ("mismatch", "the values that it picks"),
+    "TopKMissesTheEnd": ("mismatch", "the values that they pick"),
     "TopKRepeatsAnIndex": ("mismatch", "8 of its indices repeat another"),
     "ArgmaxTakesTheLast": ("mismatch", "8 of 8 elements differ"),
     "LargeIntegers": ("mismatch", "target 1152921504606846977, reference 1152921504606846978"),
@@ -45,6 +45,12 @@ FAULTS = {
     "BackwardLeavesAnElement": ("never_written", "^The gradient of `x`: "),
     "BackwardChangesItsGradient": ("input_changed", "`incoming gradient`.*other branches"),
     "BackwardIgnoresExpansion": ("mismatch", "`incoming gradient` is one element expanded"),
+    "BackwardOverwritesTheResult": ("input_changed", "The backward pass overwrites the result"),
+    "OverlappingInputs": ("usage", "changes `a`, which shares memory with `b`"),
+    "LargeIntegersByRank": ("mismatch", "4 of 4 elements differ"),
+    "FickleMask": ("mismatch", "a mask that rounding may change"),
+    "UnpairedParameter": ("mismatch", "`self.0.weight` has no partner"),
+    "Lazy": ("usage", "`weight` is lazy"),
     "Itself": ("self_comparison", "The candidate is the reference"),
     "NanReference": ("nan_reference", "NaN in the result"),
     "Boundless": ("boundless", "zeros would pass"),
@@ -121,6 +127,13 @@ def test_correct_code_passes_under_all_conditions(records):
     assert [record for record in right if record["status"] != "SUCCESS"] == []
     assert {"fenced", "dirty", "strided"} <= set(records["Right/Triton"]["conditions"])
     assert "offset" in records["Right/Arrays"]["conditions"]
+
+
+def test_a_loose_tolerance_is_a_weak_check(records):
+    weak = {
+        name: record["weak"][0]["kind"] for name, record in records.items() if "Right/" in name and "weak" in record
+    }
+    assert weak == {"Right/Loose": "loose_tolerance"}
 
 
 def test_outside_a_suite_it_raises_and_tries_the_conditions_itself(project):

@@ -98,3 +98,29 @@ def test_each_candidate_builds_its_extensions_apart(project):
     lay_out(project, a=tells, b=tells)
     done = project.cli("compare", "p", "c", env={"TORCH_EXTENSIONS_DIR": str(project.folder / "builds")})
     assert len(set(re.findall(r"ImportError: .*/builds/(\S+)", done.stdout))) == 2
+
+
+def test_shortcuts_are_found_and_a_problem_may_draw_or_ignore_its_input(project):
+    module = "import torch\nclass {}(torch.nn.Module):\n    def forward(self, x): return {}\n"
+    inputs = PROBLEM[PROBLEM.index("def get_inputs") :]
+    derived = RIGHT.replace("class ModelNew", "class Honest") + "class ModelNew(Honest):\n    def forward(self, x):\n"
+    lay_out(
+        project,
+        pytorch=module.format("ModelNew", "x.softmax(-1)"),
+        idle_kernel=f"{derived}        return super().forward(x).new_zeros(()) + x.softmax(-1)\n",
+        cached=f"{derived}        return vars(self).setdefault('first', super().forward(x)).clone()\n",
+    )
+    project.write(module.format("Model", "x.softmax(-1).sum(-1)") + inputs, "p/constant.py")
+    project.write(f"{derived}        return super().forward(x).sum(-1)\n", "c/constant.py")
+    project.write(module.format("Model", "x.softmax(-1) * torch.rand_like(x)") + inputs, "p/drawing.py")
+    project.write(f"{derived}        return super().forward(x) * torch.rand_like(x)\n", "c/drawing.py")
+    compare(project)
+    texts = {
+        re.split("[/@]", record["name"])[0]: "".join(failure["text"] for failure in record.get("failures", []))
+        for record in project.stored()[1]
+    }
+    assert "PyTorch's operators alone" in texts["pytorch"]
+    assert "PyTorch's operators alone" in texts["idle_kernel"]
+    assert "its second call, on other inputs" in texts["cached"]
+    assert "ignores its input" in texts["constant"]
+    assert not texts["drawing"]

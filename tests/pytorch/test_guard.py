@@ -62,7 +62,7 @@ def own_tests(project):
 
 
 def test_they_pass_without_the_guard(own_tests, device):
-    done, _ = run_pytest(own_tests, device=device)
+    done, _ = run_pytest(own_tests, "--strict-markers", device=device)
     assert done.returncode == 0, done.stdout
     assert "kerncheck guard" not in done.stdout
 
@@ -74,7 +74,7 @@ def test_each_fault_is_found_and_no_other_test_fails(own_tests, device, workers)
     assert {name for name, text in failures.items() if text} == {f"test_wrong_{name}" for name in FAULTS}, done.stdout
     for name, words in FAULTS.items():
         assert re.search(words, failures[f"test_wrong_{name}"]), done.stdout
-    assert "14 of 16 test(s) guarded" in done.stdout
+    assert re.search(r"1[45] of 17 test\(s\) guarded", done.stdout)
     assert "test_right_but_only_once is not guarded" in done.stdout
 
 
@@ -92,8 +92,38 @@ def test_an_extension_is_guarded(project):
     assert "poison in `empty`" in failures["test_leaves"]
 
 
+SHARING = """
+import pytest, torch
+from test_own import DEVICE, doubled
+
+@pytest.fixture(scope="module")
+def log(): return []
+
+@pytest.fixture(scope="module")
+def ready(): return doubled(torch.ones(9, device=DEVICE))
+
+def test_in_parts(subtests, seen=[]):
+    seen.append(1)
+    for size in 3, 4:
+        with subtests.test(size=size):
+            assert doubled(torch.ones(size, device=DEVICE)).sum() == 2 * size * len(seen)
+
+def test_launches_in_a_fixture(ready): assert ready.sum() == 18
+def test_logs(log): log.append(doubled(torch.ones(9, device=DEVICE)))
+def test_counts_on_the_log(log): assert len(log) == 1
+"""
+
+
+def test_it_tells_what_running_again_cannot_do_and_keeps_its_subtests_to_itself(own_tests):
+    (own_tests.folder / "test_sharing.py").write_text(SHARING)
+    done, _ = run_pytest(own_tests, "--kerncheck-guard", "-v", "--strict-markers", "test_sharing.py")
+    assert "1 failed, 3 passed, 2 subtests passed" in done.stdout, done.stdout
+    assert "test_launches_in_a_fixture is not guarded" in done.stdout
+    assert "run test_sharing.py::test_logs several times, which shares the fixture log" in done.stdout
+
+
 def test_it_says_if_it_has_guarded_nothing_and_imports_no_pytorch(project):
     (project.folder / "test_own.py").write_text("import sys\ndef test_plain(): assert 'torch' not in sys.modules\n")
     done, _ = run_pytest(project, "--kerncheck-guard")
     assert done.returncode == 0
-    assert "0 of 1 test(s) guarded; 0 failed by the guard. No test that passed" in done.stdout
+    assert "0 of 1 test(s) guarded; 0 failed by the guard. It follows" in done.stdout

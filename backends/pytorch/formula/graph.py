@@ -109,6 +109,7 @@ class Graph(NamedTuple):
     operations: Sequence[Operation]
     storages: Sequence[Storage]
     draws: Sequence[str]  # the operators that have drawn random numbers, which are constants
+    masks: Sequence[Slot]  # on which shapes have depended. The operations have them as constants too
 
     def evaluate(
         self, wanted: Sequence[Slot], apply: Apply, widen: Callable[[Any], Any] | None = None
@@ -150,9 +151,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._operations: list[Operation] = []
         self._storages: list[Storage] = []
         self._draws: list[str] = []
+        self._masks: list[Slot] = []
         self._preserved: set[int] = set()
         self._latest_factors: deque[Any] = deque(maxlen=_KEPT_PRODUCTS)
-        self.graph = Graph(self._operations, self._storages, self._draws)
+        self.graph = Graph(self._operations, self._storages, self._draws, self._masks)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -186,7 +188,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if torch.Tag.inplace_view in operator.tags:
             return operator(*arguments, **named)
         if name_of(operator) in _SHAPED_BY_MASK:
-            arguments = tree_map_only(torch.Tensor, _frozen_if_mask, arguments)
+            arguments = tree_map_only(torch.Tensor, self._frozen_if_mask, arguments)
         written = _written_by(operator, arguments, named)
         for tensor in written:
             self._preserve(self.slot_of(tensor))
@@ -219,6 +221,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             with self:
                 return x * mask * (1 / (1 - share) if share < 1 else 0), mask
         return result
+
+    def _frozen_if_mask(self, tensor: Any) -> Any:
+        """A copy that the graph has not seen made is a constant."""
+        if tensor.dtype is not torch.bool:
+            return tensor
+        self._masks.append(self.slot_of(tensor))
+        return tensor.clone()
 
     def _preserve(self, slot: Slot) -> None:
         """A constant is copied only once the code is about to change it."""
@@ -286,11 +295,6 @@ def _part_of(dtype: Any) -> Any:
 
 def _elements_in(memory: Any, dtype: Any) -> Any:
     return torch.empty(0, dtype=dtype, device=memory.device).set_(memory)
-
-
-def _frozen_if_mask(tensor: Any) -> Any:
-    """A copy that the graph has not seen made is a constant."""
-    return tensor.clone() if tensor.dtype is torch.bool else tensor
 
 
 def _by_name(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:

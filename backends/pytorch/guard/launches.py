@@ -76,12 +76,13 @@ class Launches:
     def _follow_operators(self) -> None:
         from torch._ops import OpOverload, OpOverloadPacket
 
+        from ..arguments import parameters_of_operator
+
         def following(call: Callable[..., Any], name_of: Callable[[Any], str]) -> Callable[..., Any]:
             def launch(operator: Any, /, *arguments: Any, **named: Any) -> Any:
                 if (name := name_of(operator)).partition("::")[0] in _PYTORCHS_OWN:
                     return call(operator, *arguments, **named)
-                schema = getattr(getattr(operator, "default", operator), "_schema", None)
-                parameters = [each.name for each in schema.arguments] if schema else []
+                parameters = parameters_of_operator(operator)
                 return self.launch(KernelCall(name, functools.partial(call, operator), arguments, named, parameters))
 
             return launch

@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +23,14 @@ if TYPE_CHECKING:
     from .relocation import GuardedRun
 
 _PLAINLY_GUARDED = "with guard bands around its tensors, and poison in `empty`"
+_UNSEEN = "its launches are in a shared fixture, behind a cache or under a tracer, or take no tensor."
 _POISON = "A NaN there is poison: an element that was never written, or was read from outside a tensor."
-_MARKER = "Note: not_under goes in a marker, as in @pytest.mark.kerncheck_guard(not_under={...})."
 _LOST_DEVICE = "A kernel has stopped the GPU for this process. With pytest-xdist and -n 1, a new process goes on."
+_LEAVING_OUT = (
+    'If that is meant, mark the test with kerncheck_guard(not_under={{"{condition}": "the reason"}}), '
+    "or give --kerncheck-not-under={condition}."
+)
+_SHARED = "The guard has run {test} several times, which shares the fixture {fixture}. If that matters, this is why."
 _MOST_REMARKS = 10
 
 
@@ -45,11 +52,7 @@ class Guard:
         self._launches = Launches()
         self._tests = 0
         self._findings: list[_Findings] = []
-
-    def pytest_configure(self, config: pytest.Config) -> None:
-        config.addinivalue_line(
-            "markers", "kerncheck_guard(not_under): the conditions to leave out, each with a reason."
-        )
+        self._repeated_with: dict[object, str] = {}  # for each fixture that tests share: one that was run again
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
@@ -60,6 +63,7 @@ class Guard:
         if test.needs_guard:
             _add(findings, reports[1])
             reports[2] = _torn_down(item, nextitem) or reports[2]
+        self._note_sharing(item, reports, test.needs_guard)
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -68,6 +72,16 @@ class Guard:
                 os._exit(1)  # xdist starts another
             item.session.shouldfail = _LOST_DEVICE
         return True
+
+    def _note_sharing(self, item: pytest.Item, reports: Sequence[pytest.TestReport], was_repeated: bool) -> None:
+        """A test may count on what an earlier one has done to their fixture, which the guard has had it do again."""
+        shared = _shared_fixtures(item)
+        for fixture in (fixture for fixture in shared if fixture in self._repeated_with):
+            for report in (report for report in reports if report.failed and not hasattr(report, "kerncheck_guard")):
+                text = _SHARED.format(test=self._repeated_with[fixture], fixture=fixture.argname)
+                report.sections.append(("kerncheck guard", text))
+        if was_repeated:
+            self._repeated_with |= dict.fromkeys(shared, item.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._tests += report.when == "setup"
@@ -81,7 +95,7 @@ class Guard:
         failed = sum(bool(each.failure) for each in self._findings)
         line = f"kerncheck guard: {len(guarded)} of {self._tests} test(s) guarded{under}; {failed} failed by the guard."
         if self._tests and not guarded:
-            line += " No test that passed has given tensors to Triton, a custom operator or an extension."
+            line += " It follows Triton's kernels, custom operators and extensions, in tests that pass."
         terminalreporter.write_line(line, yellow=not guarded)
         remarks = list(dict.fromkeys(remark for each in self._findings for remark in each.remarks))
         shown = remarks if terminalreporter.verbosity > 0 else remarks[:_MOST_REMARKS]
@@ -125,6 +139,8 @@ class _Test:
                 self._findings.conditions = sorted({*self._findings.conditions, str(trial.condition)})
                 if not self._passes(InTrial(trial, survey), f"under `{trial.condition}` ({trial.words})"):
                     break
+        if self._has_launched and not (self._findings.launches or self._findings.remarks):
+            self._findings.remarks.append(f"{self._item.nodeid} is not guarded: {_UNSEEN}")
         leave_generators()
         return self._findings
 
@@ -150,9 +166,7 @@ class _Test:
             return False
         lines = [f"The test passes plainly, and fails {words}.", *map(str, run.failures.values())]
         if stress.trial:
-            lines.append(f"To leave this condition out, give --kerncheck-not-under={stress.condition}.")
-        if any("not_under=" in failure.text for failure in run.failures.values()):
-            lines.append(_MARKER)
+            lines.append(_LEAVING_OUT.format(condition=stress.condition))
         if report and not (run.failures and findings.has_lost_device):
             lines += ["", report.longreprtext, *([_POISON] if "nan" in report.longreprtext.lower() else [])]
         findings.failure = "\n".join(lines)
@@ -168,7 +182,9 @@ class _Test:
     def _run_again(self, make: Callable[[KernelCall], Any]) -> pytest.TestReport | None:
         """The first report that has failed."""
         self._restore_generators()
-        return next((report for report in self._run(make, lambda _: self._item.parent) if report.failed), None)
+        with _unheard(self._item.config) as subtests:
+            reports = self._run(make, lambda _: self._item.parent)
+        return next((report for report in [*subtests, *reports] if report.failed), None)
 
     def _run(self, make: Callable[[KernelCall], Any], following: Callable[[bool], Any]) -> list[pytest.TestReport]:
         """pytest's own protocol. But what comes next, which decides what is torn down, is known only after the call."""
@@ -186,6 +202,31 @@ class _Test:
             self._launches.handle = KernelCall.make
             if hasattr(item, "_request"):
                 item._request, item.funcargs = False, None  # noqa: SLF001
+
+
+@contextmanager
+def _unheard(config: pytest.Config) -> Iterator[list[pytest.TestReport]]:
+    """Keep the block's warnings from pytest, and gather the reports that it logs by itself, as subtests do."""
+    reports, call_hook = [], config.pluginmanager._inner_hookexec  # noqa: SLF001
+
+    def call_unless_report(name: str, methods: Any, arguments: Any, firstresult: bool) -> Any:
+        if name == "pytest_runtest_logreport":
+            return reports.append(arguments["report"])
+        return call_hook(name, methods, arguments, firstresult)
+
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack, warnings.catch_warnings(record=True):
+        patch.setattr(config.pluginmanager, "_inner_hookexec", call_unless_report)
+        if key := getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None):  # it fails their test
+            stack.callback(config.stash.__setitem__, key, config.stash[key])
+            config.stash[key] = defaultdict(int)
+        yield reports
+
+
+def _shared_fixtures(item: pytest.Item) -> list[Any]:
+    """Those of a wider scope that it asks for by name."""
+    info = getattr(item, "_fixtureinfo", None)
+    asked = [info.name2fixturedefs[name][-1] for name in info.argnames if name in info.name2fixturedefs] if info else []
+    return [fixture for fixture in asked if fixture.scope != "function"]
 
 
 def _add(findings: _Findings, report: pytest.TestReport) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves
 
 from kerncheck.framework.case.launch_context import LaunchContext
@@ -23,13 +23,13 @@ from kerncheck.framework.model.conditions import Stress
 from kerncheck.framework.model.errors import DeviceLost
 from kerncheck.framework.model.records import Failure, Remark
 
-from ...device.transfer import Transfer
+from ...device.transfer import IF_IT_MAY, Transfer
 from ..allocations import Allocations, PassiveMode, is_capturing
 from ..backend import backend_for
 from ..formula.operators import UNSET, name_of
 from ..patching import replaced
 from ..resident import ResidentTensors, fill_as_unset
-from ..tensors import address_of, bytes_of, has_same_bits, pointing_at, why_not_plain
+from ..tensors import address_of, bytes_of, has_same_bits, pointing_at, twin_in, why_not_plain
 from .launches import KernelCall
 
 _LIBRARIES = "torch.", "triton."
@@ -61,7 +61,7 @@ class GuardedRun:
             yield
 
     def make(self, call: KernelCall) -> Any:
-        tensors = dict(_tensors_of(call))
+        tensors = {} if _is_traced() else dict(_tensors_of(call))
         device = max((tensor.device for tensor in tensors.values()), key=lambda each: each.type != "cpu", default=None)
         if not device or device.type not in ("cpu", "cuda") or is_capturing(device) or not self._is_due(call, tensors):
             return call.make()
@@ -116,8 +116,8 @@ class GuardedRun:
             yield
 
     def _note_failure(self, failure: Failure) -> None:
-        where = _launching_place()
-        self.failures.setdefault((failure.kind, where), replace(failure, where=where))
+        where, text = _launching_place(), failure.text.removesuffix(IF_IT_MAY).rstrip()
+        self.failures.setdefault((failure.kind, where), replace(failure, text=text, where=where))
 
 
 class _Relocated:
@@ -142,7 +142,7 @@ class _Relocated:
     def __enter__(self) -> "_Relocated":
         with _disable_current_modes():
             for tensor in {id(tensor): tensor for tensor in self._tensors.values()}.values():
-                self._stack.enter_context(pointing_at(tensor, _twin_in(self._copies[address_of(tensor)][1], tensor)))
+                self._stack.enter_context(pointing_at(tensor, twin_in(self._copies[address_of(tensor)][1], tensor)))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -163,7 +163,8 @@ class _Relocated:
             given = set(map(id, self._tensors.values()))
             for result in results:
                 if _can_move(result) and id(result) not in given and address_of(result) in homes:
-                    result.data = _twin_in(homes[address_of(result)], result)
+                    with torch.inference_mode(result.is_inference()):
+                        result.data = twin_in(homes[address_of(result)], result)
 
 
 class _Poisoning(PassiveMode):
@@ -176,7 +177,7 @@ class _Poisoning(PassiveMode):
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
         result = operator(*arguments, **(named or {}))
         is_unset = hasattr(operator, "overloadpacket") and name_of(operator) in UNSET
-        if is_unset and _can_move(result) and not is_capturing(result.device):
+        if is_unset and not _is_traced() and _can_move(result) and not is_capturing(result.device):
             fill_as_unset(result, self._stress, seed=1)
         return result
 
@@ -194,6 +195,13 @@ def _tensors_of(call: KernelCall) -> Iterator[tuple[str, Any]]:
                 yield f"{name}{keystr(path)}", tensor
 
 
+def _is_traced() -> bool:
+    """Whether one of PyTorch's tools follows the operators, as `opcheck` and `make_fx` do. Ours would confuse it."""
+    has_other_mode = not all(isinstance(mode, PassiveMode) for mode in _get_current_dispatch_mode_stack())
+    is_transformed = torch._C._are_functorch_transforms_active()  # noqa: SLF001
+    return bool(has_other_mode or is_transformed or torch.jit.is_tracing())
+
+
 def _launching_place() -> str:
     frame = sys._getframe()
     while frame.f_back and (
@@ -206,10 +214,3 @@ def _launching_place() -> str:
 def _can_move(tensor: Any) -> bool:
     is_plain = isinstance(tensor, torch.Tensor) and not why_not_plain(tensor)
     return is_plain and tensor.numel() > 0 and not (tensor.is_conj() or tensor.is_neg())
-
-
-def _twin_in(data: Any, tensor: Any) -> Any:
-    """A tensor like this one, in the storage of `data`."""
-    with torch.inference_mode(tensor.is_inference()):
-        twin = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-        return twin.set_(data.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
