@@ -4,7 +4,7 @@ A tensor that equals the reference's own bit for bit is right. Only if another i
 to be recorded as a formula.
 """
 
-import functools
+import random
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -27,7 +27,7 @@ from ..device.transfer import Transfer
 from .allocations import Allocations
 from .backend import backend, backend_for
 from .formula.fused import layers_in_steps, taken_apart
-from .formula.graph import Graph, NotInFloat64, Recorder, Slot
+from .formula.graph import Graph, NotInFloat64, Recorder, Slot, check_is_complete
 from .formula.noise import Liberties
 from .generators import same_draws
 from .judging import LOOSE_SHARE, Finding, Reach, Standard
@@ -54,7 +54,6 @@ _OF_GRADIENT = "Autograd may also hand that tensor to other branches, as after a
 _PAIRING = "Parameters go together by their names, or else by their values."
 _SHARPER = "Try a wider type, shorter sums or tamer data."
 _MOST_DOUBTS = 3
-_GROSS = 0.01  # of a tensor's largest value. Two runs of the same operators are closer, even with atomic sums
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,8 @@ class _Check:
     def _draw_incoming(self, name: str, result: Any) -> Any:
         if not result.requires_grad:
             return None
-        generator = torch.Generator(result.device).manual_seed((self._state.seed + len(self._incoming)) % 2**63)
+        seed = random.Random(f"{self._state.seed} {name}").getrandbits(63)  # the case's own would draw its inputs again
+        generator = torch.Generator(result.device).manual_seed(seed)
         drawn_type = result.dtype if result.element_size() > 1 else torch.float32
         values = torch.randn(result.shape, dtype=drawn_type, device=result.device, generator=generator).to(result.dtype)
         strides = harsher_gradient_strides(_incoming_name(name), result.shape, self._context.stress)
@@ -234,7 +234,7 @@ class _Check:
         if any(name not in tensors or tensors[name].shape != own[name].shape for name in own):
             raise UsageError("The reference gives other shapes each time. It has to depend on its inputs alone.")
         slots = {name: recorder.slot_of(tensors[name]) for name in own}
-        _check_is_complete(recorder.graph, slots, tensors)
+        check_is_complete(recorder.graph, slots, tensors)
         return recorder.graph, slots
 
     def _report(self, findings: Mapping[str, Finding], missing: Collection[str]) -> None:
@@ -298,22 +298,6 @@ def _has_changed(operand: Operand, outcome: Outcome) -> bool:
     given = outcome.given[operand]
     was_written = not given.is_inference() and given._version > 0  # noqa: SLF001
     return was_written or not has_same_bits(outcome.left[operand], operand.values)
-
-
-def _check_is_complete(graph: Graph, slots: Mapping[str, Slot], tensors: Mapping[str, Any]) -> None:
-    """Raise UsageError if a kernel has written to the reference's tensors behind PyTorch's back."""
-    run_again = functools.partial(graph.run_again, list(slots.values()))
-    again = run_again()
-    for name, slot in slots.items():
-        if has_same_bits(again[slot], tensors[name]):
-            continue
-        recorded, repeated = (numbers_of(each).nan_to_num(1e300) for each in (tensors[name], again[slot]))
-        is_gross = (recorded - repeated).abs().max() > _GROSS * recorded.abs().max()
-        if is_gross and has_same_bits(again[slot], run_again()[slot]):
-            raise UsageError(
-                f"PyTorch's operators do not account for {name} of the reference. Write it with those alone: "
-                "kerncheck cannot derive a tolerance from a kernel, or from what `empty` has left."
-            )
 
 
 def without_shortcuts() -> AbstractContextManager[None]:

@@ -12,16 +12,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from kerncheck.framework.checks.explanation import explained_mismatch
 from kerncheck.framework.checks.judge import FEW_RUNS, Flaw, Judge, Verdict, verdicts
-from kerncheck.framework.checks.mismatch import Mismatch
-from kerncheck.framework.checks.outputs import is_marked, poison
-from kerncheck.framework.checks.tolerance import AbsoluteTolerance, Tolerance
-from kerncheck.framework.checks.tracking.bound import DerivedBound
-from kerncheck.framework.checks.tracking.intervals.enclosures import Ball
 from kerncheck.framework.checks.tracking.lessons import GROSS, declared, described
 from kerncheck.framework.checks.tracking.precision import precision_named, storage_of
 from kerncheck.framework.model.arithmetic import math_named
@@ -32,11 +25,11 @@ from .formula.graph import Graph, Slot
 from .formula.noise import GraphFormula, Liberties
 from .formula.operators import Rounding
 from .formula.ranks import Ranking
-from .tensors import numbers_of, numpy_type, pieces_of, values_of
+from .mismatches import Allowance, explained, kind_of
+from .tensors import numbers_of, numpy_type, pieces_of
 
 LOOSE_SHARE = 0.2
 
-_MOST_EXPLAINED = 1 << 25  # elements that are brought to the host, to find the pattern of a failure
 _FEW = 8  # elements, which may all have landed near 0 by chance
 _FICKLE_MASK = (
     "The reference also picks elements by a mask that rounding may change, which cannot be allowed for. If that is the "
@@ -216,9 +209,10 @@ class _Result:
                     "These are not its indices but the values that they pick, since ties may come in any order.",
                 ]
             shown = values if self.ranking else found
-            return Finding(self._mismatch(shown, exact, verdict.limits, shares, lessons, poison_seed), usage)
+            allowed = Allowance(exact, verdict.limits, str(self._precision))
+            return Finding(explained(shown, exact, allowed, shares, lessons, poison_seed), usage)
         if verdict.flaw:
-            heading = f"No element of {_kind_of(found)} is far out, but together they are wrong."
+            heading = f"No element of {kind_of(found)} is far out, but together they are wrong."
             return Finding(Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons])), usage)
         return Finding(None, usage, self._reach(verdict))
 
@@ -229,33 +223,7 @@ class _Result:
             return None
         shares = wrong * (2 + (numbers_of(found) - self.exact).abs().nan_to_num(math.inf).clip(max=1e300))
         lessons = ["The reference does not round here, so the values have to be the same."]
-        return self._mismatch(found, self.exact, None, shares, lessons, poison_seed)
-
-    def _mismatch(self, found: Any, exact: Any, limits: Any, shares: Any, lessons: list[str], seed: int) -> Failure:
-        """An element is wrong if its share is over 1."""
-        found = torch.view_as_real(found.resolve_conj()) if found.is_complex() else found
-        shape, wrong = tuple(found.shape), shares > 1
-        worst = tuple(map(int, np.unravel_index(int(shares.argmax()), shape)))
-        is_large = found.numel() > _MOST_EXPLAINED
-        part = (*(slice(at, at + 1) if is_large else slice(None) for at in worst), ...)
-        target = values_of(found[part])
-        is_whole = not (self.ranking or self.formula.is_inexact(self.slot) or self.slot.is_real_or_complex)
-        reference = values_of(self.own[part] if is_whole else exact[part].to(found.dtype))
-        bound: Tolerance = AbsoluteTolerance(0)
-        if limits is not None:
-            bound = DerivedBound(Ball(values_of(exact[part]), values_of(limits[part])), str(self._precision))
-        noise = None if is_marked(poison((1,), target.dtype, 0)).all() else poison(target.shape, target.dtype, seed)
-        origin, flat_worst = worst if is_large else (0,) * len(shape), int(shares[part].argmax())
-        mismatch = Mismatch(target, reference, bound, None, values_of(wrong[part]), flat_worst, origin, noise)
-        with np.errstate(all="ignore"):
-            if not is_large:
-                return explained_mismatch(
-                    mismatch, target.size, shape, 0, None, [] if mismatch.never_written else lessons
-                )
-            heading = f"{int(wrong.sum()):,} of {found.numel():,} elements differ in {_kind_of(found)}."
-            if mismatch.never_written:
-                return Failure(FailureKind.NEVER_WRITTEN, f"{heading}\nOne was never written, {mismatch.element(0)}")
-            return Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons, f"Worst {mismatch.element(0)}"]))
+        return explained(found, self.own, None, shares, lessons, poison_seed)
 
     def _reach(self, verdict: Verdict) -> Reach:
         has_fine_steps = self.slot.is_real_or_complex and self.own.element_size() > 1
@@ -291,7 +259,3 @@ class _Result:
 
 def _are_equal(first: Any, second: Any) -> Any:
     return (first == second) | (first.isnan() & second.isnan())
-
-
-def _kind_of(tensor: Any) -> str:
-    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"

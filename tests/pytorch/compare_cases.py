@@ -435,6 +435,15 @@ with test_suite("Wrong"):
     def _():
         check_backward(lambda gradient: 3 * gradient if any(gradient.stride()) else gradient.clone())
 
+    @test_case("BackwardTakesItsInput")
+    def _():
+        compare(lambda x: Tripling.apply(x, lambda gradient: tripled(x.detach())), lambda x: 3 * x, [drawn(4, 25)])
+
+    @test_case("Huge")
+    def _():
+        x = torch.zeros(2**25 + 1, dtype=torch.uint8, device=drawn().device)
+        compare(lambda x: torch.cat([x[1:], x[:1] + 7]), lambda x: x.flip(0), [x])
+
     @test_case("BackwardOverwritesTheResult")
     def _():
         def candidate(x):

@@ -45,6 +45,8 @@ FAULTS = {
     "BackwardLeavesAnElement": ("never_written", "^The gradient of `x`: "),
     "BackwardChangesItsGradient": ("input_changed", "`incoming gradient`.*other branches"),
     "BackwardIgnoresExpansion": ("mismatch", "`incoming gradient` is one element expanded"),
+    "BackwardTakesItsInput": ("mismatch", "^The gradient of `x`: "),
+    "Huge": ("mismatch", r"(?s)1 of 33,554,433 elements differ.*Worst at \[33554432\]: target 7"),
     "BackwardOverwritesTheResult": ("input_changed", "The backward pass overwrites the result"),
     "OverlappingInputs": ("usage", "changes `a`, which shares memory with `b`"),
     "LargeIntegersByRank": ("mismatch", "4 of 4 elements differ"),

@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kerncheck.framework.model.errors import UsageError
 
+from ..tensors import has_same_bits, numbers_of
 from .operators import UNSET, draws_random_numbers, name_of, parameters_of
 
 Apply = Callable[["Operation", Sequence[Any], Mapping[str, Any]], Any]  # runs an operation on these operands
@@ -29,6 +30,7 @@ Rewrite = Callable[[Any, Sequence[Any], Mapping[str, Any], "Recorder"], Any]  # 
 
 _SHAPED_BY_MASK = {"index", "index_put", "_index_put_impl", "masked_select", "masked_scatter", "nonzero"}
 _KEPT_PRODUCTS = 2  # the backward pass of one product makes two
+_GROSS = 0.01  # of a tensor's largest value. Two runs of the same operators are closer, even with atomic sums
 _UNSET_BYTE = 0xFF  # a NaN in the usual float types
 
 
@@ -176,7 +178,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return Slot(number, tensor.dtype, *layout, tensor.is_conj(), tensor.is_neg())
 
     def tensor_at(self, slot: Slot) -> Any:
-        """For a factor of the latest products, whose memory is kept for this. None for any other slot that is gone."""
+        """None if its memory is gone. That of the latest products' factors is kept, for fused.py."""
         memory = next((memory for memory, number in self._numbers.items() if number == slot.storage), None)
         return None if memory is None else slot.tensor_in(_elements_in(memory, slot.dtype))
 
@@ -235,6 +237,22 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if storage.constant is not None and slot.storage not in self._preserved:
             self._preserved.add(slot.storage)
             storage.constant = storage.constant.clone()
+
+
+def check_is_complete(graph: Graph, slots: Mapping[str, Slot], tensors: Mapping[str, Any]) -> None:
+    """Raise UsageError if a kernel has written to the reference's tensors behind PyTorch's back."""
+    run_again = functools.partial(graph.run_again, list(slots.values()))
+    again = run_again()
+    for name, slot in slots.items():
+        if has_same_bits(again[slot], tensors[name]):
+            continue
+        recorded, repeated = (numbers_of(each).nan_to_num(1e300) for each in (tensors[name], again[slot]))
+        is_gross = (recorded - repeated).abs().max() > _GROSS * recorded.abs().max()
+        if is_gross and has_same_bits(again[slot], run_again()[slot]):
+            raise UsageError(
+                f"PyTorch's operators do not account for {name} of the reference. Write it with those alone: "
+                "kerncheck cannot derive a tolerance from a kernel, or from what `empty` has left."
+            )
 
 
 class _Memory:

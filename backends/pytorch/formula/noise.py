@@ -45,6 +45,7 @@ from .graph import Graph, NotInFloat64, Operation, Slot
 from .operators import ATOMIC_SUMS, Rounding, function_of, rounding_of, with_indices_in_range
 from .ranks import has_free_ties
 
+_NEED_OPERANDS = Rounding.SUM, Rounding.PRODUCT, Rounding.FUNCTION  # for the size of their noise
 _TF32_ULP = 2.0**-10
 _UNKNOWN_ULPS = 4  # of a function that has no rule, and of its operands
 _FEWEST_TERMS = 16  # that such a function is taken to add
@@ -236,15 +237,14 @@ class _Run:
     ) -> list[Any]:
         """For each result: its noise before it is rounded to its type."""
         rounding, kept = self._formula.roundings[operation], self._formula.kept
-        if rounding in (Rounding.SUM, Rounding.PRODUCT) and not any(
-            slot.dtype.is_complex for slot in operation.outputs
-        ):
+        is_complex = any(slot.dtype.is_complex for slot in operation.outputs)
+        if rounding in (Rounding.SUM, Rounding.PRODUCT) and not is_complex:
             if operation not in kept:
                 kept[operation] = _sum_noises(operation, rounding, inner, arguments, named, values)
             return [self._of_sum(value, noise) for value, noise in zip(values, kept[operation], strict=True)]
         if rounding in (Rounding.ARITHMETIC, Rounding.CONVERSION, Rounding.JUMP):
             return [0] * len(values)
-        if any(slot.dtype.is_complex for slot in operation.outputs) or rounding is Rounding.GENERAL:
+        if is_complex or rounding is Rounding.GENERAL:
             largest = max((leaf.numel() for leaf in tree_leaves(arguments) if _is_float(leaf)), default=1)
             return [_general_error(inner, value, largest) * self._dither(value, SPREAD) for value in values]
         return [_function_error(operation, inner, value, arguments) * self._dither(value, SPREAD) for value in values]
@@ -276,9 +276,6 @@ class _Run:
         generator = torch.Generator(value.device).manual_seed(self._random.getrandbits(32))
         noise = torch.empty(value.shape, dtype=torch.float64, device=value.device)
         return noise.uniform_(-spread * UNIFORM, spread * UNIFORM, generator=generator)
-
-
-_NEED_OPERANDS = Rounding.SUM, Rounding.PRODUCT, Rounding.FUNCTION
 
 
 def _exactly(operation: Operation, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
