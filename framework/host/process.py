@@ -9,6 +9,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 # What makes a process of ours quick to start and to exit.
 
@@ -53,6 +54,8 @@ class standard_floating_point:
 
 # Linux grants more memory than it has, and later ends the process that uses it.
 
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
 
 @contextmanager
 def within_free_memory() -> Iterator[None]:
@@ -60,12 +63,20 @@ def within_free_memory() -> Iterator[None]:
     import psutil
 
     usual = resource.getrlimit(resource.RLIMIT_AS)
-    limit = psutil.Process().memory_info().vms + int(0.9 * psutil.virtual_memory().available)
+    own = psutil.Process().memory_info()
+    free = min([psutil.virtual_memory().available, *(limit - own.rss for limit in _limits_of_container())])
+    limit = own.vms + int(0.9 * max(free, 0))
     resource.setrlimit(resource.RLIMIT_AS, (limit if usual[0] < 0 else min(limit, usual[0]), usual[1]))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_AS, usual)
+
+
+def _limits_of_container() -> list[int]:
+    """In bytes. There is none outside one."""
+    texts = [file.read_text().strip() for file in map(Path, _CONTAINER_LIMITS) if file.is_file()]
+    return [int(text) for text in texts if text.isdigit()]
 
 
 # Whether the code under test is running, for a runner that finds this process dead.

@@ -109,7 +109,7 @@ COUNTS = "Cases under each condition: ties 1, offset 1, tiny 1."
         ("--filter=Idle", ["No case ran under a condition."]),
         ("--filter=Good --no-stress", []),
         ("--filter=Good --under=fenced", [COUNTS, "No case ran under `fenced` ("]),
-        ("--filter=Good --log-level=debug", [COUNTS, "No case ran under `unaligned` ("]),
+        ("--filter=Good --log-level=debug", [COUNTS, "No case ran under `configs` ("]),
     ],
 )
 def test_a_green_run_has_one_line_on_conditions_unless_more_is_asked_for(suite, flags, starts):

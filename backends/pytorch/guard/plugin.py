@@ -97,7 +97,8 @@ class Guard:
         if self._tests and not guarded:
             line += " It follows Triton's kernels, custom operators and extensions, in tests that pass."
         terminalreporter.write_line(line, yellow=not guarded)
-        remarks = list(dict.fromkeys(remark for each in self._findings for remark in each.remarks))
+        by_place = {remark.partition(": ")[0]: remark for each in self._findings for remark in each.remarks}
+        remarks = list(by_place.values())
         shown = remarks if terminalreporter.verbosity > 0 else remarks[:_MOST_REMARKS]
         for remark in shown:
             terminalreporter.write_line(f"  {remark}", yellow=True)
