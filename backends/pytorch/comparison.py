@@ -108,7 +108,10 @@ class _Check:
         if differing and any(strides and not any(strides) for _, strides in self._incoming.values()):
             differing = self._changed_by_expansion(differing)
         with self._room_for_reference():
-            self._report(self._findings(differing, own, poison_seed) if differing else {}, missing)
+            findings = self._findings(differing, own, poison_seed) if differing else {}
+        if failed := next((name for name, finding in findings.items() if finding.failure), None):
+            self._keep_for_dump(differing[failed], own[failed])
+        self._report(findings, missing)
 
     # The two sides.
 
@@ -170,8 +173,11 @@ class _Check:
                 return None
             if values.device != self._device or result.device != self._device or not values.numel():
                 return values.to(result.device, copy=True)
-            words = _incoming_name(name)
-            return tensors.copy_of(words, values, strides, is_writable=False, stays_aligned=True, advice=_OF_GRADIENT)
+            # PyTorch's own kernels count on its alignment, so that gives way only to a fence right behind it.
+            words, is_aligned = _incoming_name(name), stress.condition is not Condition.FENCED
+            return tensors.copy_of(
+                words, values, strides, is_writable=False, stays_aligned=is_aligned, advice=_OF_GRADIENT
+            )
 
         on_device.release_cached_memory()
         with transfer.of([], []), same_draws():
@@ -236,6 +242,14 @@ class _Check:
         slots = {name: recorder.slot_of(tensors[name]) for name in own}
         check_is_complete(recorder.graph, slots, tensors)
         return recorder.graph, slots
+
+    def _keep_for_dump(self, target: Any, reference: Any) -> None:
+        """The first pair that differs."""
+        arrays = self._context.trail.arrays
+        if self._state.settings.dump_dir and "target" not in arrays:
+            arrays |= {f"input_{operand.name}": operand.values for operand in self._operands.all}
+            arrays |= {f"input_{_incoming_name(name)}": values for name, (values, _) in self._incoming.items()}
+            arrays |= {"target": target, "reference": reference}
 
     def _report(self, findings: Mapping[str, Finding], missing: Collection[str]) -> None:
         where = callers_place()

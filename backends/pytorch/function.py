@@ -59,6 +59,8 @@ def name_of_callable(function: object, role: str) -> str:
         raise UsageError(f"{role} is the Python function that launches a Triton kernel, and not the kernel.")
     if not callable(function):
         raise UsageError(f"{role} is something to call, such as a kernel's wrapper; got {function!r}.")
+    if isinstance(owner := getattr(function, "__self__", None), type):  # such as an autograd Function's `apply`
+        return owner.__name__
     names = (
         getattr(function, attribute, None) for attribute in ("__name__", "_name")
     )  # a custom operator's is private

@@ -423,6 +423,10 @@ with test_suite("Wrong"):
     def _():
         check_tripling(more_written=1)
 
+    @test_case("BackwardReadsPastTheEnd")
+    def _():
+        check_tripling(more_read=1)
+
     @test_case("BackwardLeavesAnElement")
     def _():
         check_tripling(more_written=-1)

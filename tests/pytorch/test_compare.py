@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("compare")]
@@ -42,6 +43,7 @@ FAULTS = {
     "ReadsUnsetMemory": ("mismatch", "under `dirty`"),
     "KeepsState": ("unrepeatable", "other bits in the result"),
     "BackwardWritesPastTheEnd": ("out_of_bounds", "wrote past the end of `new_empty"),
+    "BackwardReadsPastTheEnd": ("stray_access", "read past the end of `incoming gradient`"),
     "BackwardLeavesAnElement": ("never_written", "^The gradient of `x`: "),
     "BackwardChangesItsGradient": ("input_changed", "`incoming gradient`.*other branches"),
     "BackwardIgnoresExpansion": ("mismatch", "`incoming gradient` is one element expanded"),
@@ -136,6 +138,13 @@ def test_a_loose_tolerance_is_a_weak_check(records):
         name: record["weak"][0]["kind"] for name, record in records.items() if "Right/" in name and "weak" in record
     }
     assert weak == {"Right/Loose": "loose_tolerance"}
+
+
+def test_a_failure_can_be_dumped(project):
+    project.cli("run", CASES, "--case=Wrong/Gradient", "--dump-dir=dumps")
+    (dumped,) = map(np.load, project.folder.glob("dumps/*.npz"))
+    assert set(dumped) == {"target", "reference", "input_x", "input_w", "input_incoming gradient"}
+    assert dumped["target"].shape == dumped["input_x"].shape
 
 
 def test_outside_a_suite_it_raises_and_tries_the_conditions_itself(project):
