@@ -29,6 +29,11 @@ _BUILT_INS |= dict.fromkeys(["fast_length", "fast_distance", "fast_normalize"], 
 _POWERS = "pow", "pown", "powr", "rootn"
 
 
+def is_c2_or_later(flags: Collection[str]) -> bool:
+    """Whether these build options choose such a version of OpenCL C."""
+    return any(re.match("-cl-std=(?!CL1)", flag) for flag in flags)
+
+
 def arithmetic_of(device: cl.Device, flags: Collection[str], words: Collection[str]) -> Arithmetic:
     """`words` are the names in the kernel's source."""
     found = Arithmetic.STRICT
@@ -39,7 +44,7 @@ def arithmetic_of(device: cl.Device, flags: Collection[str], words: Collection[s
     if Arithmetic.RELAXED in found and any(name in words for name in _POWERS):
         found |= Arithmetic.FAST_POW
     # The table for unsafe optimisations binds only from OpenCL C 2.0 on. Before that, runtimes use native functions.
-    if Arithmetic.RELAXED in found and not any(re.match("-cl-std=(?!CL1)", flag) for flag in flags):
+    if Arithmetic.RELAXED in found and not is_c2_or_later(flags):
         found |= Arithmetic.ROUGH_FUNCTIONS
     if device.profile == "EMBEDDED_PROFILE":
         found |= Arithmetic.FOUR_ULPS

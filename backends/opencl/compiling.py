@@ -21,7 +21,7 @@ from ..device.cache import CacheEntry
 from ..device.images import Image, Sampler
 from ..device.signatures import BUFFER, VALUE, Parameter
 from ..device.source import Defines, Source, staged, staged_headers, with_origins
-from .arithmetic import arithmetic_of
+from .arithmetic import arithmetic_of, is_c2_or_later
 from .context import Context
 from .environment import OPTION_VARIABLES
 from .extensions import lacking_extension
@@ -44,7 +44,7 @@ def build(context: Context, source: Source, name: str, options: Sequence[str]) -
     program.flushes_subnormals = not context.has_subnormals or bool(_FLUSHING_OPTIONS.intersection(flags))
     program.arithmetic = arithmetic_of(context.device, flags, source.words(flags))
     # From OpenCL C 2.0 on a program may have variables, and runtimes do not report them reliably.
-    program.keeps_state = any(re.match("-cl-std=(?!CL1)", flag) for flag in flags)
+    program.keeps_state = is_c2_or_later(flags)
     return program
 
 

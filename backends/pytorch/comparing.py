@@ -45,7 +45,7 @@ def compare(
     declared = None if precision is None else precision_named(precision)
     arithmetic = Arithmetic.UNSEEN if math is None else math_named(math)
     promises = Promises.of(contiguous, dense_rows)
-    from .comparison import Comparison
+    from .comparison import CompareCall
 
-    comparison = Comparison(candidate, name, reference, inputs, kwargs or {}, declared, arithmetic, promises)
+    comparison = CompareCall(candidate, name, reference, inputs, kwargs or {}, declared, arithmetic, promises)
     run_check(comparison.check, not_under or {}, allow or {})

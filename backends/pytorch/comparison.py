@@ -26,21 +26,21 @@ from kerncheck.framework.model.records import Failure, ToleranceUse
 from ..device.transfer import Transfer
 from .allocations import Allocations
 from .backend import backend, backend_for
-from .formula.fused import layers_in_steps, taken_apart
-from .formula.graph import Graph, NotInFloat64, Recorder, Slot, check_is_complete
-from .formula.noise import Liberties
-from .generators import same_draws
-from .judging import LOOSE_SHARE, Finding, Reach, Standard
-from .operands import Operands
-from .outcome import (
+from .effects import (
+    Effects,
     Operand,
-    Outcome,
     capitalised,
     fault_of_kind,
     faults_of_backward,
     faults_of_structure,
     missing_gradients,
 )
+from .formula.fused import layers_in_steps, taken_apart
+from .formula.graph import Graph, NotInFloat64, Recorder, Slot, check_is_complete
+from .formula.noise import Liberties
+from .generators import same_draws
+from .judging import LOOSE_SHARE, Finding, Sharpness, Standard
+from .operands import Operands
 from .patching import switched_off
 from .resident import ResidentTensors
 from .running import Runner
@@ -57,7 +57,7 @@ _MOST_DOUBTS = 3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CompareCall:
     """What `compare` was given."""
 
     candidate: Callable[..., Any]
@@ -80,7 +80,7 @@ class Comparison:
 class _Check:
     """A comparison in one run of a case."""
 
-    def __init__(self, asked: Comparison) -> None:
+    def __init__(self, asked: CompareCall) -> None:
         self._asked, self._state, self._context = asked, attempt.active(), attempt.launch_context()
         self._operands = Operands(asked.candidate, asked.reference, asked.inputs, asked.kwargs, _usual_device)
         self._device = self._operands.device
@@ -115,12 +115,12 @@ class _Check:
 
     # The two sides.
 
-    def _run_reference(self) -> Outcome:
+    def _run_reference(self) -> Effects:
         with same_draws():
-            outcome = self._operands.call(self._asked.reference, _plain_copy, self._draw_incoming)
-        self._changed = [each for each in self._operands.all if _has_changed(each, outcome)]
+            effects = self._operands.call(self._asked.reference, _plain_copy, self._draw_incoming)
+        self._changed = [each for each in self._operands.all if _has_changed(each, effects)]
         self._operands.check_are_apart(self._changed)
-        return outcome._replace(given={}, left={each: outcome.left[each] for each in self._changed})
+        return effects._replace(given={}, left={each: effects.left[each] for each in self._changed})
 
     def _draw_incoming(self, name: str, result: Any) -> Any:
         if not result.requires_grad:
@@ -135,7 +135,7 @@ class _Check:
         self._incoming[name] = values, strides
         return values.clone()
 
-    def _run_candidate(self) -> tuple[Outcome, int]:
+    def _run_candidate(self) -> tuple[Effects, int]:
         found, poison_seed = self._run_guarded()
         if self._context.stress.meets(Condition.AGAIN, "each launch is repeated on the same inputs"):
             first, second = found.tensors(self._changed), self._run_guarded()[0].tensors(self._changed)
@@ -151,7 +151,7 @@ class _Check:
         if_dense = self._run_guarded()[0].tensors(self._changed)
         return {name: tensor for name, tensor in tensors.items() if not has_same_bits(tensor, if_dense.get(name))}
 
-    def _run_guarded(self) -> tuple[Outcome, int]:
+    def _run_guarded(self) -> tuple[Effects, int]:
         asked, stress, on_device = self._asked, self._context.stress, backend_for(self._device)
         transfer = Transfer(on_device, self._context, asked.name, noun="The candidate")
         tensors = ResidentTensors(transfer, self._device)
@@ -181,13 +181,13 @@ class _Check:
 
         on_device.release_cached_memory()
         with transfer.of([], []), same_draws():
-            outcome = self._operands.call(asked.candidate, guarded_copy, guarded_incoming, runner.run)
-        for operand, left in outcome.left.items():
+            effects = self._operands.call(asked.candidate, guarded_copy, guarded_incoming, runner.run)
+        for operand, left in effects.left.items():
             may_change = operand in self._changed or operand.is_buffer
-            is_replaced = left.data_ptr() != outcome.given[operand].data_ptr()
+            is_replaced = left.data_ptr() != effects.given[operand].data_ptr()
             if is_replaced and not (may_change or has_same_bits(left, operand.values)):
                 transfer.fail(f"replaced its parameter `{operand.name}` with other values.", FailureKind.INPUT_CHANGED)
-        return outcome, tensors.poison_seed
+        return effects, tensors.poison_seed
 
     # The verdict.
 
@@ -260,15 +260,15 @@ class _Check:
                 self._fail(Failure(FailureKind.MISMATCH, f"{capitalised(name)} is missing."))
             elif finding.failure:
                 self._fail(replace(finding.failure, text=f"{capitalised(name)}: {finding.failure.text}"))
-            elif finding.reach is Reach.BOUNDLESS:
+            elif finding.sharpness is Sharpness.BOUNDLESS:
                 text = f"The reference may err so much in {name} that zeros would pass. {_SHARPER}"
                 self._fail(Failure(FailureKind.BOUNDLESS, text))
-            elif finding.reach is Reach.LOOSE:
+            elif finding.sharpness is Sharpness.LOOSE:
                 text = f"The reference may err so much in {name} that {LOOSE_SHARE:.0%} more would pass. {_SHARPER}"
                 attempt.remark(Weakness.LOOSE_TOLERANCE, text, where)
         usage = min(max((finding.usage for finding in findings.values()), default=0.0), 1e300)
         use = self._state.tolerances.setdefault(where, ToleranceUse("the derived bound", derived=True, where=where))
-        use.zeros_pass |= any(finding.reach is Reach.BOUNDLESS for finding in findings.values())
+        use.zeros_pass |= any(finding.sharpness is Sharpness.BOUNDLESS for finding in findings.values())
         if usage > use.usage:
             use.usage, use.error = usage, f"{usage:.3g} times the bound"
 
@@ -307,11 +307,11 @@ def _plain_copy(operand: Operand) -> Any:
     return operand.values.clone()
 
 
-def _has_changed(operand: Operand, outcome: Outcome) -> bool:
+def _has_changed(operand: Operand, effects: Effects) -> bool:
     """A write counts even if it leaves the same values. But not every operator tells of its writes."""
-    given = outcome.given[operand]
+    given = effects.given[operand]
     was_written = not given.is_inference() and given._version > 0  # noqa: SLF001
-    return was_written or not has_same_bits(outcome.left[operand], operand.values)
+    return was_written or not has_same_bits(effects.left[operand], operand.values)
 
 
 def without_shortcuts() -> AbstractContextManager[None]:

@@ -38,7 +38,7 @@ _FICKLE_MASK = (
 _CANCELLED = 1e-3  # of its limits. A formula with smaller values is 0 but for its rounding
 
 
-class Reach(Enum):
+class Sharpness(Enum):
     """What else would pass, of a tensor that is not about zero."""
 
     SHARP = auto()
@@ -51,7 +51,7 @@ class Finding(NamedTuple):
 
     failure: Failure | None
     usage: float = 0.0  # its worst error, as a share of what is allowed
-    reach: Reach = Reach.SHARP
+    sharpness: Sharpness = Sharpness.SHARP
 
 
 class Standard:
@@ -214,7 +214,7 @@ class _Result:
         if verdict.flaw:
             heading = f"No element of {kind_of(found)} is far out, but together they are wrong."
             return Finding(Failure(FailureKind.MISMATCH, "\n".join([heading, *lessons])), usage)
-        return Finding(None, usage, self._reach(verdict))
+        return Finding(None, usage, self._sharpness(verdict))
 
     def _failure_if_unequal(self, found: Any, poison_seed: int) -> Failure | None:
         is_whole = not self.slot.is_real_or_complex and found.dtype is not torch.bool  # float64 would lose digits
@@ -225,15 +225,15 @@ class _Result:
         lessons = ["The reference does not round here, so the values have to be the same."]
         return explained(found, self.own, None, shares, lessons, poison_seed)
 
-    def _reach(self, verdict: Verdict) -> Reach:
+    def _sharpness(self, verdict: Verdict) -> Sharpness:
         has_fine_steps = self.slot.is_real_or_complex and self.own.element_size() > 1
         if self.ranking or not self.would_pass(1 + LOOSE_SHARE if has_fine_steps else 0):
-            return Reach.SHARP
+            return Sharpness.SHARP
         sizes, is_known = self.exact.abs().nan_to_num(0, 0), verdict.limits.isfinite()
         is_about_zero = (sizes <= _CANCELLED * verdict.limits.where(is_known, 0)) | (sizes <= self._underflow)
         if is_about_zero.all() or (sizes.numel() < _FEW and is_known.all()):
-            return Reach.SHARP
-        return Reach.BOUNDLESS if self.would_pass(0) else Reach.LOOSE
+            return Sharpness.SHARP
+        return Sharpness.BOUNDLESS if self.would_pass(0) else Sharpness.LOOSE
 
     @property
     def _precision_type(self) -> Any:

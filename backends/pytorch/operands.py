@@ -14,8 +14,8 @@ from kerncheck.framework.checks.outputs import note_seen
 from kerncheck.framework.model.errors import UsageError
 
 from .arguments import Arguments
+from .effects import Effects, Operand
 from .modules import Held, held_by
-from .outcome import Operand, Outcome
 from .tensors import address_of, becomes_tensor, has_same_bits, tensor_of, why_not_plain
 
 
@@ -50,7 +50,7 @@ class Operands:
         copy_of: Callable[[Operand], Any],
         incoming: Callable[[str, Any], Any],
         run: Callable[[Callable[[], Any]], Any] = lambda work: work(),
-    ) -> Outcome:
+    ) -> Effects:
         """`incoming` gives the gradient for a result, or None. `run` runs each of the two passes."""
         given = {operand: copy_of(operand) for operand in self.all}
         sources = {operand: [held.tensor for held in operand.holders] for operand in self.all if operand.requires_grad}
@@ -72,7 +72,7 @@ class Operands:
             outputs = [tensors[name] for name in seeds]
             gradients = run(lambda: _gradients(outputs, sources, list(seeds.values()))) if has_backward else {}
             overwritten = [name for name in tensors if has_backward and not has_same_bits(tensors[name], results[name])]
-        return Outcome(results, given, left, gradients, without_backward, overwritten)
+        return Effects(results, given, left, gradients, without_backward, overwritten)
 
     def check_are_apart(self, changed: Sequence[Operand]) -> None:
         """Raise UsageError if one of these shares memory with another operand, as their copies do not."""

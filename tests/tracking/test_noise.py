@@ -9,7 +9,7 @@ import pytest
 from kerncheck import reference
 from kerncheck.framework import AbsoluteTolerance, tracked, validate
 from kerncheck.framework.checks.judge import MOST_RUNS, Flaw, Judge, Storage
-from kerncheck.framework.checks.tracking.formula import Formula
+from kerncheck.framework.checks.tracking.formula import TrackedFormula
 
 BF16 = ml_dtypes.bfloat16
 
@@ -33,8 +33,8 @@ def complaint(target, expected, *arguments, **options):
 @pytest.fixture
 def runs(monkeypatch):
     """The numbers of the noise runs so far."""
-    made, errors = [], Formula.errors
-    monkeypatch.setattr(Formula, "errors", lambda self, run: made.append(run) or errors(self, run))
+    made, errors = [], TrackedFormula.errors
+    monkeypatch.setattr(TrackedFormula, "errors", lambda self, run: made.append(run) or errors(self, run))
     return made
 
 

@@ -72,7 +72,7 @@ class Slot:
 
 
 @dataclass
-class Storage:
+class Allocation:
     dtype: Any  # of the first tensor in it, or of a complex one's parts
     device: Any
     size: int = 0  # elements
@@ -109,7 +109,7 @@ class Operation:
 
 class Graph(NamedTuple):
     operations: Sequence[Operation]
-    storages: Sequence[Storage]
+    storages: Sequence[Allocation]
     draws: Sequence[str]  # the operators that have drawn random numbers, which are constants
     masks: Sequence[Slot]  # on which shapes have depended. The operations have them as constants too
 
@@ -151,7 +151,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._rewrite = rewrite
         self._numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
         self._operations: list[Operation] = []
-        self._storages: list[Storage] = []
+        self._storages: list[Allocation] = []
         self._draws: list[str] = []
         self._masks: list[Slot] = []
         self._preserved: set[int] = set()
@@ -169,7 +169,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         memory = tensor.untyped_storage()
         if memory not in self._numbers:
             self._numbers[memory] = len(self._storages)
-            self._storages.append(Storage(_part_of(tensor.dtype), tensor.device))
+            self._storages.append(Allocation(_part_of(tensor.dtype), tensor.device))
             if not is_made:
                 self._storages[-1].constant = _elements_in(memory, _part_of(tensor.dtype))
         storage = self._storages[number := self._numbers[memory]]
@@ -258,7 +258,7 @@ def check_is_complete(graph: Graph, slots: Mapping[str, Slot], tensors: Mapping[
 class _Memory:
     """The storages of one evaluation."""
 
-    def __init__(self, storages: Sequence[Storage], widen: Callable[[Any], Any] | None) -> None:
+    def __init__(self, storages: Sequence[Allocation], widen: Callable[[Any], Any] | None) -> None:
         self._storages, self._widen = storages, widen
         self._elements: dict[int, Any] = {}
 
@@ -294,7 +294,7 @@ class _Memory:
     def _filled_in(self, operand: Any) -> Any:
         return self.tensor_at(operand) if isinstance(operand, Slot) else self._type_for(operand)
 
-    def _first_elements(self, storage: Storage) -> Any:
+    def _first_elements(self, storage: Allocation) -> Any:
         dtype = self._type_for(storage.dtype)
         if storage.constant is None or len(storage.constant) < storage.size:
             size = storage.size * dtype.itemsize

@@ -107,7 +107,7 @@ class Guard:
 
 
 class _Test:
-    """The runs of one test. Each has new fixtures, and starts from the same state of the random generators."""
+    """The runs of one test. Each has new fixtures of function scope, and the same random numbers."""
 
     def __init__(self, item: pytest.Item, launches: Launches) -> None:
         self._item, self._launches = item, launches
@@ -159,9 +159,8 @@ class _Test:
         if not (run.failures or report):
             return True
         findings.has_lost_device = _is_device_lost()
-        if not (run.failures or findings.has_lost_device) and (
-            self._run_again(KernelCall.make) or not self._run_under(stress)[1]
-        ):
+        is_certain = bool(run.failures) or findings.has_lost_device
+        if not is_certain and (self._run_again(KernelCall.make) or not self._run_under(stress)[1]):
             findings.launches = 0
             findings.remarks.append(f"{self._item.nodeid} is not guarded: it does not pass each time that it is run.")
             return False

@@ -28,7 +28,7 @@ from ..outputs import DeviceTensor, history_of, original_of
 from .formula import Node, Provenance, strict_enclosure
 from .intervals import elementwise
 from .intervals.enclosures import Move
-from .precision import Precision, coarsest, default_precision, precision_named
+from .precision import LARGEST_WHOLE, Precision, coarsest, default_precision, precision_named
 from .steps import Assigned, Chosen, Constant, Either, Gathered, Input, Moved, Narrowed, Scale, Step, Truncated, Unruled
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
@@ -519,7 +519,7 @@ def _unruled(
 
 def _is_beyond_float64(integers: Any) -> bool:
     values = integers._values if isinstance(integers, Tracked) else integers
-    return bool((np.abs(values, dtype=np.float64) > 2.0**53).any())
+    return bool((np.abs(values, dtype=np.float64) > LARGEST_WHOLE).any())
 
 
 def _terms_for(result: Any, operands: Sequence[Any]) -> int:

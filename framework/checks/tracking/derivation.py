@@ -21,12 +21,11 @@ from ..judge import FEW_RUNS, MOST_RUNS, Flaw, Judge, Verdict
 from ..outputs import OutputHistory, history_of
 from .array import COMPLEX, Tracked
 from .bound import DerivedBound, rounded_to
-from .formula import Formula, Node, Reading, last_conversion, nodes_behind
+from .formula import Node, Reading, TrackedFormula, last_conversion, nodes_behind
 from .intervals.enclosures import Ball
-from .precision import HALF, SINGLE, storage_of
+from .precision import HALF, LARGEST_WHOLE, SINGLE, storage_of
 from .steps import Input, Moved
 
-_LARGEST_WHOLE = 2.0**53
 _PICKS = 7  # elements
 _OTHERS = 1000.5, -1000.5, np.nan  # values for such an element
 _FEW = 8  # elements
@@ -37,7 +36,7 @@ class Derivation:
 
     def __init__(self, root: Node, nodes: list[Node], exact: Floats, dtype: np.dtype[Any], reading: Reading) -> None:
         self._root, self.nodes, self._exact, self._dtype, self.reading = root, nodes, exact, dtype, reading
-        self._formula = Formula(root, nodes, reading)
+        self._formula = TrackedFormula(root, nodes, reading)
         self.precision = self._formula.precision_of(root)
         self.verdict: Verdict | None = None  # None until noise has had a say
         self._judge: Judge | None = None
@@ -45,7 +44,7 @@ class Derivation:
         self._truncates = dtype in (HALF, SINGLE) and self.precision.narrowed_to(dtype).truncates
         self._storage = storage_of(dtype, self._truncates)
         are_integers = root.precision.only_integers and is_integer(dtype)
-        self.is_exact = are_integers and bool((np.abs(exact) < _LARGEST_WHOLE).all())
+        self.is_exact = are_integers and bool((np.abs(exact) < LARGEST_WHOLE).all())
         with np.errstate(all="ignore"):  # an integer wraps, as in C
             self.reference = exact.astype(np.int64).astype(dtype) if self.is_exact else rounded_to(exact, dtype)
 

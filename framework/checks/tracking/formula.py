@@ -64,7 +64,7 @@ class Reading:
     steps_stored_as: np.dtype[Any] | None = None
 
 
-class Formula:
+class TrackedFormula:
     """All that leads to `root`, as a kernel would evaluate it. The judge takes one."""
 
     def __init__(self, root: Node, nodes: list[Node], reading: Reading) -> None:
@@ -172,7 +172,7 @@ _known: WeakKeyDictionary[Node, Enclosure] = WeakKeyDictionary()
 def strict_enclosure(root: Node) -> Enclosure:
     """For a formula that is still being written. Results are kept, or a loop with an `if` would take quadratic time."""
     with np.errstate(all="ignore"):
-        return Formula(root, nodes_behind(root, _known), Reading()).enclosure(_known)
+        return TrackedFormula(root, nodes_behind(root, _known), Reading()).enclosure(_known)
 
 
 def _evaluated(

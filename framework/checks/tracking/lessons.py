@@ -14,7 +14,7 @@ from .derivation import Derivation
 from .formula import Node
 from .liberties import has_liberties
 from .precision import DOUBLE, Products, precision_named
-from .steps import Contracted, Function, Input
+from .steps import Applied, Contracted, Input
 
 _MOST_EXPLANATIONS = 2
 GROSS = 0.25  # of the reference's mean magnitude. No declaration explains such errors
@@ -94,7 +94,7 @@ def _declarations(derivation: Derivation) -> Iterator[_Declaration]:
     )
     is_wide = precision.dtype.itemsize > 2
     may_use_cores = is_wide and precision.products is Products.USUAL and any(type(step) is Contracted for step in steps)
-    has_functions = any(isinstance(step, Function) and has_liberties(step.ufunc.__name__) for step in steps)
+    has_functions = any(isinstance(step, Applied) and has_liberties(step.ufunc.__name__) for step in steps)
 
     if precision.dtype == DOUBLE:
         yield _of_precision("float32")._replace(least_noise=0)

@@ -36,7 +36,7 @@ _POOL = 1 << 16
 UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
 
-class Terms(NamedTuple):
+class Summands(NamedTuple):
     """What a sum leaves for one that goes on from it, since a kernel may mix the terms of both."""
 
     number: int
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
     value: Array
     error: Array | None = None  # None if there is none
-    terms: Terms | None = None
+    terms: Summands | None = None
     is_discrete: bool = False  # its errors are whole jumps already
 
     def errors(self) -> Array:
@@ -86,7 +86,7 @@ def moved_sample(move: Move, *operands: Sample) -> Sample:
     value = np.asarray(move(*(operand.value for operand in operands)))
     error = None if are_quiet(operands) else np.asarray(move(*(operand.errors() for operand in operands)))
     terms = operands[0].terms if len(operands) == 1 else None
-    return Sample(value, error, terms and Terms(terms.number, lambda: np.asarray(move(terms.mass()))))
+    return Sample(value, error, terms and Summands(terms.number, lambda: np.asarray(move(terms.mass()))))
 
 
 def are_quiet(operands: Sequence[Sample]) -> bool:

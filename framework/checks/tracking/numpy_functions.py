@@ -35,7 +35,7 @@ from .array import (
 from .formula import is_computed
 from .intervals import choices, elementwise
 from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
-from .steps import Added, Chosen, Contracted, Equal, Function, Moved, Negated, Selected, Step, Summed, Unshared
+from .steps import Added, Applied, Chosen, Contracted, Equal, Moved, Negated, Selected, Step, Summed, Unshared
 
 _ROUNDINGS_OF_A_MEAN = 6  # a kernel may divide each term, and not the sum
 _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
@@ -52,7 +52,7 @@ def _counted(step: Step, *operands: Any) -> Tracked:
 def _by_its_rule(ufunc: np.ufunc, *operands: Any) -> Tracked:
     signed = {"divide": operands[1:], "power": operands[:1], "arctan2": operands}.get(ufunc.__name__, ())
     doubts_zeros = any(isinstance(x, Tracked) and is_computed(x.node) for x in signed)
-    return recorded(Function(ufunc, doubts_zeros), *operands, dtype=FLOAT)
+    return recorded(Applied(ufunc, doubts_zeros), *operands, dtype=FLOAT)
 
 
 def _stepped(ufunc: np.ufunc, x: Any) -> Tracked:
@@ -118,7 +118,7 @@ UFUNCS.update(dict.fromkeys(["remainder", "fmod"], _remainder))
 UFUNCS.update(dict.fromkeys(["radians", "deg2rad"], lambda _, x: x * (math.pi / 180)))
 UFUNCS.update(dict.fromkeys(["degrees", "rad2deg"], lambda _, x: x * (180 / math.pi)))
 UFUNCS.update(
-    multiply=lambda ufunc, a, b: recorded(Function(ufunc), a, b),
+    multiply=lambda ufunc, a, b: recorded(Applied(ufunc), a, b),
     float_power=lambda _, a, b: np.power(a, b),
     negative=lambda _, x: _counted(Negated(), x),
     positive=lambda _, x: x.copy(),

@@ -14,6 +14,7 @@ from ..elements import Floats, element_type, is_float, limits_of
 from ..judge import Storage
 
 NEAREST = 0.5  # the error of a correctly rounded result, in ulps
+LARGEST_WHOLE = 2.0**53  # up to here, float64 holds every integer
 HALF, SINGLE, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 _TYPES = ("float64", "float32", "float16", "bfloat16")

@@ -29,7 +29,7 @@ from .intervals.enclosures import (
     with_slack,
 )
 from .liberties import slack_of
-from .noise import Run, Sample, Terms, are_quiet, carried, difference, moved_sample
+from .noise import Run, Sample, Summands, are_quiet, carried, difference, moved_sample
 from .precision import HALF, NEAREST, Precision, Products
 from .sum_noise import LONG_SUM, SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
 
@@ -221,7 +221,7 @@ class Unshared(Step):
 
 
 @dataclass(eq=False)
-class Function(Step):
+class Applied(Step):
     """A ufunc of `elementwise.RULES`, other than a sum.
 
     It `doubts_zeros` if their sign counts, and its operands are computed: that sign depends on the order of a sum.
@@ -329,10 +329,11 @@ class Added(Step):
         a, b = operands
         value, error, *_ = run.by_blocks(functools.partial(self._rounded, run, precision), operands)
         if not (a.terms or b.terms):
-            return Sample(value, error, Terms(2, lambda: a.mass() + b.mass()))
+            return Sample(value, error, Summands(2, lambda: a.mass() + b.mass()))
         count, mass = a.number_of_terms() + b.number_of_terms(), a.mass() + b.mass()
         rest = _uncharged(sum_noise(precision, count, mass, value), precision, operands)
-        return Sample(value, run.summed(value, error, rest, mass, precision, goes_on=True), Terms(count, lambda: mass))
+        error = run.summed(value, error, rest, mass, precision, goes_on=True)
+        return Sample(value, error, Summands(count, lambda: mass))
 
     def _rounded(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value = self.value_of(operands)
@@ -379,7 +380,7 @@ class Summed(Step):
 
         mass, own = run.keep(self, mass_and_noise)
         error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
-        return Sample(value, error, Terms(int(np.max(count, initial=0)), lambda: mass))
+        return Sample(value, error, Summands(int(np.max(count, initial=0)), lambda: mass))
 
     def _narrowest(self, precision: Precision) -> Precision:
         narrow = precision if self.accumulator is None else precision.narrowed_to(self.accumulator)
@@ -424,7 +425,7 @@ class Contracted(Step):
         if precision.products is Products.TF32:
             operands = tuple(Sample(each.value, run.cut(each.value, each.error, _TF32_ULP)) for each in operands)
         error = run.summed(value, carried(self.exact, value, operands), own, mass, precision)
-        return Sample(value, error, Terms(self.count + len(operands) - 1, lambda: mass))
+        return Sample(value, error, Summands(self.count + len(operands) - 1, lambda: mass))
 
 
 def _cut_to_tf32(x: Enclosure, precision: Precision) -> Enclosure:

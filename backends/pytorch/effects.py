@@ -31,7 +31,7 @@ class Operand:
         return f"the gradient of `{self.name}`"
 
 
-class Outcome(NamedTuple):
+class Effects(NamedTuple):
     """That of one forward pass, and of its backward pass if there is one."""
 
     results: dict[str, Any]  # by the words that name them
@@ -50,10 +50,10 @@ class Outcome(NamedTuple):
         )
 
 
-def faults_of_structure(found: Outcome, expected: Outcome) -> Iterator[Failure]:
+def faults_of_structure(found: Effects, expected: Effects) -> Iterator[Failure]:
     """Without any, the candidate has a tensor for each result of the reference that is one."""
     if found.results.keys() != expected.results.keys():
-        theirs, own = (", ".join(outcome.results) or "nothing" for outcome in (found, expected))
+        theirs, own = (", ".join(effects.results) or "nothing" for effects in (found, expected))
         yield Failure(FailureKind.SHAPE, f"The candidate gives {theirs}; the reference gives {own}.")
         return
     for name, own in expected.results.items():
@@ -82,7 +82,7 @@ def fault_of_kind(name: str, theirs: Any, own: Any) -> Failure | None:
     return Failure(kind, f"{capitalised(name)} {text}")
 
 
-def faults_of_backward(found: Outcome, expected: Outcome) -> Iterator[Failure]:
+def faults_of_backward(found: Effects, expected: Effects) -> Iterator[Failure]:
     for name in found.without_backward:
         advice = "To check only the forward pass, call compare under torch.no_grad()."
         text = f"{capitalised(name)} has no backward pass, and the reference's has. {advice}"
@@ -102,7 +102,7 @@ def faults_of_backward(found: Outcome, expected: Outcome) -> Iterator[Failure]:
             yield Failure(FailureKind.MISMATCH, f"{name} is not 0, and the reference does not depend on that input.")
 
 
-def missing_gradients(found: Outcome, own: Mapping[str, Any]) -> dict[str, Any]:
+def missing_gradients(found: Effects, own: Mapping[str, Any]) -> dict[str, Any]:
     """Zeros for each that only the reference gives. They may be right, as for a bias that a norm takes out again."""
     names = (operand.gradient_name for operand, gradient in found.gradients.items() if gradient is None)
     return {name: torch.zeros_like(own[name]) for name in names if name in own}
