@@ -86,6 +86,7 @@ class Project:
 
     def start(self, command, env=None, **options):
         environment = {**os.environ, "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", **(env or {})}
+        environment.pop("KERNCHECK_RELAY", None)  # or it would count as a child of the cases that have run here
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
         return subprocess.Popen(command, cwd=self.folder, env=environment, **streams)
 

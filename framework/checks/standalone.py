@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
-from ..case import attempt, relay
+from ..case import attempt
 from ..model.conditions import OF_DATA, Condition, InTrial, Stress, Survey, asked_for
 from ..model.enums import EMPTY_CHECKS
 from ..model.errors import DeviceLost, Skipped, UsageError
@@ -27,7 +27,7 @@ def run_check(check: Callable[[], None], not_under: Mapping[str, str], allow: Ma
     A skip becomes `unittest.SkipTest`, which pytest honours too.
     """
     __tracebackhide__ = True  # for pytest
-    if attempt.is_in_case() or relay.is_child():
+    if attempt.is_in_case():
         if not_under or allow:
             raise UsageError("In a suite, give not_under and allow to test_case.")
         check()
