@@ -504,7 +504,7 @@ with test_suite("Wrong"):
     def _():
         def reference(x):
             y = torch.zeros(99)
-            np.from_dlpack(y)[:] = 3 * x.cpu().numpy()
+            y.numpy()[:] = 3 * x.cpu().numpy()
             return y
 
         compare(lambda x: 4 * x.cpu(), reference, [drawn(99, grad=False)])
