@@ -10,12 +10,11 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from kerncheck.framework.host.places import is_ours, located
 
 from .formula.operators import UNSET, is_custom
-from .tensors import why_not_plain
+from .tensors import tensors_among, why_not_plain
 
 _FILLED = {spelling for name in ("zeros", "ones", "full") for spelling in (name, f"{name}_like", f"new_{name}")}
 _COPIES = {"clone", "_to_copy"}  # which `contiguous` and `to` come down to
@@ -108,7 +107,7 @@ def is_capturing(device: Any) -> bool:
 
 def run_inside(operator: Any, arguments: Any, named: Any) -> Any:
     """Run a custom operator so that a mode sees what it calls, as it would not otherwise. Or NotImplemented."""
-    tensors = [leaf for leaf in tree_leaves((arguments, named)) if isinstance(leaf, torch.Tensor)]
+    tensors = tensors_among((arguments, named))
     if not (is_custom(operator) and tensors) or any(map(why_not_plain, tensors)):
         return NotImplemented
     key = torch.DispatchKey.CUDA if any(tensor.is_cuda for tensor in tensors) else torch.DispatchKey.CPU

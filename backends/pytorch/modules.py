@@ -55,12 +55,12 @@ def held_by(function: Any) -> list[Held]:
     root = getattr(function, "__self__", function)
     if not isinstance(root, torch.nn.Module):
         return []
-    held = []
+    held, modules = [], dict(root.named_modules())
     for name, tensor in *root.named_parameters(), *root.named_buffers():
         path, _, attribute = name.rpartition(".")
         if torch.nn.parameter.is_lazy(tensor):
             raise UsageError(f"The module's `{name}` is lazy, and has no values yet. Call the module once before.")
         if tensor.is_leaf and not why_not_plain(tensor):
             uncompiled = name.replace("_orig_mod.", "")
-            held.append(Held(f"self.{uncompiled}", tensor, dict(root.named_modules())[path], attribute))
+            held.append(Held(f"self.{uncompiled}", tensor, modules[path], attribute))
     return held

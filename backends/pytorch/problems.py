@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from kerncheck.framework.case import attempt
 from kerncheck.framework.checks.standalone import would_pass
@@ -21,7 +21,7 @@ from .comparison import without_shortcuts
 from .formula.graph import Recorder
 from .generators import same_draws
 from .running import watching_kernels
-from .tensors import has_same_bits
+from .tensors import has_same_bits, tensors_among
 
 _IGNORES_INPUT = (
     "The problem's result ignores its input, as far as its precision can tell: that for other inputs passes too. "
@@ -42,7 +42,7 @@ def check_pair(problem: ModuleType, candidate: ModuleType, *, precision: Any = N
         compare(candidate, reference, inputs, precision=precision, math=math, contiguous=True)
 
     inputs = _inputs_of(problem)
-    with torch.set_grad_enabled(any(tensor.requires_grad for tensor in _tensors_in(inputs))):
+    with torch.set_grad_enabled(any(tensor.requires_grad for tensor in tensors_among(inputs))):
         check(model, inputs)
     if state.failures or state.stress.trial:
         return
@@ -90,7 +90,7 @@ def _inputs_of(problem: ModuleType) -> list[Any]:
 
 def _other_inputs(problem: ModuleType, inputs: Sequence[Any]) -> list[Any]:
     """Of the same shapes. If the problem draws none such, these are `inputs` backwards."""
-    first, second = _tensors_in(inputs), _tensors_in(others := _inputs_of(problem))
+    first, second = tensors_among(inputs), tensors_among(others := _inputs_of(problem))
     if [each.shape for each in first] == [each.shape for each in second] and not all(map(has_same_bits, first, second)):
         return others
     return list(tree_map_only(torch.Tensor, lambda each: each.detach().flatten().flip(0).view(each.shape), inputs))
@@ -101,9 +101,9 @@ def _is_pytorch_alone(model: Any, inputs: Sequence[Any], others: Sequence[Any]) 
     recorder = _KernelsUnseen(lambda operator, arguments, named, _: run_inside(operator, arguments, named))
     with watching_kernels(backend, attempt.launch_context()):
         with same_draws(), recorder:
-            slots = list(map(recorder.slot_of, _tensors_in(model(*_copied(inputs)))))
-        results = _tensors_in(model(*_copied(others)))
-    for tensor, other in zip(_tensors_in(inputs), _tensors_in(others), strict=True):
+            slots = list(map(recorder.slot_of, tensors_among(model(*_copied(inputs)))))
+        results = tensors_among(model(*_copied(others)))
+    for tensor, other in zip(tensors_among(inputs), tensors_among(others), strict=True):
         tensor.detach().copy_(other)  # these are the graph's constants
     replayed = recorder.graph.run_again(slots)
     return bool(slots) and all(
@@ -115,10 +115,6 @@ class _KernelsUnseen(Recorder):
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True  # or torch.compile would run the code uncompiled
-
-
-def _tensors_in(values: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def _copied(inputs: Sequence[Any]) -> Any:

@@ -4,9 +4,10 @@ Each trial changes one argument, or the refusal of one would hide that another i
 produce come first, since a failure shows the first one that an argument fails in.
 """
 
+import functools
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -47,24 +48,16 @@ class Promises:
 
         If it `may_expand`, they can all be 0, and its values must then be equal.
         """
-        if math.prod(shape) < 2 or _covers(self.contiguous, name):
+        if _covers(self.contiguous, name):
             return None
-        for layout in _layouts(shape, is_float, may_expand):
-            if _covers(self.dense_rows, name) and not layout.has_dense_rows:
-                continue
-            variant = ArgumentLayout(name, layout.words, _advice(name, layout))
-            if stress.meets(Condition.STRIDED, f"`{name}` {layout.words}", variant):
-                return layout.strides
-        return None
+        layouts = _layouts(shape, is_float, may_expand)
+        allowed = (each for each in layouts if each.has_dense_rows or not _covers(self.dense_rows, name))
+        return _on_trial(name, allowed, stress, functools.partial(_advice, name))
 
 
 def harsher_gradient_strides(name: str, shape: Sequence[int], stress: Stress) -> Sequence[int] | None:
     """The same for an incoming gradient, about which nobody can promise anything."""
-    for layout in _layouts(shape, is_float=True, may_expand=True) if math.prod(shape) > 1 else []:
-        variant = ArgumentLayout(name, layout.words, _OF_GRADIENT)
-        if stress.meets(Condition.STRIDED, f"`{name}` {layout.words}", variant):
-            return layout.strides
-    return None
+    return _on_trial(name, _layouts(shape, is_float=True, may_expand=True), stress, lambda layout: _OF_GRADIENT)
 
 
 class _Strides(NamedTuple):
@@ -78,7 +71,20 @@ class _Strides(NamedTuple):
         return self.strides[-1] == 1
 
 
+def _on_trial(
+    name: str, layouts: Iterable[_Strides], stress: Stress, advice_for: Callable[[_Strides], str]
+) -> Sequence[int] | None:
+    """The strides of the layout that this run is to try, if any."""
+    for layout in layouts:
+        variant = ArgumentLayout(name, layout.words, advice_for(layout))
+        if stress.meets(Condition.STRIDED, f"`{name}` {layout.words}", variant):
+            return layout.strides
+    return None
+
+
 def _layouts(shape: Sequence[int], is_float: bool, may_expand: bool) -> Iterator[_Strides]:
+    if math.prod(shape) < 2:
+        return
     long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
     if len(long_axes) > 1:
         roomy = [*(extent + 1 for extent in shape[:-1]), shape[-1] + _ROW_GAP]  # no two axes can be read as one

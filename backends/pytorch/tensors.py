@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from kerncheck.framework.checks.elements import Array, bits, element_type, is_float, is_number
 from kerncheck.framework.checks.operands import is_array, to_numpy
@@ -93,7 +94,17 @@ def address_of(tensor: Any) -> int:
 
 def bytes_of(tensor: Any) -> Any:
     """All of its storage."""
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    return elements_in(tensor.untyped_storage(), torch.uint8)
+
+
+def elements_in(storage: Any, dtype: Any) -> Any:
+    """A flat tensor of this type that covers it."""
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
+
+
+def tensors_among(values: Any) -> list[Any]:
+    """Also those inside lists, tuples and dictionaries."""
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def numbers_of(tensor: Any) -> Any:

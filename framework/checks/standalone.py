@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from ..case import attempt
-from ..model.conditions import OF_DATA, Condition, InTrial, Stress, Survey, asked_for
+from ..model.conditions import OF_DATA, InTrial, Stress, Survey, asked_for
 from ..model.enums import EMPTY_CHECKS
 from ..model.errors import DeviceLost, Skipped, UsageError
 from ..model.excuses import checked_allowances, checked_exemptions
@@ -57,7 +57,7 @@ def would_pass(check: Callable[[], None]) -> bool:
 
 def _failures_in_trials(check: Callable[[], None], survey: Survey) -> list[str]:
     """Those of the first trial that has any."""
-    for trial in (trial for condition in Condition for trial in survey.trials(condition)):
+    for trial in survey.all_trials():
         preamble = f"It passes plainly, and fails under `{trial.condition}` ({trial.words}):"
         try:
             failures = _attempted(check, InTrial(trial, survey), ()).failures

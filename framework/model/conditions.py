@@ -138,6 +138,10 @@ class Survey(Stress):
             return []
         return [trial for trial in self._possible if trial.condition is condition]
 
+    def all_trials(self) -> list[Trial]:
+        """In the order in which they are tried."""
+        return [trial for condition in Condition for trial in self.trials(condition)]
+
     def obstacle(self, condition: Condition) -> str | None:
         has_data = any(trial.condition is condition for trial in self._possible)
         return self._obstacles.get(condition) if has_data or condition not in OF_DATA else None

@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kerncheck.framework.model.errors import UsageError
 
-from ..tensors import has_same_bits, numbers_of
+from ..tensors import elements_in, has_same_bits, numbers_of, tensors_among
 from .operators import UNSET, draws_random_numbers, name_of, parameters_of
 
 Apply = Callable[["Operation", Sequence[Any], Mapping[str, Any]], Any]  # runs an operation on these operands
@@ -171,7 +171,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._numbers[memory] = len(self._storages)
             self._storages.append(Allocation(_part_of(tensor.dtype), tensor.device))
             if not is_made:
-                self._storages[-1].constant = _elements_in(memory, _part_of(tensor.dtype))
+                self._storages[-1].constant = elements_in(memory, _part_of(tensor.dtype))
         storage = self._storages[number := self._numbers[memory]]
         storage.size = max(storage.size, memory.nbytes() // storage.dtype.itemsize)
         layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
@@ -180,7 +180,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def tensor_at(self, slot: Slot) -> Any:
         """None if its memory is gone. That of the latest products' factors is kept, for fused.py."""
         memory = next((memory for memory, number in self._numbers.items() if number == slot.storage), None)
-        return None if memory is None else slot.tensor_in(_elements_in(memory, slot.dtype))
+        return None if memory is None else slot.tensor_in(elements_in(memory, slot.dtype))
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
         named = named or {}
@@ -281,7 +281,7 @@ class _Memory:
             if tuple(result.shape) != slot.shape:
                 raise NotInFloat64("the shape of one of its tensors depends on how values are rounded.")
             storage = self._storages[slot.storage]
-            elements = _elements_in(result.untyped_storage(), self._type_for(storage.dtype))
+            elements = elements_in(result.untyped_storage(), self._type_for(storage.dtype))
             layout = result.stride(), result.storage_offset(), result.dtype, len(elements)
             if layout == (slot.strides, slot.offset, self._type_for(slot.dtype), storage.size):
                 self._elements[slot.storage] = elements
@@ -311,10 +311,6 @@ def _part_of(dtype: Any) -> Any:
     return dtype.to_real() if dtype.is_complex else dtype
 
 
-def _elements_in(memory: Any, dtype: Any) -> Any:
-    return torch.empty(0, dtype=dtype, device=memory.device).set_(memory)
-
-
 def _by_name(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {each.name: each.default_value for each in parameters_of(operator)}
     return defaults | dict(zip(defaults, arguments, strict=False)) | dict(named)
@@ -323,7 +319,7 @@ def _by_name(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) 
 def _written_by(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
     given = _by_name(operator, arguments, named)
     written = [given[each.name] for each in parameters_of(operator) if each.alias_info and each.alias_info.is_write]
-    return [leaf for leaf in tree_leaves(written) if isinstance(leaf, torch.Tensor)]
+    return tensors_among(written)
 
 
 def _may_use_tf32(operator: Any, result: Any) -> bool:

@@ -181,7 +181,7 @@ class _Run:
         operands = self._strayed(operation, inner, arguments)
         before = _on_floats(torch.clone, arguments) if operation.written and rounding in _NEED_OPERANDS else arguments
         result = _exactly(operation, operands, named)
-        values = [_parts(leaf) for leaf in tree_leaves(result) if _is_float(leaf) and leaf.numel()]
+        values = [_parts(each) for each in _floats_among(result) if each.numel()]
         noises = self._inner_noises(operation, inner, before, named, values)
         for value, noise in zip(values, noises, strict=True):
             noise = self._rounding(value, precision := formula.precision_of(dtype)) + noise
@@ -245,7 +245,7 @@ class _Run:
         if rounding in (Rounding.ARITHMETIC, Rounding.CONVERSION, Rounding.JUMP):
             return [0] * len(values)
         if is_complex or rounding is Rounding.GENERAL:
-            largest = max((leaf.numel() for leaf in tree_leaves(arguments) if _is_float(leaf)), default=1)
+            largest = max((each.numel() for each in _floats_among(arguments)), default=1)
             return [_general_error(inner, value, largest) * self._dither(value, SPREAD) for value in values]
         return [_function_error(operation, inner, value, arguments) * self._dither(value, SPREAD) for value in values]
 
@@ -303,10 +303,10 @@ def _sum_noises(
     """The operator is linear in each operand. So it gives the mass from their magnitudes, and the count from ones."""
 
     def on(change: Callable[[Any], Any]) -> list[Any]:
-        results = tree_leaves(_exactly(operation, *_on_floats(change, (arguments, named))))
-        return [leaf.abs() for leaf in results if _is_float(leaf) and leaf.numel()]
+        results = _floats_among(_exactly(operation, *_on_floats(change, (arguments, named))))
+        return [each.abs() for each in results if each.numel()]
 
-    operands = [leaf for leaf in tree_leaves(arguments) if _is_float(leaf)]
+    operands = _floats_among(arguments)
     largest = max((operand.numel() for operand in operands), default=1)
     noises = []
     for value, mass, ones in zip(values, on(finite_magnitudes), on(torch.ones_like), strict=True):
@@ -364,6 +364,10 @@ def _widened(constant: Any) -> Any:
 
 def _is_float(value: object) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def _floats_among(values: Any) -> list[Any]:
+    return list(filter(_is_float, tree_leaves(values)))
 
 
 def _parts(value: Any) -> Any:

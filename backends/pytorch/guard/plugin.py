@@ -136,7 +136,7 @@ class _Test:
         except UsageError as error:
             return _Findings(failure=f"The marker kerncheck_guard: {error}")
         if self._passes(survey, _PLAINLY_GUARDED):
-            for trial in (trial for condition in Condition for trial in survey.trials(condition)):
+            for trial in survey.all_trials():
                 self._findings.conditions = sorted({*self._findings.conditions, str(trial.condition)})
                 if not self._passes(InTrial(trial, survey), f"under `{trial.condition}` ({trial.words})"):
                     break

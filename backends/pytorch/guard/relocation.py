@@ -125,9 +125,8 @@ class _Relocated:
 
     def __init__(self, tensors: dict[str, Any], resident: ResidentTensors, stays_aligned: bool) -> None:
         self._tensors, self._stack = tensors, ExitStack()
-        self._copies: dict[
-            int, tuple[Any, Any]
-        ] = {}  # the bytes of each storage and of its copy, by the first's address
+        # The bytes of each storage and of its copy, by the first's address.
+        self._copies: dict[int, tuple[Any, Any]] = {}
         with _disable_current_modes():
             for tensor in tensors.values():
                 if address_of(tensor) not in self._copies:
