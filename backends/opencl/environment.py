@@ -37,8 +37,7 @@ _VENDORS = Path("/etc/OpenCL/vendors")
 def prepare_environment() -> None:
     """They read these variables once, at the first OpenCL call."""
     _register_intel_runtime()
-    if "POCL_CACHE_DIR" not in os.environ:
-        os.environ["POCL_CACHE_DIR"] = str(claim_pocl_cache())
+    _claim_pocl_cache()
 
 
 def _register_intel_runtime() -> None:
@@ -82,23 +81,34 @@ def header_folders(options: Sequence[str]) -> list[Path]:
 # PoCL's own cache. It trusts whatever it finds there, and fails where it cannot write.
 
 
-def claim_pocl_cache() -> Path:
-    """A folder for this process alone, with only whole builds in it. If our cache has no room, a temporary one."""
+@functools.cache
+def _claim_pocl_cache() -> Path | None:
+    """Give PoCL a folder for this process alone, unless it has been given one. None unless that is in our cache."""
+    if "POCL_CACHE_DIR" in os.environ:
+        return None
     try:
         folder = _first_free_folder()
     except OSError:
         folder = None
     if folder is None or trial_write(folder):
-        folder = Path(tempfile.mkdtemp(prefix="kerncheck-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        return folder
+        os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="kerncheck-")
+        atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+        return None
+    os.environ["POCL_CACHE_DIR"] = str(folder)
+    return folder
+
+
+@functools.cache
+def keep_pocl_cache_whole() -> None:
+    """Leave only whole builds in it. That looks at every file, so it waits until one of PoCL's devices is opened."""
+    if not (folder := _claim_pocl_cache()):
+        return
     record = CacheEntry("pocl", folder.name)
     known = json.loads(record.read() or "{}")
     for build, files in _builds(folder).items():
         if known.get(build) != files:  # it is damaged, or its process was killed
             shutil.rmtree(folder / build, ignore_errors=True)
     atexit.register(lambda: record.write(json.dumps(_builds(folder)).encode()))
-    return folder
 
 
 def _first_free_folder() -> Path:

@@ -31,7 +31,7 @@ from .context import (
     Scratch,
     Times,
 )
-from .environment import OPTION_VARIABLES, absent_drivers
+from .environment import OPTION_VARIABLES, absent_drivers, keep_pocl_cache_whole
 from .sanitizer import Sanitizer
 
 # pyopencl's own caches fail in a home folder that is read-only, or if they are damaged. Ours has the builds anyway.
@@ -138,6 +138,8 @@ class HostContext(Context):
 
     def __init__(self, device: cl.Device, sanitizer: Sanitizer | None) -> None:
         super().__init__(_info_of(device), sanitizer)
+        if self.is_pocl:
+            keep_pocl_cache_whole()
         self.device_handle = device
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)

@@ -81,10 +81,13 @@ class Matrix:
 
     def take_sources(self) -> dict[str, str]:
         """What has been read since the last time."""
+        self._gather_sources()
+        return self._sources.take_news()
+
+    def _gather_sources(self) -> None:
         for executor in self._executors:
             if news := executor.sources.take_news():
                 self._sources.add(with_digests(news))
-        return self._sources.take_news()
 
     def _runs_of(self, requests: Sequence[Request]) -> Iterator[Round]:
         """These differ only in their seeds and their cases, and so share their workers."""
@@ -99,6 +102,7 @@ class Matrix:
             return collected
 
         executor.expect(max(map(len, of_each)))
+        self._gather_sources()  # the digests of packages take a while, and the workers are still opening their devices
         lanes = list(self._connected(executor, outline, catalog, settings))
         for request, ids in zip(requests, of_each, strict=True):
             seeds = enumerate(seeds_from(request.settings.seed, request.seeds), start=1)

@@ -6,6 +6,7 @@ import select
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
@@ -19,6 +20,7 @@ from ..model.records import Result
 from ..model.settings import Settings
 from .executor import Executor, ResultStream, Retries
 from .process import Ticket, WorkerProcess
+from .spawning import one_started_ahead
 
 MOST_WORKERS = 16
 _MOST_WORKERS_SHARING = 4  # a GPU or another machine, on which they take turns
@@ -43,18 +45,23 @@ class Pool(Executor):
         self._greeting: dict[str, Any] = {}
         self._workers: dict[int, WorkerProcess] = {}
         self._greeted: WeakSet[WorkerProcess] = WeakSet()
+        self._second_worker = ExitStack()  # it imports kerncheck until the number of cases is known
         self.lost_in_launch = False  # whether the last worker to end was inside a kernel's launch
 
     def choose(self, settings: Settings, selections: Sequence[Selection]) -> Chosen:
         """The first worker does that, so the suites' libraries are not imported here as well."""
         prepare_imports(settings.pythonpath)  # the digests of packages are taken here
-        outline, ids = self._start(0, selections).wait_for_choice()
+        first = self._start(0, selections)
+        if self._most > 1 and not settings.journal:  # under --watch, the next run's worker is starting too
+            self._second_worker.enter_context(one_started_ahead())
+        outline, ids = first.wait_for_choice()
         self._settings = replace(self._settings, only_backends=outline.backends)
         return outline, ids
 
     def expect(self, count: int) -> None:
         for slot in range(self._wanted(count, seconds=0)):
             self._start(slot)
+        self._second_worker.close()
 
     def connect(self, outline: Outline, catalog: Callable[[], Catalog]) -> dict[str, str]:
         return self.attach(outline, lambda case_id: Ticket.of(catalog().case(case_id), self._settings))
@@ -119,6 +126,7 @@ class Pool(Executor):
             worker.dismiss()
 
     def close(self) -> None:
+        self._second_worker.close()
         self.dismiss()
         while self._workers:
             self._workers.popitem()[1].close()
