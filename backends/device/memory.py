@@ -10,7 +10,6 @@ import mmap
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -77,8 +76,7 @@ def aligned_bytes(size: int) -> Array:
     return spare[start : start + size]
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Where a buffer lies in its memory: how many bytes of guard band come before it, and after."""
 
     before: int
@@ -105,6 +103,7 @@ class MemoryPool(Generic[Pooled]):
     def __init__(self, most_bytes: int = _POOL_BYTES) -> None:
         self._idle: dict[int, list[Pooled]] = {}  # by their sizes
         self._idle_bytes, self._most_bytes = 0, most_bytes
+        self._lent: dict[weakref.ref[object], Pooled] = {}  # by their borrowers
 
     def take(self, size: int) -> Pooled | None:
         try:
@@ -125,8 +124,12 @@ class MemoryPool(Generic[Pooled]):
     def lend(self, borrower: object, size: int, make: Callable[[int], Pooled]) -> Pooled:
         """It comes back when `borrower` goes."""
         memory = self.take(size) or make(size)
-        weakref.finalize(borrower, self.give_back, memory)  # not __del__, or the collector could finalise both at once
+        # Not __del__, or the collector could finalise both at once. weakref.finalize takes several times as long.
+        self._lent[weakref.ref(borrower, self._take_back)] = memory
         return memory
+
+    def _take_back(self, borrower: weakref.ref[object]) -> None:
+        self.give_back(self._lent.pop(borrower))
 
 
 class Allocator:
@@ -203,15 +206,16 @@ def renew_stock(allocator: Allocator) -> None:
 
 _ELEMENTS = 1 << 14
 _FLOATS = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)}
-_DIRT = {0x77: "positive", 0xF7: "negative"}  # as the top byte of any float type, these make it large and finite
+# As the top byte of any float type, these make it large and finite.
+_DIRT = {0x77: "unset memory holds large positive values", 0xF7: "unset memory holds large negative values"}
 NAN_BYTE = 0xFF
 LOCAL_DIRTS = *_DIRT, NAN_BYTE
 
 
 def dirt_under(stress: Stress) -> int | None:
     """The top byte for memory that a kernel has no right to read, if this run is under `dirty`."""
-    for byte, sign in _DIRT.items():
-        if stress.meets(Condition.DIRTY, f"unset memory holds large {sign} values", byte):
+    for byte, words in _DIRT.items():
+        if stress.meets(Condition.DIRTY, words, byte):
             return byte
     return None
 
@@ -296,7 +300,7 @@ class Need(NamedTuple):
 
 def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Place | None:
     """None if the usual place will do."""
-    if not any(stress.wants(condition) or stress.condition is condition for condition in _PLACING):
+    if not (stress.condition in _PLACING or any(map(stress.wants, _PLACING))):
         return None
     if allocator.checks_indices:
         stress.cannot_meet(Condition.UNALIGNED, _ALWAYS_ALIGNED)
@@ -342,6 +346,9 @@ def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Plac
     for verb, placement in ("ends", sides.at_end), ("starts", sides.at_start):
         if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):
             return Place(placement, is_fenced_on_host=True)
+        # Only aligned buffers reach a kernel's vector path. On a target, a crash would not tell its cause.
+        is_aligned = not placement.before % _VECTOR_ALIGNMENT
+        stress.note_fence(verb, can_take_dirt=is_aligned and allocator.fence_kind is HostFence)
     return None
 
 

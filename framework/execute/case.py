@@ -16,14 +16,14 @@ from ..checks.elements import Array, is_float
 from ..checks.operands import is_array, to_numpy
 from ..checks.outputs import DeviceTensor
 from ..declare.catalog import Case, overridden
-from ..model.conditions import Survey, asked_for
+from ..model.conditions import Stress, Survey, asked_for
 from ..model.enums import BROKEN, FailureKind, Outcome
 from ..model.errors import ConnectionLost, DeviceLost
 from ..model.excuses import kinds_of, try_broad_excuse
 from ..model.records import Failure, Result
 from ..model.settings import Settings
 from .execution import Execution
-from .tapes import Tape, passes_on_tape, save_tape
+from .tapes import passes_on_tape, save_tape
 from .trials import Announce, Trials, is_worth_trials
 
 
@@ -67,7 +67,7 @@ def execute(case: Case, settings: Settings, announce: Announce = lambda trial, i
             _tell_why_unwritten(case, settings, result)
     result.seconds = time.perf_counter() - started
     if settings.trace_dir and result.status is Outcome.SUCCESS:
-        save_tape(settings.trace_dir, case, Tape(survey, [(None, first_trail.recording), *passed_trials]))
+        save_tape(settings.trace_dir, case, [(Stress(), first_trail.recording), *passed_trials])
     if test.expected_failure and not result.only_configured:
         _expect_failure(result, test.expected_failure)
     if settings.dump_dir and result.status in BROKEN:

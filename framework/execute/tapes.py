@@ -8,28 +8,21 @@ import pickle
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from ..case.recording import Recording
 from ..declare.catalog import Case
-from ..model.conditions import OF_DATA, REPLAYABLE, InTrial, Stress, Trial
+from ..model.conditions import OF_DATA, REPLAYABLE
 from ..model.errors import UsageError
 from ..model.settings import Settings
-from .trials import Announce, replay
+from .trials import Announce, Tape, replay
 
 _ROOM_TO_LEAVE = 1 << 30  # bytes, on the disk
-
-
-class Tape(NamedTuple):
-    plain: Stress
-    runs: list[tuple[Trial | None, Recording]]  # the plain one comes first
 
 
 def save_tape(folder: Path, case: Case, tape: Tape) -> None:
     """A case that has no tape is merely run whole."""
     can_be_replayed = all(
-        recording.is_complete and (not trial or trial.condition in OF_DATA | REPLAYABLE)
-        for trial, recording in tape.runs
+        recording.is_complete and (not stress.trial or stress.condition in OF_DATA | REPLAYABLE)
+        for stress, recording in tape
     )
     if can_be_replayed and shutil.disk_usage(folder).free > _ROOM_TO_LEAVE:
         with suppress(OSError, pickle.PicklingError, TypeError, AttributeError):  # a macro's value can be anything
@@ -41,11 +34,7 @@ def passes_on_tape(case: Case, settings: Settings, announce: Announce) -> bool:
     folder = settings.mutation and settings.mutation.folder
     if not (folder and (tape := _load(_file_of(folder, case.id)))):
         return False
-    for trial, recording in tape.runs:
-        stress = InTrial(trial, tape.plain) if trial else Stress()
-        if not replay(case, settings, recording, stress, announce):
-            return False
-    return True
+    return all(replay(case, settings, recording, stress, announce) for stress, recording in tape)
 
 
 def _file_of(folder: Path, case_id: int) -> Path:

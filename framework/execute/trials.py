@@ -2,7 +2,7 @@
 
 A condition on memory or vector length changes no data, so its trial begins as a replay of the plain run's launches,
 which passes if they give the same bits. Any other outcome, and any other condition, runs the whole case again, and only
-that can fail.
+that can fail. Where it loses nothing, one replay stands for a trial of `fenced` and one of `dirty`.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..case.launch_context import LaunchContext, Trail
 from ..case.recording import Recording
 from ..declare.catalog import Case
-from ..model.conditions import OF_DATA, REPLAYABLE, Condition, InTrial, Stress, Survey, Trial, When
+from ..model.conditions import OF_DATA, REPLAYABLE, Condition, InTrial, InTwoTrials, Stress, Survey, Trial, When
 from ..model.enums import BROKEN, FailureKind, Outcome
 from ..model.errors import CaseEnded, ConnectionLost, DeviceLost
 from ..model.records import ArgumentLayout, Failure, Result
@@ -20,6 +20,7 @@ from .execution import Execution
 from .isolation import run_isolated
 
 Announce = Callable[[Trial | None, bool], None]  # the trial that starts, and whether as a replay
+Tape = list[tuple[Stress, Recording]]  # runs of one case, each with its conditions and its launches
 
 _NUDGED_RUNS = 4
 _OWN_CHECKS = {FailureKind.ASSERTION, FailureKind.EXPECTATION, FailureKind.MORE}
@@ -38,7 +39,8 @@ class Trials:
         self._case, self._result, self._survey, self._plain, self._announce = case, result, survey, trail, announce
         self._settings = replace(settings, instruments="none") if settings.is_measuring else settings
         self.failed: Execution | None = None  # the first run that has
-        self.passed: list[tuple[Trial, Recording]] = []  # each with the launches that it has made, for `mutate`
+        self.passed: Tape = []  # for `mutate`
+        self._replayed: dict[Trial, InTrial] = {}  # those that have passed together with another
         self._succeeded: set[Trial] = set()  # those that were not skipped either
         self._sharp: set[str] = set()  # the checks that zeros would have failed in some trial
 
@@ -57,6 +59,8 @@ class Trials:
             trials = self._survey.trials(condition)
             if reason := self._survey.obstacle(condition) or (None if trials else self._why_idle(condition)):
                 result.obstacles[condition] = reason
+            if condition is Condition.FENCED:
+                self._replay_pairs()
             self._try_all(trials)
             if result.status is Outcome.CRASHED or (result.status in BROKEN and self._settings.stop_on_error):
                 break
@@ -73,7 +77,23 @@ class Trials:
                 if self._result.status is Outcome.CRASHED or self._settings.stop_on_error:
                     break
 
+    def _replay_pairs(self) -> None:
+        """Trials that this does not settle are made one by one."""
+        for fenced, dirty in self._survey.pairs():
+            both = InTwoTrials(fenced, dirty, self._survey)
+            if not replay(self._case, self._settings, self._plain.recording, both, self._announce):
+                return
+            self._replayed |= {fenced: both, dirty: both.second}
+            self.passed.append((both, self._plain.recording))
+
     def _try(self, trial: Trial) -> Outcome:
+        found, stress = (self._blank(), self._replayed[trial]) if trial in self._replayed else self._try_alone(trial)
+        if found.status is Outcome.SUCCESS:
+            self._succeeded.add(trial)
+        _add(found, trial, stress.obstacle, self._result)
+        return found.status
+
+    def _try_alone(self, trial: Trial) -> tuple[Result, InTrial]:
         stress, recording = InTrial(trial, self._survey), self._plain.recording
         if not (trial.condition in REPLAYABLE and (found := self._replay(stress))):
             execution, found, stress = self._run_whole(trial)
@@ -81,12 +101,9 @@ class Trials:
             if found.status in BROKEN:
                 self.failed = self.failed or execution
         if found.status not in BROKEN:
-            self.passed.append((trial, recording))
+            self.passed.append((InTrial(trial, self._survey), recording))
             self._sharp |= {use.where for use in found.tolerances if not use.zeros_pass}
-        if found.status is Outcome.SUCCESS:
-            self._succeeded.add(trial)
-        _add(found, trial, stress.obstacle, self._result)
-        return found.status
+        return found, stress
 
     def _replay(self, stress: InTrial) -> Result | None:
         """None if that settles nothing."""

@@ -110,6 +110,9 @@ class Stress:
     def cannot_meet(self, condition: Condition, reason: str) -> None:
         """Something keeps the condition from changing what it is meant to."""
 
+    def note_fence(self, variant: Hashable, *, can_take_dirt: bool) -> None:
+        """Whether a trial of `dirty` would lose nothing if a buffer lay as in this trial of `fenced`."""
+
 
 class Survey(Stress):
     """That of a plain run. It finds the trials that the `wanted` conditions need."""
@@ -119,6 +122,7 @@ class Survey(Stress):
         self._wanted = wanted
         self._possible: dict[Trial, None] = {}
         self._obstacles: dict[Condition, str] = {}
+        self._takes_dirt: dict[Hashable, bool] = {}  # by the variants of `fenced`
 
     def __bool__(self) -> bool:
         return bool(self._wanted)
@@ -134,6 +138,23 @@ class Survey(Stress):
     def cannot_meet(self, condition: Condition, reason: str) -> None:
         if condition in self._wanted:
             self._obstacles.setdefault(condition, reason)
+
+    def note_fence(self, variant: Hashable, *, can_take_dirt: bool) -> None:
+        self._takes_dirt[variant] = can_take_dirt and self._takes_dirt.get(variant, True)
+
+    def pairs(self) -> list[tuple[Trial, Trial]]:
+        """Trials of `fenced` and `dirty` that one replay can make at once.
+
+        What a stray read finds there is dirt or a fence, so the replay sees all that the two would see apart.
+        """
+        fenced = [
+            trial
+            for trial in self._possible
+            if trial.condition is Condition.FENCED and self._takes_dirt.get(trial.variant)
+        ]
+        return list(
+            zip(fenced, (trial for trial in self._possible if trial.condition is Condition.DIRTY), strict=False)
+        )
 
     def trials(self, condition: Condition) -> list[Trial]:
         """After an obstacle, other memory may still meet it. But all kernels of a case share its data."""
@@ -183,3 +204,19 @@ class InTrial(Stress):
     def cannot_meet(self, condition: Condition, reason: str) -> None:
         if condition is self.trial.condition:
             self.obstacle = self.obstacle or reason
+
+
+class InTwoTrials(InTrial):
+    """That of a replay which makes the change of a `second` trial as well."""
+
+    def __init__(self, first: Trial, second: Trial, plain: Stress) -> None:
+        super().__init__(first, plain)
+        self.second = InTrial(second, plain)
+
+    def meets(self, condition: Condition, words: str, variant: Hashable = None, when: When = When.ALWAYS) -> bool:
+        trial = self.trial if condition is self.trial.condition else self.second.trial
+        return trial.condition is condition and trial.variant == variant
+
+    def cannot_meet(self, condition: Condition, reason: str) -> None:
+        super().cannot_meet(condition, reason)
+        self.second.cannot_meet(condition, reason)

@@ -48,6 +48,25 @@ def test_the_same_bits_pass_without_the_case(project, body):
     assert (result.status, result.conditions, runs(project)) == ("SUCCESS", list(OF_MEMORY), 1)
 
 
+@pytest.mark.parametrize(("size", "replays"), [(16, 3), (4, 4)], ids=["aligned at both fences", "only at the first"])
+def test_a_fence_that_keeps_alignment_shares_its_replay_with_dirt(project, size, replays):
+    source = """#include <stdio.h>
+void f(float *y) { *y = 0; FILE *log = fopen("launches", "a"); fputc('.', log); fclose(log); }"""
+    result = tried(
+        project, f"kernel({source!r})(z := output({size}, np.float32)); validate(z[0], np.float32(0)); y[:] = 0"
+    )
+    assert (result.conditions, len((project.folder / "launches").read_text())) == (list(OF_MEMORY), 1 + replays)
+
+
+@pytest.mark.parametrize("size", [4, 16])
+@pytest.mark.parametrize("pick", ["fmaxf", "fminf"])
+def test_each_dirt_reaches_a_path_for_aligned_pointers(project, pick, size):
+    """The poison is a NaN, which both functions drop, and each shows only the dirt of one sign."""
+    loop = f"for (int i = 0; i < {size}; i++) y[i] = (uintptr_t)y % 64 ? 1 : __builtin_{pick}(y[i], 1);"
+    body = f"kernel('void f(float *y) {{ {loop} }}')(z := output({size}, np.float32)); expect((z == 1).all()); y[:] = 0"
+    assert tried(project, body).failing_conditions == ["dirty"]
+
+
 def test_other_bits_are_judged_by_the_case(project):
     source = "int rand(void); void f(float *y) { for (int i = 0; i < 4; i++) y[i] = 1.0f + rand(); }"
     result = tried(project, f"kernel({source!r})(y); expect((y > 0).all())")
@@ -142,4 +161,4 @@ def test_a_mutant_with_the_same_bits_needs_no_case(project):
     project.write(SUITE.format(body=f"kernel({source!r})(x, y); validate(y, x)"))
     output = project.cli("mutate", "suite.py", "--kind=comparison", "--jobs=1").stdout
     assert "(1 of 2 caught)" in output
-    assert runs(project) == 3 + 1  # the unchanged suite, and the mutant that is caught
+    assert runs(project) == 3  # the unchanged suite, the mutant that is caught, and its control without optimisation
