@@ -60,7 +60,7 @@ def trace(recipe: Recipe, source: Source, folder: Path) -> str:
     else:
         texts = used_texts(source.originals, lambda edit: recipe.build(source.defines, edit).outcome)
         defines = [*_DEFINE_OPTION.findall(" ".join(recipe.options)), *source.defines]
-        save_trace(folder, shared, found := Trace(backend.name, "", defines, texts))
+        save_trace(folder, shared, found := Trace(backend.name, "", defines, texts, bool(backend.quick_options)))
     save_trace(folder, own, found._replace(kernel=backend.entry_point or recipe.name))
     return own
 

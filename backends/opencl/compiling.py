@@ -247,7 +247,8 @@ def parameters_of(
 ) -> list[Parameter]:
     """`build_with` compiles the source again, with more text after it."""
     parameters = [_parameter(kernel, index) for index in range(kernel.argument_count)]
-    names = {_base(parameter) for parameter in parameters if parameter.kind in (BUFFER, VALUE)}
+    kinds = (VALUE,) if source.is_mutated else (BUFFER, VALUE)  # the unchanged kernel has checked the arrays' types
+    names = {_base(parameter) for parameter in parameters if parameter.kind in kinds}
     typedefs = sorted(name for name in names - {"void", *_BUILT_IN} if _may_be_number(name, source))
     meanings = _meanings(typedefs, device, build_with) if typedefs else {}
     return [_resolved(parameter, meanings.get(_base(parameter))) for parameter in parameters]

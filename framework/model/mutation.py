@@ -71,6 +71,7 @@ class Trace(NamedTuple):
     kernel: str
     defines: Sequence[Sequence[str]]
     texts: list[UsedText]
+    has_quick_build: bool = False  # its backend can leave out the optimisation
 
 
 @functools.lru_cache(maxsize=1024)
@@ -92,8 +93,7 @@ def save_trace(folder: Path, build: str, trace: Trace) -> None:
 
 
 def load_trace(folder: Path, build: str) -> Trace:
-    backend, kernel, defines, texts = json.loads((folder / build).read_text(encoding="utf-8"))
+    backend, kernel, defines, texts, has_quick_build = json.loads((folder / build).read_text(encoding="utf-8"))
     used = [UsedText(*fields) for fields in texts]
-    return Trace(
-        backend, kernel, defines, [text._replace(faults=[Fault(*row) for row in text.faults]) for text in used]
-    )
+    with_faults = [text._replace(faults=[Fault(*row) for row in text.faults]) for text in used]
+    return Trace(backend, kernel, defines, with_faults, has_quick_build)

@@ -371,3 +371,14 @@ def test_mutants_are_optimised_if_the_suite_needs_that(project):
         test_case("T")(lambda: expect_equal(kernel(9), 1))
     """)
     assert "Mutation score: 0.0% (0 of 3 caught)" in project.cli("mutate", "suite.py").stdout
+
+
+@pytest.mark.slow
+def test_a_mutant_that_outlasts_its_quick_build_meets_every_case(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        kernel = Kernel.from_source("int k(int x) { return (x > 100) + (x > 400) + (x > 900); }", "k")
+        @test_case("T", dataset=make("X", range(1000)))
+        def _(x): expect_equal(kernel(x), sum(x > edge for edge in (100, 400, 900)))
+    """)
+    assert "100.0% (3 of 3 caught)" in project.cli("mutate", "suite.py", "--kind=comparison").stdout

@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +32,8 @@ from .mutants import Fate, Mutant, apply_excuses, apply_marks, excuses_in, mutan
 from .score import Score, print_scores, scores_as_json
 
 _NEAREST_CATCHERS = 8
-_SLOWER = 2  # times the whole suite may take with quick builds
+_QUICK_CASES = 128  # which nearly always catch a mutant, if any case does
+_SLOWER = 2  # times a case may take with a quick build, besides a second for that build
 _SLOW = 10  # times the median
 
 
@@ -93,10 +94,6 @@ def mutate_kernels(
     return ExitCode.PASSED
 
 
-class _SuiteFails(UsageError):
-    """With no fault planted."""
-
-
 class Campaign:
     """What is known about the suite: which cases use which text, how long they take, and what they have caught."""
 
@@ -107,22 +104,15 @@ class Campaign:
         self._seconds: dict[int, float] = {}
         self._catches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)  # by source: a line and a case
         self.skipped: set[str] = set()
+        self._has_quick_builds = False
+        self._passed_quickly: set[int] = set()
 
     def prepare(self, ids: Sequence[int], jobs: int, folder: Path) -> list[Mutant]:
         """Check that the suite passes, and learn which case uses which text."""
         self._folder = folder
-        plainly = replace(self._settings, stress=False, under=())
         with Pool(self._settings, jobs) as pool:
             self.devices = pool.connect_to(self._catalog)
-            results = self._run_unchanged(pool, ids, plainly)
-            if not self._settings.sanitize and _are_quick_builds_good(pool, results, plainly):
-                with suppress(_SuiteFails):  # under a condition
-                    results = self._run_unchanged(
-                        pool, ids, replace(self._settings, trace_dir=folder, quick_builds=True)
-                    )
-                    self._settings = replace(self._settings, quick_builds=True)
-            if not self._settings.quick_builds:
-                results = self._run_unchanged(pool, ids, replace(self._settings, trace_dir=folder))
+            results = self._run_unchanged(pool, ids, replace(self._settings, trace_dir=folder))
         passed = [(result.id, result.builds) for result in results]
         used = sorted({build for result in results for build in result.builds})
         traces = {build: load_trace(folder, build) for build in used}
@@ -133,6 +123,7 @@ class Campaign:
                 )
             )
         self._settings = replace(self._settings, only_backends=frozenset(trace.backend for trace in traces.values()))
+        self._has_quick_builds = not self._settings.sanitize and any(each.has_quick_build for each in traces.values())
         self._passed = self._likeliest_first(passed)
         self.files = {text.file for trace in traces.values() for text in trace.texts}
         return mutants_of(traces)
@@ -152,19 +143,19 @@ class Campaign:
             stop.set()
 
     def _run_unchanged(self, pool: Pool, ids: Sequence[int], settings: Settings) -> list[Result]:
-        """The cases that pass. Raises _SuiteFails."""
+        """The cases that pass. Raises UsageError if one fails."""
         passed = []
         with closing(pool.run(ids, settings)) as results:
             for result in results:
                 _check_machine(result)
                 if result.status in FAILING:
-                    raise _SuiteFails(
+                    raise UsageError(
                         f"The suite must pass before faults are planted, and {result.name} is {result.status}. "
                         f"Mend it, or leave it out with --exclude.\n{error_messages(result)[0]}"
                     )
                 if result.status is Outcome.SUCCESS:
                     passed.append(result)
-                    self._seconds[result.id] = max(result.seconds, self._seconds.get(result.id, 0))
+                    self._seconds[result.id] = result.seconds
                 elif result.status is Outcome.SKIPPED:
                     self.skipped.add(result.reason)
         return passed
@@ -200,10 +191,9 @@ class Campaign:
             timeout_cap=timeout,
             stop_on_error=True,
         )
-        failure = _first_failure(pool, order, settings)
-        # Outside the kernel, the worker may have died of what an earlier mutant has damaged.
-        if failure and FailureKind.DEATH in kinds_of(failure) and not pool.lost_in_launch:
-            failure = _first_failure(pool, order[order.index(failure.id) :], settings)
+        is_likely_caught = not mutant.reason
+        failure = self._quick_catch(pool, order[:_QUICK_CASES], settings) if is_likely_caught else None
+        failure = failure or _mutants_failure(pool, order, settings)
         if failure is None:
             mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
         elif FailureKind.BUILD in kinds_of(failure):
@@ -213,20 +203,29 @@ class Campaign:
             mutant.caught_by = failure.name
             self._catches[mutant.text.key].append((mutant.line, failure.id))
 
+    def _quick_catch(self, pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+        """Most mutants fail at once, so their time is their build's, and they are first tried without optimisation.
 
-def _are_quick_builds_good(pool: Pool, passed: Sequence[Result], settings: Settings) -> bool:
-    """Most of a mutant's time is its build. So optimisation is left out, unless a case then fails or crawls."""
-    seconds = [result.seconds for result in passed]
-    if not seconds:
-        return False
-    quickly = replace(settings, quick_builds=True, timeout_cap=_timeout(seconds) / 2)
-    budget = _SLOWER * sum(seconds) + 1
-    with closing(pool.run(sorted(result.id for result in passed), quickly)) as results:
-        for result in results:
-            budget -= result.seconds
-            if result.status is not Outcome.SUCCESS or budget < 0:
-                return False
-    return True
+        A failure counts only if the unchanged text passes that case so, and does not crawl. Otherwise such builds end.
+        """
+        quickly = replace(settings, quick_builds=True)
+        if not (self._has_quick_builds and (failure := _mutants_failure(pool, ids, quickly))):
+            return None
+        if failure.id not in self._passed_quickly:
+            (control,) = pool.run([failure.id], replace(quickly, mutation=None))
+            if control.status is not Outcome.SUCCESS or control.seconds > _SLOWER * self._seconds[failure.id] + 1:
+                self._has_quick_builds = False
+                return None
+            self._passed_quickly.add(failure.id)
+        return failure
+
+
+def _mutants_failure(pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+    failure = _first_failure(pool, ids, settings)
+    # Outside the kernel, the worker may have died of what an earlier mutant has damaged.
+    if failure and FailureKind.DEATH in kinds_of(failure) and not pool.lost_in_launch:
+        return _first_failure(pool, ids[ids.index(failure.id) :], settings)
+    return failure
 
 
 def _timeout(seconds: Iterable[float]) -> float:
