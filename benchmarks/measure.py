@@ -45,7 +45,9 @@ def typical(*arguments, **options):
 
 def in_turns(folder, commands, repeats):
     """The median seconds of each. They take turns, since the machine's speed drifts. A first turn warms the caches."""
-    turns = [[command(folder, *each).seconds for each in commands] for _ in range(1 + repeats)]
+    caches = [{"KERNCHECK_CACHE": f"{folder}/cache-{number}"} for number in range(len(commands))]
+    pairs = list(zip(commands, caches, strict=True))
+    turns = [[command(folder, *each, env=cache).seconds for each, cache in pairs] for _ in range(1 + repeats)]
     return [statistics.median(seconds) for seconds in zip(*turns[1:], strict=True)]
 
 

@@ -1,6 +1,6 @@
 """Padding around dimensions 0 and 1 of a tensor."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from .parameters import BorderMode
 from .record import Record
@@ -24,10 +24,14 @@ class PaddingSize(Record):
 
     def __or__(self, other: "PaddingSize") -> "PaddingSize":
         """The smallest padding that holds both."""
-        return PaddingSize(*map(max, astuple(self), astuple(other)))
+        return PaddingSize(*map(max, self._sides, other._sides))
 
     def __str__(self) -> str:
-        return f"{self.top},{self.right},{self.bottom},{self.left}"
+        return ",".join(map(str, self._sides))
+
+    @property
+    def _sides(self) -> tuple[int, int, int, int]:
+        return self.top, self.right, self.bottom, self.left
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ BUFFER, VALUE = "buffer", "value"  # the kinds of parameter that every backend h
 TABLE = "table"  # a pointer to pointers
 
 _INTEGERS = {"int32", "uint32", "int64", "uint64"}
+_PLAIN_INTEGERS = {int, bool}
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,12 @@ class Parameter:
 
     def convert(self, value: Any) -> Array:
         """A number, or a sequence of them for a vector, in the declared type. Raises TypeError."""
-        if type(value) in (int, bool) and self.element in _INTEGERS and self.lanes == 1:
-            with suppress(OverflowError):  # most values are such, and need none of the questions below
-                return np.array([value], self.element)
+        lanes = value if type(value) is tuple and self.lanes > 1 else (value,)
+        if self.element in _INTEGERS and len(lanes) == self.lanes and _PLAIN_INTEGERS.issuperset(map(type, lanes)):
+            try:  # most values are such, and need none of the questions below
+                return np.array(lanes, self.element)
+            except OverflowError:
+                raise TypeError(f"cannot hold {value}") from None
         if self.element is None:
             if not isinstance(value, np.generic):
                 raise TypeError("has a type whose layout is unknown here. Pass a NumPy scalar with the same bytes")

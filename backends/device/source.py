@@ -160,8 +160,7 @@ class Source:
             return Fragment(file, 1, f"#error {error}")
 
     def _find_includes(self, fragment: Fragment) -> Iterator[Include]:
-        matches = (found for found in _INCLUDE.finditer(fragment.text) if found["directive"] or found["test"])
-        for number, found in enumerate(matches):
+        for number, found in enumerate(_includes_in(fragment.text)):
             whole, operand = ("test", "tested") if found["test"] else ("directive", "included")
             site = fragment.file, number
             name = self.answers.get(site) or dict(self.defines).get(found[operand], found[operand])
@@ -182,6 +181,11 @@ class Source:
             if path.is_file():
                 return str(path.resolve())
         return None
+
+
+@functools.lru_cache(maxsize=256)
+def _includes_in(text: str) -> list[re.Match[str]]:
+    return [found for found in _INCLUDE.finditer(text) if found["directive"] or found["test"]]
 
 
 @functools.lru_cache(maxsize=256)

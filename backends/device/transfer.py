@@ -107,13 +107,11 @@ class Use:
             + IF_IT_MAY,
         )
 
-    def written_guard(self, side: str, places: Array | None) -> Iterator[Failure]:
+    def written_guard(self, side: str, places: Array) -> Failure:
         """`places` are those of the changed bytes in its memory."""
-        if places is None:
-            return
         layout = self.view.layout
         elements = np.unique((places - self.view.start) // layout.dtype.itemsize)
-        yield Failure(
+        return Failure(
             FailureKind.OUT_OF_BOUNDS,
             f"wrote {side} of `{self.name}`: {len(elements)} element(s), at flat index {elements[0]} to "
             f"{elements[-1]}, in a buffer of {layout.elements}.",
@@ -153,7 +151,7 @@ def uploaded(arrays: Sequence[HostArray], allocator: Allocator, context: LaunchC
     """A view for each of these arrays, which holds its values."""
     views: dict[HostArray, View] = {}
     for group in _groups(arrays):
-        if all(group[0].is_same_as(other) for other in group[1:]):
+        if len(group) == 1 or all(group[0].is_same_as(other) for other in group[1:]):
             views |= dict.fromkeys(group, _in_own_buffer(group, allocator, context))
         elif any(array.is_writable for array in group):
             views |= _in_shared_buffer(group, allocator, context)
@@ -182,6 +180,9 @@ def _groups(arrays: Sequence[HostArray]) -> list[list[HostArray]]:
     for array in arrays:
         owner = owner_of(array.values)
         groups = by_owner.setdefault(id(owner if isinstance(owner, Output) else array.values), [])
+        if not groups:
+            groups.append([array])
+            continue
         met = [group for group in groups if any(array.is_same_as(other) or array.overlaps(other) for other in group)]
         groups[:] = [group for group in groups if group not in met]
         groups.append([*(other for group in met for other in group), array])
@@ -464,7 +465,13 @@ class Transfer:
             return argument.send(parameter, self)
         if parameter.kind == VALUE:
             value = parameter.convert(argument)
-            note_input(value, self.context.trail)
+            # Most values are extents. They are finite, and no formula or message needs to recognise one.
+            if (
+                type(argument) is not int
+                or value.dtype.kind not in "iu"
+                or self.context.trail.inputs_are_finite is None
+            ):
+                note_input(value, self.context.trail)
             return value
         if argument is None and parameter.takes_null:
             return None
@@ -547,16 +554,20 @@ def _faults(uses: Sequence[Use]) -> Iterator[Failure]:
     for use in uses:
         by_buffer.setdefault(use.view.buffer, []).append(use)
     for buffer, sharers in by_buffer.items():
-        first = min(sharers, key=lambda use: use.view.start)
-        last = max(sharers, key=lambda use: use.view.start + use.view.size)
+        first = last = sharers[0]
+        if len(sharers) > 1:
+            first = min(sharers, key=lambda use: use.view.start)
+            last = max(sharers, key=lambda use: use.view.start + use.view.size)
         if buffer.fence and (place := buffer.fence.touched) is not None:
             yield (
                 first.touched_fence("before the start", place)
                 if place < 0
                 else last.touched_fence("past the end", place)
             )
-        yield from first.written_guard("before the start", buffer.written_before())
-        yield from last.written_guard("past the end", buffer.written_after())
+        if (places := buffer.written_before()) is not None:
+            yield first.written_guard("before the start", places)
+        if (places := buffer.written_after()) is not None:
+            yield last.written_guard("past the end", places)
         for use in sharers:
             yield from use.written_gaps()
             yield from use.changed_input()

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
-from weakref import WeakSet
 
 from ..model.conditions import Stress
 from ..model.enums import FailureKind, Weakness
@@ -64,6 +63,11 @@ class Attempt:
         digest = hashlib.sha256(f"{self.settings.seed} {self.name}".encode()).digest()
         return int.from_bytes(digest[:16], "little")
 
+    @property
+    def is_next_failure_shown(self) -> bool:
+        """Whether anybody will read it. Advice and a picture would be wasted on a mutant's."""
+        return not self.settings.mutation and len(self.failures) < MAX_FAILURES
+
     def next_noise_seed(self) -> int:
         """A different seed for each buffer, drawn apart from `rng` so that it leaves the case's data alone."""
         self._noise_seeds += 1
@@ -96,7 +100,7 @@ class Attempt:
 
 
 current: Attempt | None = None
-stray_threads: WeakSet[threading.Thread] = WeakSet()  # they have outlived their case, and belong to no other
+stray_threads: set[threading.Thread] = set()  # they have outlived their case, and belong to no other
 hear_backend: Callable[[str], None] = lambda name: None  # noqa: E731 - a worker tells its runner, for it may not survive
 _between_cases = Attempt("", Settings())
 

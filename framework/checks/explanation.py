@@ -86,7 +86,7 @@ def explained_mismatch(
         lines += itertools.starmap(in_full, inputs.arrays.items())
     kind = FailureKind.NEVER_WRITTEN if never_written else FailureKind.MISMATCH
     failure = Failure(kind, "\n".join(lines), spans=spans, error=error)
-    if len(attempt.active().failures) < attempt.MAX_FAILURES:
+    if attempt.active().is_next_failure_shown:
         failure.picture = picture(mismatch, f"{_caption(mismatch, computed)}, of {compared:,}")
     return failure
 

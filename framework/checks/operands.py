@@ -36,7 +36,8 @@ def fingerprint_of(array: Array) -> object:
     """The same for an array of floats, its views and its plain copies, and hardly for any other."""
     whole = owner_of(array)
     whole = whole if whole.dtype == array.dtype else array
-    return whole.size, np.asarray(whole.flat[:: whole.size // _SAMPLES | 1]).tobytes()
+    samples = whole if whole.size <= _SAMPLES else np.asarray(whole.flat[:: whole.size // _SAMPLES | 1])
+    return whole.size, samples.tobytes()
 
 
 def as_arrays(target: Any, reference: Any) -> tuple[Array, Array]:

@@ -54,6 +54,7 @@ def is_marked(values: Array) -> Array:
     return np.zeros(values.shape, bool)
 
 
+@functools.cache
 def has_marked_nan(dtype: np.dtype[Any]) -> bool:
     return is_float(dtype) and dtype.name in _NAN_BITS
 
@@ -79,7 +80,11 @@ def noise(size: int, seed: int) -> Array:
 
 def _repeat_into(array: Array, period: Array) -> None:
     if not array.flags.c_contiguous:
-        array.flat[:] = period  # many times slower, but it needs no copy
+        if array.nbytes > _POOL_BYTES:
+            array.flat[:] = period  # many times slower, but it needs no copy
+        else:
+            _repeat_into(dense := np.empty(array.shape, array.dtype), period)
+            array[...] = dense
         return
     elements, whole = array.reshape(-1), array.size - array.size % len(period)
     elements[:whole].reshape(-1, len(period))[...] = period

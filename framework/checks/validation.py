@@ -34,6 +34,7 @@ from .operands import as_array, as_arrays, fingerprint_of, poison_under, to_nump
 from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
 from .tolerance import Tolerance, alternatives, fitted, of_elements
 from .tracking import Derivation, Tracked, is_derived, lessons_of
+from .tracking.bound import DerivedBound
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,8 @@ def _judge_arrays(
     tolerance = fitted(rules.tolerance, reference)
     if derivation:
         tolerance = _derived_tolerance(derivation, target, reference, _selection(shape, inside, mask), tolerance, rules)
-    tolerance = of_elements(tolerance, lambda array: array[inside])
+    if rules.region:
+        tolerance = of_elements(tolerance, lambda array: array[inside])
     stress, written = attempt.active().stress, tolerance
     tolerance, mask = widened_for(stress, written, references, mask)
     history = history_of(given)
@@ -217,7 +219,7 @@ def _judge_arrays(
 
 def _inputs(derivation: Derivation | None, target: object) -> Inputs:
     """The arrays that the formula starts from. Its indices are not among its inputs, nor has a plain reference any."""
-    if not _is_shown():
+    if not attempt.active().is_next_failure_shown:
         return Inputs({})
     launched = attempt.active().trail.inputs
     if not derivation:
@@ -258,13 +260,7 @@ def _failure_on_average(derivation: Derivation, target: Array, tolerance: Tolera
 
 
 def _lessons(derivation: Derivation) -> list[str]:
-    return lessons_of(derivation, with_advice=_is_shown())
-
-
-def _is_shown() -> bool:
-    """Whether anybody will read the next failure. Advice would be wasted on a mutant's."""
-    state = attempt.active()
-    return not state.settings.mutation and len(state.failures) < attempt.MAX_FAILURES
+    return lessons_of(derivation, with_advice=attempt.active().is_next_failure_shown)
 
 
 def _advice_on_types(target: np.dtype[Any], reference: np.dtype[Any]) -> str:
@@ -345,6 +341,8 @@ def _would_zeros_pass(
 ) -> bool:
     if mask is None and not fraction and is_number(reference.dtype):
         # One wrong element decides it, and that is nearly always among the first.
+        if isinstance(tolerance, DerivedBound) and tolerance.plainly_refuses_zeros(reference.dtype):
+            return False
         first, glanced = reference.flat[:_GLANCE], at_flat_indices(tolerance, slice(_GLANCE))
         with np.errstate(all="ignore"):
             if np.count_nonzero(glanced.usage(np.zeros_like(first), first) > 1 if glanced else first):

@@ -9,6 +9,7 @@ run's header then lacks the device's name.
 
 import gc
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, ModuleType
 
@@ -30,11 +31,12 @@ def backends_of(selected: Sequence[Test], others: Sequence[Test]) -> frozenset[s
 
 def _reached(tests: Iterable[Test], backends: Mapping[str, str]) -> set[str]:
     """Some of the `backends`, which are names by their modules. All, if there is too much to look at."""
-    waiting: list[object] = [part for test in tests for part in (test.body, test.fixture, test.dataset)]
+    # Breadth first, since a backend is mostly a few steps away, and a table may have many parts.
+    waiting = deque[object](part for test in tests for part in (test.body, test.fixture, test.dataset))
     seen: dict[int, object] = {}
     found, wanted = set[str](), set(backends.values())
     while waiting and found != wanted:
-        if id(thing := waiting.pop()) in seen:
+        if id(thing := waiting.popleft()) in seen:
             continue
         if len(seen) > _MOST_OBJECTS:
             return wanted

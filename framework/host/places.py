@@ -22,10 +22,12 @@ _SYSTEM_FOLDERS = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
 _run_folder: str | None = None
 
 
+@functools.cache  # each check asks for every frame above it
 def is_ours(file: str) -> bool:
     return file.startswith((*_OUR_FOLDERS, "<frozen ", "<string>")) or file in _OUR_PLUMBING
 
 
+@functools.cache
 def is_contract(file: str) -> bool:
     """Whether it is a contract, which acts on the user's behalf, so that messages name the line that called on it."""
     return file.startswith((_CONTRACTS, _PAIRS))

@@ -7,11 +7,13 @@ import ctypes
 import gc
 import os
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 # What makes a process of ours quick to start and to exit.
+
+_LARGEST_KEPT_BLOCK = 1 << 24
 
 
 @contextmanager
@@ -22,12 +24,20 @@ def loading_kerncheck() -> Iterator[None]:
     """
     # NumPy's BLAS threads spin for 2^28 cycles after the import and after each product, on cores that workers need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Once glibc has freed a block this large, it keeps smaller ones, so that not every array starts with page faults.
+    bytes(_LARGEST_KEPT_BLOCK)
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def raw_variables(names: Iterable[str]) -> list[bytes | None]:
+    """The values of these environment variables, to compare them before each launch. `os.environ.get` is far slower."""
+    values: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+    return [values.get(name.encode()) for name in names]
 
 
 @contextmanager

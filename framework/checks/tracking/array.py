@@ -320,14 +320,14 @@ def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> 
     """The result of `step`, in its operands' common precision. Without `dtype`, it has the kind of its operands."""
     precision = _common_precision(operands)
     arrays = [_as_operand(operand, precision, operands) for operand in operands]
-    kind = kind_of(*(array.dtype for array in arrays))
+    given, kind = [array._values for array in arrays], kind_of(*[array.dtype for array in arrays])
     if kind == COMPLEX and not isinstance(step, Moved | Gathered | Unruled):
         raise NoRule
     with np.errstate(all="ignore"):
-        values = np.asarray(step.exact(*(array._values for array in arrays)))
-    if any(np.may_share_memory(values, array._values) for array in arrays):
-        values = values.copy()
-    return _new(values, step, tuple(array.node for array in arrays), precision, dtype or kind)
+        values = np.asarray(step.exact(*given))
+    if values.base is not None or id(values) in map(id, given):  # a view, or an operand itself
+        values = values.copy() if any(np.may_share_memory(values, each) for each in given) else values
+    return _new(values, step, tuple([array.node for array in arrays]), precision, dtype or kind)
 
 
 def gathered(gather: Callable[..., Array], source: Any, *indices: Tracked) -> Tracked:
@@ -359,7 +359,7 @@ def _new(values: Array, step: Step, operands: tuple[Node, ...], precision: Preci
 
 def _common_precision(operands: Sequence[Any]) -> Precision:
     """The coarsest of the tracked operands. The others are inputs or constants of the kernel."""
-    precision = coarsest(*(operand.precision for operand in operands if isinstance(operand, Tracked)))
+    precision = coarsest(*[operand.precision for operand in operands if isinstance(operand, Tracked)])
     has_floats = precision.only_integers and kind_of(*map(dtype_of, operands)) in (FLOAT, COMPLEX)
     return precision.with_floats if has_floats else precision
 

@@ -8,10 +8,11 @@ import numpy as np
 from ..elements import Array, Floats, is_float, limits_of
 from ..tolerance import PerElement, Pick, Tolerance, alternatives
 from .intervals.choices import Candidates
-from .intervals.enclosures import Enclosure, Span, moved
+from .intervals.enclosures import Ball, Enclosure, Span, moved
 from .precision import NEAREST
 
 _JUST_OVER = 1 + 1e-9
+_GLANCE = 16  # elements
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +37,13 @@ class DerivedBound(PerElement):
 
     def admits(self, target: Array) -> Array:
         return _holds(self.enclosure.span(), target, self.truncates)
+
+    def plainly_refuses_zeros(self, dtype: np.dtype[Any]) -> bool:
+        """A quick look at the first elements, for a float type. If it is false, they may still be refused."""
+        if not (isinstance(ball := self.enclosure, Ball) and is_float(dtype)):
+            return False
+        least = np.abs(ball.value.flat[:_GLANCE]) - (0 if ball.radius is None else ball.radius.flat[:_GLANCE])
+        return bool(least.max(initial=0) > 2 * float(limits_of(dtype).smallest_normal))
 
     def within(self, limits: Floats) -> Self:
         """No further from the values than this, where it is finite."""

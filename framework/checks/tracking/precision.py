@@ -52,6 +52,10 @@ class Precision:
         return hash(self.ulp)  # quick, since each step of each evaluation looks one up
 
     def __str__(self) -> str:
+        return self._words
+
+    @functools.cached_property
+    def _words(self) -> str:
         name = self.products.name.lower() if self.products else self.dtype.name
         return f"{name} with fast maths" if self.arithmetic & _FAST else name
 
@@ -130,6 +134,8 @@ def precision_named(name: Any) -> Precision:
 
 
 def coarsest(*precisions: Precision) -> Precision:
+    if precisions[0] is precisions[-1] and len(precisions) <= 2:  # as in most steps
+        return precisions[0]
     return max(precisions, key=lambda each: (each.ulp, each.products, each.is_declared, not each.only_integers))
 
 
