@@ -16,8 +16,8 @@ _SAMPLES = 16
 
 
 def is_array(value: object) -> bool:
-    """Whether it is an array of any library."""
-    return hasattr(value, "__dlpack__") and not isinstance(value, type)
+    """Whether it is an array of any library. Its type is asked, since an alias or a mock may claim any attribute."""
+    return hasattr(type(value), "__dlpack__")
 
 
 def is_masked(value: object) -> bool:

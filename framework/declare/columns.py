@@ -97,7 +97,7 @@ def describe(value: Any) -> str:
         return fixed if type(value)(fixed) == value else str(value)
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.size <= _LISTED_ITEMS:
         return _listed(list(value))
-    if hasattr(value, "__dlpack__") and not isinstance(value, type):  # an array of any library
+    if hasattr(type(value), "__dlpack__"):  # an array of any library
         return f"{value.dtype}[{'x'.join(map(str, value.shape))}]"
     if isinstance(value, functools.partial):
         return f"{describe(value.func)}({', '.join([*map(describe, value.args), *_pairs(value.keywords)])})"

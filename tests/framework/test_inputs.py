@@ -147,6 +147,15 @@ def test_a_nan_of_the_kernels_own_is_not(project):
     assert "is NaN" in result.failures[0].text and "comes from" not in result.failures[0].text
 
 
+def test_a_variable_that_only_claims_to_be_an_array_is_passed_over(project):
+    result = project.body("""
+        from numpy.typing import NDArray
+        Floats, x = NDArray[np.float32], np.float32([1, 2])
+        validate(x + 1, tracked(x))
+    """)
+    assert (result.status, "where x" in result.failures[0].text) == ("FAILED", True)
+
+
 def test_shrink_prints_the_input(project):
     project.write(KERNEL + TABLE.format(body="y[i] = x[i] == 0 ? 1 : tanhf(x[i])"))
     assert re.search(r"\n    x = \[\S+, \S+, 0\.0]\n", project.cli("shrink", "suite.py").stdout)
