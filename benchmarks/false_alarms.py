@@ -13,17 +13,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
 from measure import SCRIPTS, row
 from mutation import OPERATORS, ROOT
 
 sys.path.append(str(ROOT / "tests/tracking"))
-from random_formulas import KINDS, PRECISIONS, check, random_formula
+from random_formulas import KINDS, ORDINARY, check, drawn_case
 
 FORMULAS, SEEDS = 100_000, 5
-FIRST_SEED = 4_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
-EXTREME = "tiny", "huge", "wide", "special"
-SIZES = 1, 2, 5, 16, 48
+FIRST_SEED = 20_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
 CONTRACTS = {
     "ours": ["--filter=^CL/", f"--exclude={OPERATORS}"],
@@ -34,18 +31,16 @@ CONTRACTS = {
 
 def alarm(kinds, seed):
     """What a random formula has failed with, or None."""
-    rng = np.random.default_rng(seed)
-    formula, drawn = random_formula(rng, rng.integers(1, 5)), rng.choice(kinds, 3)
+    formula, drawn, size, rng, dtype = drawn_case(kinds, seed)
     try:
-        check(formula, drawn, rng.choice(SIZES), rng, PRECISIONS[seed % len(PRECISIONS)])
+        check(formula, drawn, size, rng, dtype)
     except AssertionError as failure:
-        return f"Seed {seed}, {PRECISIONS[seed % len(PRECISIONS)].__name__}: {formula} on {drawn}: {failure}"
+        return f"Seed {seed}, {dtype.__name__}: {formula} on {drawn}: {failure}"
     return None
 
 
 def formulas():
-    ordinary = [kind for kind in KINDS if kind not in EXTREME]
-    for title, kinds in ("Random formulas", ordinary), ("The same, also on extreme data", KINDS):
+    for title, kinds in ("Random formulas", ORDINARY), ("The same, also on extreme data", KINDS):
         with ProcessPoolExecutor() as pool:
             outcomes = pool.map(
                 functools.partial(alarm, kinds), range(FIRST_SEED, FIRST_SEED + FORMULAS), chunksize=500

@@ -200,7 +200,16 @@ def data(kind, rng, shape, dtype):
     }[kind].astype(dtype)
 
 
-KINDS = ["unit", "positive", "offset", "hundreds", "constant", "halves", "whole", "tiny", "huge", "wide", "special"]
+ORDINARY = ["unit", "positive", "offset", "hundreds", "constant", "halves", "whole"]
+KINDS = [*ORDINARY, "tiny", "huge", "wide", "special"]
+SIZES = 1, 2, 5, 16, 48
+
+
+def drawn_case(kinds, seed):
+    """The arguments of `check`."""
+    rng = np.random.default_rng(seed)
+    formula = random_formula(rng, rng.integers(1, 5))
+    return formula, rng.choice(kinds, 3), rng.choice(SIZES), rng, PRECISIONS[seed % len(PRECISIONS)]
 
 
 def check(formula, kinds, size, rng, dtype):

@@ -10,6 +10,10 @@ One more run, the formula's *own*, really rounds, and so meets whatever the data
 
 Noise of the true size would seldom cross a branch that a kernel crosses in one element of a million. So a step that
 bends or jumps is *probed* with several times its operands' errors, both ways.
+
+An infinite error says that a kernel may have overflowed, in that direction. Noise cannot tell what later steps make of
+that, such as an exact 0 or a tie. So it goes on only past a step to which the overflow makes no difference, as `exp`
+to a masked score. Otherwise the element is *unknown*, with an error of NaN, and is left to the worst case.
 """
 
 import functools
@@ -71,6 +75,9 @@ class Sample(NamedTuple):
         reach = PROBE * np.abs(self.errors())
         return np.asarray((np.abs(self.value) <= reach) & (reach > 0) & (reach < np.inf))
 
+    def may_be_infinite(self) -> Array:
+        return np.asarray(np.isinf(self.value) | np.isinf(self.errors()))
+
     def has_pure_noise(self) -> bool:
         """Whether some element is nothing but its error, as after a cancellation."""
         return self.error is not None and bool((np.abs(self.error) > 1000 * np.abs(self.value)).any())
@@ -118,6 +125,7 @@ class Run:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
         self._direction = self._random.choice([-1.0, 1.0])
+        self._has_overflow = False
 
     def keep(self, key: object, work_out: Callable[[], Any]) -> Any:
         """What is the same in every run is worked out once."""
@@ -201,6 +209,7 @@ class Run:
         if mass.max(initial=0) * (1 + PROBE * precision.ulp) < precision.largest:
             return error
         rises, falls = overflows(value, mass, PROBE * precision.ulp, precision)
+        self._has_overflow = True
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
         error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
@@ -212,7 +221,9 @@ class Run:
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
         if not size.max(initial=0) + PROBE * np.abs(total).max(initial=0) < precision.largest:
             is_beyond = np.maximum(size, size + PROBE * np.abs(total)) > precision.largest
-            total = np.where(self._befalls(is_beyond), np.inf * np.sign(value + total), total)
+            is_swamped = np.isfinite(total) & (PROBE * np.abs(total) > size)  # so it may as well be 0
+            overflow = np.where(is_swamped, np.nan, np.inf * np.sign(value + total))
+            total, self._has_overflow = np.where(self._befalls(is_beyond), overflow, total), True
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         tiny = precision.smallest_normal * (1 + PROBE * precision.ulp)  # or its error may make it subnormal
         if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
@@ -257,6 +268,23 @@ class Run:
         probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even else ahead
         is_unknown = np.isnan(larger) | np.isnan(value)
         return np.where(is_unknown, np.nan, probe if straight is None else np.where(is_bent, probe, straight))
+
+    def past_overflows(
+        self, function: Callable[..., Array], result: Sample, operands: Sequence[Sample], precision: Precision
+    ) -> Sample:
+        """`result`, but unknown where an operand's overflow would change it, and would not leave it infinite."""
+        if not self._has_overflow or result.error is None:
+            return result
+        value, error = result.value, result.error
+        for operand in operands:
+            if operand.error is None or not (may_overflow := np.isinf(operand.error)).any():
+                continue
+            overflowed = np.where(may_overflow, operand.error, operand.value)
+            outcome = function(*(overflowed if each is operand else each.value for each in operands))
+            negligible = max(precision.smallest_normal, precision.ulp * float(finite_magnitudes(value).mean()))
+            is_changed = ~(np.abs(difference(outcome, value)) <= negligible) & ~np.isinf(outcome)
+            error = np.where(is_changed, np.nan, error)
+        return Sample(value, error)
 
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""

@@ -268,7 +268,20 @@ class Applied(Step):
         if Arithmetic.NO_INFINITIES in precision.arithmetic:
             were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
             error = np.where(np.isinf(error) | (np.isinf(value) & were_finite), np.nan, error)
-        return Sample(value, error)
+        if not np.isfinite(value.sum() + error.sum()):
+            error = np.where(self._has_doubtful_infinity(value, operands, precision), np.nan, error)
+        return run.past_overflows(self.exact, Sample(value, error), operands, precision)
+
+    def _has_doubtful_infinity(self, value: Floats, operands: Sequence[Sample], precision: Precision) -> Array:
+        """Where one comes of finite operands that have errors, or is multiplied by what may be 0."""
+        were_finite = functools.reduce(np.logical_and, (np.isfinite(each.value) for each in operands))
+        have_errors = functools.reduce(np.logical_or, (each.errors() != 0 for each in operands))
+        is_doubtful = np.isinf(value) & were_finite & have_errors
+        if self.ufunc is np.multiply:
+            for factor, other in operands, operands[::-1]:
+                may_vanish = other.may_be_zero() | (np.abs(other.value) < precision.smallest_normal)
+                is_doubtful = is_doubtful | (factor.may_be_infinite() & may_vanish)
+        return np.asarray(is_doubtful)
 
     def _turns_on_a_zero(self, a: Floats, b: Floats) -> Array:
         if self.ufunc is np.divide:
@@ -487,14 +500,17 @@ class Chosen(Step):
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         if self.is_elementwise and not are_quiet(operands):
-            return run.by_blocks(functools.partial(self._sample, run), operands)
-        return self._sample(run, *operands)
+            return run.by_blocks(functools.partial(self._sample, run, precision), operands)
+        return self._sample(run, precision, *operands)
 
-    def _sample(self, run: Run, *operands: Sample) -> Sample:
+    def _sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value = self.value_of(operands)
         error = run.probed(self.exact, value, operands, jumps=self.jumps)
-        passes_nans_on = not (self.jumps or self.is_elementwise)
-        return Sample(value, error if passes_nans_on else _or_unknown(error, operands, self.is_elementwise))
+        if self.is_elementwise or self.jumps:  # the others pass a NaN on
+            error = _or_unknown(error, operands, self.is_elementwise)
+        if self.jumps and not self.is_elementwise and error is not None:
+            error = np.where(error == 0, 0, np.nan)  # an index that tips may land anywhere
+        return run.past_overflows(self.exact, Sample(value, error), operands, precision)
 
 
 class Equal(Step):
@@ -547,6 +563,8 @@ class Selected(Step):
             return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         value, error, *_ = moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         tipped = difference(self.exact(truth.strayed(), yes.strayed(), no.strayed()), value)
+        is_extreme = ~np.isfinite(value if error is None else value + error)  # which would hide the other branch
+        tipped = np.where(is_extreme & (truth.error != 0), np.nan, tipped)
         return Sample(value, _or_unknown(tipped if error is None else _larger(error, tipped), [truth], True))
 
 

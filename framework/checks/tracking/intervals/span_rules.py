@@ -80,8 +80,9 @@ def product(function: Function, a: Span, b: Span) -> Span:
 
 
 def quotient(function: Function, a: Span, b: Span) -> Span:
-    # A zero at one end of the divisor has the sign of the other end.
-    low, high = np.where((b.low == 0) & (b.high > 0), 0.0, b.low), np.where((b.high == 0) & (b.low < 0), -0.0, b.high)
+    # A zero at one end of the divisor may have either sign. But what is positive vanishes to +0, unless `ceil` made it.
+    low = np.where((b.low == 0) & (b.high > 0), -0.0 if b.is_whole else 0.0, b.low)
+    high = np.where((b.high == 0) & (b.low < 0), 0.0, b.high)
     low, high = _either_zero(b, low, high)
     result = corners(function, a, replace(b, low=low, high=high))
     crosses_zero = np.signbit(low) & ~np.signbit(high) & b.may_be_zero

@@ -82,11 +82,20 @@ def summed(precision: Precision, group: Together, members: Sequence[Enclosure], 
         radius = slack if is_exact else slack + total([ball.radii() for ball in balls])
         never_negative = all(ball.never_negative for ball in balls)
         return Ball(value, None if is_exact and is_whole else radius, never_negative, is_whole=is_whole, origin=origin)
-    may_overflow = overflows(value, mass, growth, precision)
     has_hidden_terms = any(part.count > 1 for part in parts)
     spans = [member.span() for member in members]
+    lowest, highest = (total([end(span) for span in spans]) for end in (_finite_low, _finite_high))
+    may_overflow = overflows(highest, mass, growth, precision)[0], overflows(lowest, mass, growth, precision)[1]
     result = _unknown_where(np.isinf(mass), _span_of_sum(group, spans, value, slack, may_overflow, has_hidden_terms))
     return replace(result, is_whole=is_whole, origin=origin)
+
+
+def _finite_low(x: Span) -> Floats:
+    return np.where(np.isfinite(x.low), x.low, x.value)
+
+
+def _finite_high(x: Span) -> Floats:
+    return np.where(np.isfinite(x.high), x.high, x.value)
 
 
 def overflows(value: Floats, mass: Floats, growth: Floats | float, precision: Precision) -> tuple[Array, Array]:
@@ -135,7 +144,9 @@ def contracted(precision: Precision, function: Function, count: int, factors: Se
         radius += np.maximum(mass - function(*(np.abs(ball.value) for ball in balls)), 0)
     reach = _reach_of_partial_products(balls)
     if not is_whole:
-        radius += _flushes(2 * count * reach, mass, precision)
+        # The reference's own product of three factors may underflow, so its mass cannot tell that all terms are 0.
+        terms = mass if len(factors) <= 2 else function(*(np.sign(ball.magnitude()) for ball in balls))
+        radius += _flushes(2 * count * reach, terms, precision)
     origin = Terms(count + len(factors) - 1, lambda: mass, growth)
     result = Ball(value, radius, all(ball.never_negative for ball in balls), is_whole=is_whole, origin=origin)
     is_safe = max(largest, count * reach if len(factors) > 2 else 0) * (1 + growth) < precision.largest
@@ -143,7 +154,8 @@ def contracted(precision: Precision, function: Function, count: int, factors: Se
         return result
     may_overflow = mass * (1 + growth) > precision.largest
     extremes = _with_extremes(result, may_overflow, function, [factor.span() for factor in factors])
-    return replace(_unknown_where(~np.isfinite(mass) | (len(factors) > 2 and not is_safe), extremes), origin=origin)
+    depends_on_order = (len(factors) > 2) & (np.isnan(extremes.value) | (not is_safe))
+    return replace(_unknown_where(~np.isfinite(mass) | depends_on_order, extremes), origin=origin)
 
 
 def _unknown_where(where: Array, result: Span) -> Span:

@@ -1,0 +1,71 @@
+"""What a correct kernel makes of an overflow, an underflow or a zero passes, and the noise stays sharp around it."""
+
+import numpy as np
+import pytest
+
+from kerncheck.framework import tracked, validate
+
+from .random_formulas import KINDS, ORDINARY, check, drawn_case
+
+H = np.float16
+ALIKE = np.full(4, 1000, H)  # their variance is exactly 0, and the square of each overflows
+
+
+# Each is evaluated by NumPy in F16, as the kernel, and then tracked.
+FORMULAS = {
+    "0 times an overflow, then a minimum": lambda x: np.minimum(x(ALIKE).var() * (x(ALIKE) * x(ALIKE)), 1),
+    "0 times an overflow, then an angle": lambda x: np.arctan2(x(ALIKE).var() * (x(ALIKE) * x(ALIKE)), x(ALIKE)),
+    "a floor that tips to +0 as a divisor": lambda x: 1 / np.floor(x(H([1])) + x(H([-1e-4])) - x(H([1]))),
+}
+
+
+@pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
+def test_the_formula_in_its_own_type_passes(formula):
+    with np.errstate(all="ignore"):
+        target = np.asarray(formula(np.asarray)).astype(H)
+    assert validate(target, formula(lambda values: tracked(values, H)))
+
+
+@pytest.mark.parametrize(
+    ("kinds", "seed"),
+    [
+        pytest.param(ORDINARY, 4030950, id="the sign of an underflow as a divisor"),
+        pytest.param(ORDINARY, 5025857, id="ties from dividing by an overflow"),
+        pytest.param(ORDINARY, 5115477, id="a pole whose sign rounding decides"),
+        pytest.param(ORDINARY, 5150869, id="noise that overflows, of a value that may be 0"),
+        pytest.param(KINDS, 6022118, id="a sum that overflows by what its terms may be"),
+        pytest.param(KINDS, 6060544, id="an angle of two overflows"),
+        pytest.param(KINDS, 6106600, id="an overflow of float64 behind a branch"),
+        pytest.param(KINDS, 6111429, id="an infinity times a flush"),
+        pytest.param(KINDS, 6135227, id="three factors with an infinity"),
+        pytest.param(KINDS, 7148193, id="a branch between two infinities"),
+    ],
+)
+def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
+    assert check(*drawn_case(kinds, seed))
+
+
+def test_three_factors_may_be_multiplied_in_an_order_that_does_not_underflow():
+    tiny, huge = np.float64([1e-300]), np.float64([1e290])
+    assert validate(tiny * huge * tiny, np.einsum("i,i,i->i", tracked(tiny), tiny, huge))
+
+
+@pytest.mark.parametrize("mask", [-np.inf, np.finfo(np.float32).min])
+def test_a_mask_does_not_blind_the_noise(mask):
+    """The fault is well within the worst case of such long sums."""
+    rng = np.random.default_rng(0)
+    scores, values = rng.standard_normal((2, 8, 4096)).astype(np.float32)
+    masks = np.where(rng.random(scores.shape) < 0.5, 0, mask).astype(np.float32)
+    weights = np.exp((masked := tracked(scores) + masks) - masked.max(1, keepdims=True))
+    expected = (weights * np.abs(values)).sum(1) / weights.sum(1)
+    assert (expected.bound > 2e-4 * expected.values).all()
+    with pytest.raises(AssertionError, match="lean"):
+        validate((expected.values * 1.0001).astype(np.float32), expected)
+
+
+def test_a_sigmoid_that_overflows_does_not_blind_a_later_sum():
+    x = np.random.default_rng(0).uniform(-100, 100, (8, 4096)).astype(np.float32)
+    expected = (tracked(x) / (1 + np.exp(-tracked(x)))).sum(1)
+    assert (expected.bound > 2e-4 * expected.values).all()
+    with pytest.raises(AssertionError, match="lean"):
+        validate((expected.values * 1.0001).astype(np.float32), expected)
