@@ -274,6 +274,7 @@ def _signalling_nans(dtype: np.dtype[Any]) -> Array:
 
 _PLACING = Condition.FENCED, Condition.UNALIGNED
 _VECTOR_ALIGNMENT = 64
+_LARGEST_VECTOR = 128  # bytes, in OpenCL C
 _ALWAYS_ALIGNED = "the API aligns every buffer"
 
 
@@ -319,7 +320,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
         alignment = _VECTOR_ALIGNMENT
     elif stress.meets(Condition.UNALIGNED, "pointers aligned only to their element"):
         # The shifts differ, or a kernel that aligns one pointer would find the others aligned too.
-        return Place(Placement(GUARD_BYTES + need.dtype.alignment * (1 + 2 * (seed % 4)), GUARD_BYTES))
+        return Place(Placement(need.guard_bytes + need.dtype.alignment * (1 + 2 * (seed % 4)), need.guard_bytes))
 
     if alignment > 1 and not need.size:  # the API may have no empty buffer
         return None
@@ -328,7 +329,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
     sides = _Sides(total, Placement(total - need.size - slack, slack), Placement(0, total - need.size))
     if allocator.has_fences:
         return _fenced_on_device(allocator, sides, need.name, stress)
-    return _fenced_on_host(allocator, sides, stress)
+    return _fenced_on_host(allocator, sides, alignment, stress)
 
 
 class _Sides(NamedTuple):
@@ -339,7 +340,7 @@ class _Sides(NamedTuple):
     at_start: Placement
 
 
-def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Place | None:
+def _fenced_on_host(allocator: Allocator, sides: _Sides, alignment: int, stress: Stress) -> Place | None:
     if not allocator.fence_kind.is_available():
         stress.cannot_meet(Condition.FENCED, "it needs Linux, and in some sandboxes a C compiler")
         return None
@@ -347,7 +348,7 @@ def _fenced_on_host(allocator: Allocator, sides: _Sides, stress: Stress) -> Plac
         if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):
             return Place(placement, is_fenced_on_host=True)
         # Only aligned buffers reach a kernel's vector path. On a target, a crash would not tell its cause.
-        is_aligned = not placement.before % _VECTOR_ALIGNMENT
+        is_aligned = not placement.before % _HOST_ALIGNMENT or alignment >= _LARGEST_VECTOR
         stress.note_fence(verb, can_take_dirt=is_aligned and allocator.fence_kind is HostFence)
     return None
 

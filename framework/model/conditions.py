@@ -145,7 +145,7 @@ class Survey(Stress):
     def pairs(self) -> list[tuple[Trial, Trial]]:
         """Trials of `fenced` and `dirty` that one replay can make at once.
 
-        What a stray read finds there is dirt or a fence, so the replay sees all that the two would see apart.
+        What a stray read finds there is dirt or a fence, so it shows as it would in one of the two.
         """
         fenced = [
             trial

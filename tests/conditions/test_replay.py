@@ -48,7 +48,7 @@ def test_the_same_bits_pass_without_the_case(project, body):
     assert (result.status, result.conditions, runs(project)) == ("SUCCESS", list(OF_MEMORY), 1)
 
 
-@pytest.mark.parametrize(("size", "replays"), [(16, 3), (4, 4)], ids=["aligned at both fences", "only at the first"])
+@pytest.mark.parametrize(("size", "replays"), [(64, 3), (4, 4)], ids=["aligned at both fences", "only at the first"])
 def test_a_fence_that_keeps_alignment_shares_its_replay_with_dirt(project, size, replays):
     source = """#include <stdio.h>
 void f(float *y) { *y = 0; FILE *log = fopen("launches", "a"); fputc('.', log); fclose(log); }"""
@@ -58,11 +58,11 @@ void f(float *y) { *y = 0; FILE *log = fopen("launches", "a"); fputc('.', log); 
     assert (result.conditions, len((project.folder / "launches").read_text())) == (list(OF_MEMORY), 1 + replays)
 
 
-@pytest.mark.parametrize("size", [4, 16])
+@pytest.mark.parametrize("size", [4, 16, 64])
 @pytest.mark.parametrize("pick", ["fmaxf", "fminf"])
 def test_each_dirt_reaches_a_path_for_aligned_pointers(project, pick, size):
     """The poison is a NaN, which both functions drop, and each shows only the dirt of one sign."""
-    loop = f"for (int i = 0; i < {size}; i++) y[i] = (uintptr_t)y % 64 ? 1 : __builtin_{pick}(y[i], 1);"
+    loop = f"for (int i = 0; i < {size}; i++) y[i] = (uintptr_t)y % 256 ? 1 : __builtin_{pick}(y[i], 1);"
     body = f"kernel('void f(float *y) {{ {loop} }}')(z := output({size}, np.float32)); expect((z == 1).all()); y[:] = 0"
     assert tried(project, body).failing_conditions == ["dirty"]
 
