@@ -382,3 +382,27 @@ def test_a_mutant_that_outlasts_its_quick_build_meets_every_case(project):
         def _(x): expect_equal(kernel(x), sum(x > edge for edge in (100, 400, 900)))
     """)
     assert "100.0% (3 of 3 caught)" in project.cli("mutate", "suite.py", "--kind=comparison").stdout
+
+
+@pytest.mark.slow
+def test_a_kernel_that_links_only_when_optimised_has_a_score(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        kernel = Kernel.from_source("inline int same(int x) { return x; } int k(int x) { return same(x) > 5; }", "k")
+        test_case("T")(lambda: expect_equal(kernel(5), 0))
+    """)
+    assert "100.0% (1 of 1 caught)" in project.cli("mutate", "suite.py", "--kind=comparison").stdout
+
+
+@pytest.mark.slow
+def test_a_mutant_that_is_slow_only_without_optimisation_has_not_hung(project):
+    project.write("""
+        from kerncheck.backends.cpu import Kernel
+        kernel = Kernel.from_source('''long k(long n) {
+            long count = n / 1000;
+            long total = 0; for (long i = 0; i < count; i++) total++;
+            return total - count;
+        }''', "k")
+        test_case("T")(lambda: expect_equal(kernel(10**9), 0))
+    """)
+    assert "count = n * 1000;" in project.cli("mutate", "suite.py", "--kind=operator").stdout

@@ -209,7 +209,12 @@ class Campaign:
         A failure counts only if the unchanged text passes that case so, and does not crawl. Otherwise such builds end.
         """
         quickly = replace(settings, quick_builds=True)
-        if not (self._has_quick_builds and (failure := _mutants_failure(pool, ids, quickly))):
+        try:
+            failure = _mutants_failure(pool, ids, quickly) if self._has_quick_builds else None
+        except MachineError:  # some sources link only when they are optimised. Any other cause will show again
+            self._has_quick_builds = False
+            return None
+        if not failure or failure.status is Outcome.TIMEOUT:  # the optimiser may make short work of a long loop
             return None
         if failure.id not in self._passed_quickly:
             (control,) = pool.run([failure.id], replace(quickly, mutation=None))
