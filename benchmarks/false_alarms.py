@@ -17,7 +17,7 @@ from measure import SCRIPTS, row
 from mutation import OPERATORS, ROOT
 
 sys.path.append(str(ROOT / "tests/tracking"))
-from random_formulas import KINDS, ORDINARY, check, drawn_case
+from random_formulas import IDIOMS, KINDS, ORDINARY, check, drawn_case
 
 FORMULAS, SEEDS = 100_000, 5
 FIRST_SEED = 20_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
@@ -29,9 +29,10 @@ CONTRACTS = {
 }
 
 
-def alarm(kinds, seed):
+def alarm(kinds, ends_in_idiom, seed):
     """What a random formula has failed with, or None."""
     formula, drawn, size, rng, dtype = drawn_case(kinds, seed)
+    formula = (IDIOMS[seed % len(IDIOMS)], formula) if ends_in_idiom else formula
     try:
         check(formula, drawn, size, rng, dtype)
     except AssertionError as failure:
@@ -40,10 +41,14 @@ def alarm(kinds, seed):
 
 
 def formulas():
-    for title, kinds in ("Random formulas", ORDINARY), ("The same, also on extreme data", KINDS):
+    for title, *choices in [
+        ("Random formulas", ORDINARY, False),
+        ("The same, also on extreme data", KINDS, False),
+        ("The same, ending in a softmax, a norm or a mask", KINDS, True),
+    ]:
         with ProcessPoolExecutor() as pool:
             outcomes = pool.map(
-                functools.partial(alarm, kinds), range(FIRST_SEED, FIRST_SEED + FORMULAS), chunksize=500
+                functools.partial(alarm, *choices), range(FIRST_SEED, FIRST_SEED + FORMULAS), chunksize=500
             )
             alarms = [text for text in outcomes if text]
         print(*alarms, sep="\n")

@@ -74,6 +74,16 @@ class Formula:
     def narrowed(self, x, dtype):
         return x.astype(dtype)
 
+    def softmax(self, x):
+        weights = np.exp(x - x.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True)
+
+    def rms_norm(self, x):
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + 2**-10)
+
+    def only_largest(self, x):
+        return np.where(x >= x.max(1, keepdims=True), x, 0)
+
 
 class Kernel(Formula):
     """The same steps in a narrow type. Its values are kept in float64."""
@@ -149,6 +159,13 @@ class Kernel(Formula):
     def narrowed(self, x, dtype):
         return x.astype(dtype).astype(np.float64) if self.rng.random() < 0.8 else x
 
+    def softmax(self, x):
+        weights = self.built_in(np.exp, self.stored(x - x.max(1, keepdims=True)))
+        return self.built_in(np.divide, weights, self.sum(weights))
+
+    def rms_norm(self, x):
+        return self.built_in(np.divide, x, self.built_in(np.sqrt, self.stored(self.mean(self.stored(x * x)) + 2**-10)))
+
 
 INNER = "a formula"
 # Each kind of step, with the choices for its operands.
@@ -165,6 +182,7 @@ STEPS = [
     *((name, INNER) for name in ("sum", "mean", "var", "std", "cumsum", "argmax")),
     *((name, INNER, INNER, INNER) for name in ("multiply_add", "add_three", "matmul", "einsum")),
 ]
+IDIOMS = ["softmax", "rms_norm", "only_largest"]  # which use one operand twice, and have rules that count on that
 LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 
 

@@ -9,6 +9,7 @@ from .random_formulas import KINDS, ORDINARY, check, drawn_case
 
 H = np.float16
 ALIKE = np.full(4, 1000, H)  # their variance is exactly 0, and the square of each overflows
+ROWS = np.random.default_rng(0).standard_normal((4, 4096), np.float32)
 
 
 # Each is evaluated by NumPy in F16, as the kernel, and then tracked.
@@ -69,3 +70,54 @@ def test_a_sigmoid_that_overflows_does_not_blind_a_later_sum():
     assert (expected.bound > 2e-4 * expected.values).all()
     with pytest.raises(AssertionError, match="lean"):
         validate((expected.values * 1.0001).astype(np.float32), expected)
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, 1e30, -5])
+@pytest.mark.parametrize("penalty", [-1e7, -1e9, np.finfo(np.float32).min])
+def test_a_row_that_is_wholly_masked_still_holds_probabilities(penalty, wrong):
+    x, mask = ROWS[:, :128], np.float32([[0], [penalty], [0], [0]])
+    target, expected = softmax(x + mask), softmax(tracked(x) + tracked(mask))
+    assert validate(target, expected)
+    target[1] = wrong
+    with pytest.raises(AssertionError, match="128 of 512"):
+        validate(target, expected)
+
+
+def test_the_maximum_of_other_rows_promises_nothing():
+    scores = tracked(np.float32([[0, 0], [1e9, 1e9]])) * 1.1
+    assert validate(np.float32([[0, 0], [np.inf, np.inf]]), np.exp(scores - scores.max(1)[::-1, None]))
+
+
+@pytest.mark.parametrize("fill", [-np.inf, -1e9])
+def test_a_threshold_cannot_tip_against_the_element_that_it_is(fill):
+    def top(x, k):
+        scaled = x / np.float32(0.7)
+        return softmax(np.where(scaled >= np.sort(scaled, 1)[:, -k, None], scaled, np.float32(fill)))
+
+    assert validate(top(ROWS, 50), top(tracked(ROWS), 50))
+    with pytest.raises(AssertionError, match="differ"):
+        validate(top(ROWS, 49), top(tracked(ROWS), 50))
+
+
+def test_an_epsilon_keeps_a_constant_row_from_nan():
+    def norm(x, epsilon):
+        centred = x - x.mean(1, keepdims=True)
+        return centred / np.sqrt((centred * centred).mean(1, keepdims=True) + epsilon)
+
+    x = np.concatenate([ROWS, np.full((1, 4096), 1000, np.float32)])
+    assert validate(norm(x, 1e-5), norm(tracked(x), 1e-5))
+    with np.errstate(invalid="ignore"), pytest.raises(AssertionError, match="NaN"):
+        validate(norm(x, 0), norm(tracked(x), 1e-5))
+
+
+def test_the_size_of_a_mask_does_not_excuse_a_bound_that_zeros_meet(project):
+    result = project.body("""
+        x = tracked(np.linspace(0.1, 1, 9, dtype=np.float32))
+        validate(np.zeros(9, np.float32), x + np.full(9, -1e9, np.float32) + 1e9)
+    """)
+    assert [failure.kind for failure in result.failures] == ["boundless"]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from .random_formulas import INNER, KINDS, LEAVES, PRECISIONS, STEPS, check
+from .random_formulas import IDIOMS, INNER, KINDS, LEAVES, PRECISIONS, STEPS, check
 
 
 def steps(inner):
@@ -16,6 +16,7 @@ def steps(inner):
 
 
 formulas = st.recursive(st.sampled_from(LEAVES), steps, max_leaves=8)
+formulas |= st.tuples(st.sampled_from(IDIOMS), formulas)
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)

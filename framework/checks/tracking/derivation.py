@@ -145,7 +145,9 @@ class Derivation:
         is_counted = self._compared & ~np.isnan(self._exact)
         sizes = np.abs(self._exact)[is_counted]
         largest_input = max(map(_largest_of, self.nodes))
-        largest_array = max((_largest_of(node) for node in self.nodes if node.provenance), default=0)
+        largest_array = max(
+            (_largest_of(node) for node in self.nodes if node.provenance and not _is_mask(node)), default=0
+        )
         negligible = max(1e-3 * min(largest_input, 1), 1e-6 * largest_array)
         underflow = max(self.precision.smallest_normal, self._storage.flushed_below, self._storage.least_step)
         if sizes.max(initial=0) <= max(negligible, underflow):
@@ -253,6 +255,13 @@ def _largest_of(node: Node) -> float:
     if not isinstance(node.step, Input):
         return 0
     return float(finite_magnitudes(node.step.exact()).max(initial=0))
+
+
+def _is_mask(node: Node) -> bool:
+    """Whether an input holds only one negative number, and perhaps zeros. Its size says nothing of the data's."""
+    values = np.real(node.step.exact())
+    lowest = values.min(initial=0)
+    return bool(lowest < 0 and ((values == lowest) | (values == 0)).all())
 
 
 def _inputs_of(nodes: list[Node]) -> set[object]:

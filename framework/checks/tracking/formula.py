@@ -151,16 +151,16 @@ def nodes_behind(root: Node, known: Container[Node] = ()) -> list[Node]:
 
 def last_conversion(root: Node, dtype: np.dtype[Any]) -> Node | None:
     """That to this type, if only moves follow it."""
-    node = _before_moves(root)
+    node = before_moves(root)
     is_conversion = isinstance(node.step, Narrowed) and node.step.dtype is not None and node.step.dtype == dtype
     return node if is_conversion else None
 
 
 def is_computed(node: Node) -> bool:
-    return not isinstance(_before_moves(node).step, Input)
+    return not isinstance(before_moves(node).step, Input)
 
 
-def _before_moves(node: Node) -> Node:
+def before_moves(node: Node) -> Node:
     while isinstance(node.step, Moved) and len(node.operands) == 1:
         node = node.operands[0]
     return node

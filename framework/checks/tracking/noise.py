@@ -36,6 +36,7 @@ OWN_RUN = -1
 SPREAD = 0.45  # of the largest error
 PROBE = 6  # times the operands' errors
 _STRAIGHT = 0.9  # a step is taken for straight if its two probes cancel to less than this share of the larger
+_FLOAT64_ULP = 2.0**-52
 _POOL = 1 << 16
 UNIFORM = math.sqrt(3)  # the reach of uniform noise whose standard deviation is 1
 
@@ -98,6 +99,14 @@ def moved_sample(move: Move, *operands: Sample) -> Sample:
 
 def are_quiet(operands: Sequence[Sample]) -> bool:
     return all(operand.error is None for operand in operands)
+
+
+def are_copies(a: Sample, b: Sample) -> Array:
+    """Where two values are one, as an element and the maximum that it is. Rounding cannot tip their comparison.
+
+    Values that are merely equal have other errors in an odd run.
+    """
+    return np.asarray((a.value == b.value) & (np.abs(a.errors() - b.errors()) <= _FLOAT64_ULP * np.abs(a.value)))
 
 
 def difference(result: Array, value: Array) -> Array:
@@ -289,7 +298,7 @@ class Run:
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
         reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else PROBE) for each in (a, b))
-        return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0))
+        return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
 
     def _befalls(self, may: Array) -> Array:
         """Where something that may happen does: in an odd run, to half of those elements."""

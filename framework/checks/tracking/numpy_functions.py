@@ -32,10 +32,26 @@ from .array import (
     kind_of,
     recorded,
 )
-from .formula import is_computed
+from .formula import before_moves, is_computed
 from .intervals import choices, elementwise
 from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
-from .steps import Added, Applied, Chosen, Contracted, Equal, Moved, Negated, Selected, Step, Summed, Unshared
+from .steps import (
+    NEAR_TOP,
+    Added,
+    Applied,
+    BelowTop,
+    Chosen,
+    Contracted,
+    Equal,
+    Moved,
+    Narrowed,
+    Negated,
+    Ordered,
+    Selected,
+    Step,
+    Summed,
+    Unshared,
+)
 
 _ROUNDINGS_OF_A_MEAN = 6  # a kernel may divide each term, and not the sum
 _MOVING_PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
@@ -64,11 +80,27 @@ def _extreme(pick: np.ufunc, group: Together) -> Chosen:
         lambda *values: group.fold(pick, values),
         lambda *members: choices.extreme(pick, group, members),
         is_elementwise=group is PAIRS,
+        maximum_along=group.axes if pick is np.maximum else None,
     )
 
 
 def _truth(on_enclosures: Callable[..., Enclosure]) -> Callable[..., Tracked]:
     return lambda ufunc, *operands: recorded(Chosen(ufunc, on_enclosures, jumps=True), *operands, dtype=BOOLEAN)
+
+
+def _ordered(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
+    return recorded(Ordered(ufunc, functools.partial(choices.ordered, ufunc), jumps=True), a, b, dtype=BOOLEAN)
+
+
+def _subtracted(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
+    if isinstance(a, Tracked) and isinstance(b, Tracked):
+        top = before_moves(b.node)
+        axes = top.step.maximum_along if isinstance(top.step, Chosen) else None
+        if axes is not None and top.operands == (a.node,) and is_computed(a.node):
+            result = _counted(BelowTop(ufunc, axes), a, b)
+            if result.shape == a.shape and not (np.abs(result.values.max(axes)) > 0).any():  # else the moves mix rows
+                return result
+    return _counted(Added(ufunc), a, b)
 
 
 def _as_truth(x: Any) -> Any:
@@ -110,7 +142,6 @@ def _sigmoid(ufunc: np.ufunc, x: Any) -> Any:
 
 
 UFUNCS.update(dict.fromkeys(elementwise.RULES, _by_its_rule))
-UFUNCS.update(dict.fromkeys(["add", "subtract"], lambda ufunc, a, b: _counted(Added(ufunc), a, b)))
 UFUNCS.update(dict.fromkeys(["floor", "ceil", "trunc", "rint", "sign"], _stepped))
 UFUNCS.update(dict.fromkeys(["maximum", "minimum", "fmax", "fmin"], lambda f, a, b: recorded(_extreme(f, PAIRS), a, b)))
 UFUNCS.update(dict.fromkeys(["absolute", "fabs"], lambda _, x: recorded(Chosen(np.abs, elementwise.absolute), x)))
@@ -118,6 +149,8 @@ UFUNCS.update(dict.fromkeys(["remainder", "fmod"], _remainder))
 UFUNCS.update(dict.fromkeys(["radians", "deg2rad"], lambda _, x: x * (math.pi / 180)))
 UFUNCS.update(dict.fromkeys(["degrees", "rad2deg"], lambda _, x: x * (180 / math.pi)))
 UFUNCS.update(
+    add=lambda ufunc, a, b: _counted(Added(ufunc), a, b),
+    subtract=_subtracted,
     multiply=lambda ufunc, a, b: recorded(Applied(ufunc), a, b),
     float_power=lambda _, a, b: np.power(a, b),
     negative=lambda _, x: _counted(Negated(), x),
@@ -127,8 +160,8 @@ UFUNCS.update(
     logaddexp=_log_of_sum_of_exps,
     expit=_sigmoid,
     matmul=lambda _, a, b: _contracted(np.matmul, math.prod(np.shape(a)[-1:]), a, b),
-    less=_truth(functools.partial(choices.ordered, np.less)),
-    less_equal=_truth(functools.partial(choices.ordered, np.less_equal)),
+    less=_ordered,
+    less_equal=_ordered,
     greater=lambda _, a, b: np.less(b, a),
     greater_equal=lambda _, a, b: np.less_equal(b, a),
     equal=lambda _, a, b: recorded(Equal(), a, b, dtype=BOOLEAN),
@@ -174,9 +207,21 @@ def _sum(
     x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
     x = x if where is True else np.where(where, x, 0)
-    step = functools.partial(Summed, accumulator=_accumulator(dtype))
+    step = functools.partial(Summed, accumulator=_accumulator(dtype), at_least=_least_sum(x, axis))
     total = _reduced(x, axis, keepdims, step, kind_of(INTEGER, x.dtype))
     return total if initial is None else total + initial
+
+
+def _least_sum(x: Tracked, axis: Any) -> float | None:
+    """The weights of a softmax have one in each row that is about 1. None for any other terms."""
+    node = x.node
+    while isinstance(node.step, Narrowed):
+        (node,) = node.operands
+    if not (isinstance(node.step, Applied) and node.step.ufunc in (np.exp, np.exp2)):
+        return None
+    exponents = node.operands[0].step
+    has_top = isinstance(exponents, BelowTop) and set(exponents.axes) <= set(_axes(x, axis))
+    return math.exp(-NEAR_TOP) / 2 if has_top else None
 
 
 def _mean(x: Tracked, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, ddof: float = 0) -> Any:

@@ -29,12 +29,13 @@ from .intervals.enclosures import (
     with_slack,
 )
 from .liberties import slack_of
-from .noise import Run, Sample, Summands, are_quiet, carried, difference, moved_sample
+from .noise import Run, Sample, Summands, are_copies, are_quiet, carried, difference, moved_sample
 from .precision import HALF, NEAREST, Precision, Products
 from .sum_noise import LONG_SUM, SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
 _BFLOAT16_ULP = 2.0**-7
+NEAR_TOP = 1.0  # not 0, since a kernel may fuse the subtraction of a maximum with the product before it
 _LOW, _HIGH = operator.attrgetter("low"), operator.attrgetter("high")
 
 
@@ -353,6 +354,27 @@ class Added(Step):
         return Sample(value, run.rounded(value, carried(self.exact, value, operands), precision))
 
 
+@dataclass(eq=False)
+class BelowTop(Added):
+    """An array less its own maximum along `axes`, as in a softmax.
+
+    However inexact the array is, a kernel's result is about 0 at most, and each row has one that is. Without that, the
+    worst case of a softmax would allow NaN wherever the scores are large.
+    """
+
+    axes: tuple[int, ...]
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        result = super().enclose(precision, *operands)
+        if isinstance(result, Ball) and result.radii().max(initial=0) <= NEAR_TOP:
+            return result
+        span = result.span().limited(high=NEAR_TOP)
+        if not span.may_be_nan.any():
+            return span
+        # No kernel mixes the maximum with the terms of a score, which could overflow both ways.
+        return replace(span, may_be_nan=elementwise.applied(np.subtract, precision, *operands).span().may_be_nan)
+
+
 def _uncharged(whole: SumNoise, precision: Precision, parts: Sequence[Sample]) -> SumNoise:
     """What a sum's noise has beyond that of the sums that it goes on from."""
     share, drift = np.ones(()), whole.drift
@@ -370,13 +392,17 @@ class Summed(Step):
     group: Together
     accumulator: np.dtype[Any] | None = None  # if that may be narrower than the precision
     roundings: int = 0
+    at_least: float | None = None  # if more is known of a kernel's sums than their terms' bounds tell
     rounds = True
 
     def exact(self, *values: Array) -> Array:
         return self.group.fold(np.add, values)
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
-        return sums.summed(self._narrowest(precision), self.group, operands, self.roundings)
+        result = sums.summed(self._narrowest(precision), self.group, operands, self.roundings)
+        if self.at_least is not None and (result.span().low < self.at_least).any():
+            return result.span().limited(low=self.at_least)
+        return result
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         precision, value = self._narrowest(precision), self.value_of(operands)
@@ -384,7 +410,7 @@ class Summed(Step):
 
         def mass_and_noise() -> tuple[Floats, SumNoise]:
             mass, terms = self.exact(*(operand.mass() for operand in operands)), operands[-1]
-            has_all_terms = self.group.keeps_axes and terms.number_of_terms() <= 2
+            has_all_terms = self.group.axes is not None and terms.number_of_terms() <= 2
             if has_all_terms and count >= LONG_SUM and not precision.truncates:
                 drift = measured_drift(precision, terms.value, mass, self.exact)
             else:
@@ -491,6 +517,7 @@ class Chosen(Step):
     on_enclosures: Callable[..., Enclosure]
     jumps: bool = False
     is_elementwise: bool = True
+    maximum_along: tuple[int, ...] | None = None  # the axes, if it is that
 
     def exact(self, *values: Array) -> Array:
         return np.asarray(self.function(*values), np.float64)
@@ -511,6 +538,14 @@ class Chosen(Step):
         if self.jumps and not self.is_elementwise and error is not None:
             error = np.where(error == 0, 0, np.nan)  # an index that tips may land anywhere
         return run.past_overflows(self.exact, Sample(value, error), operands, precision)
+
+
+class Ordered(Chosen):
+    """A comparison for less, or for less or equal."""
+
+    def _sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, error, *_ = super()._sample(run, precision, *operands)
+        return Sample(value, None if error is None else np.where(are_copies(*operands), 0, error))
 
 
 class Equal(Step):
@@ -563,6 +598,7 @@ class Selected(Step):
             return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         value, error, *_ = moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         tipped = difference(self.exact(truth.strayed(), yes.strayed(), no.strayed()), value)
+        tipped = _larger(tipped, difference(self.exact(truth.strayed(), yes.value, no.value), value))
         is_extreme = ~np.isfinite(value if error is None else value + error)  # which would hide the other branch
         tipped = np.where(is_extreme & (truth.error != 0), np.nan, tipped)
         return Sample(value, _or_unknown(tipped if error is None else _larger(error, tipped), [truth], True))

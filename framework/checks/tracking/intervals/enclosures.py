@@ -96,6 +96,10 @@ class Span(_Values):
             self.may_be_nan,
         )
 
+    def limited(self, low: Floats | float = -np.inf, high: Floats | float = np.inf) -> "Span":
+        """With what else is known of a kernel's values."""
+        return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
+
     def or_nan(self, where: Array) -> "Span":
         return replace(self, may_be_nan=self.may_be_nan | where)
 
@@ -111,6 +115,10 @@ class Span(_Values):
         high = self.high * np.where(self.high < 0, 1 - error, 1 + error)
         low = np.where(np.abs(low) < tiny, np.where(low < 0, -tiny * (1 + error), 0), low)
         high = np.where(np.abs(high) < tiny, np.where(high > 0, tiny * (1 + error), 0), high)
+        if ulps == NEAREST:  # what lies less than half a step beyond the largest value is rounded to that
+            edge = precision.largest * (1 + precision.ulp / 8)
+            low = np.where(self.low > -edge, np.maximum(low, -precision.largest), low)
+            high = np.where(self.high < edge, np.minimum(high, precision.largest), high)
         low, high = np.where(low < -precision.largest, -np.inf, low), np.where(high > precision.largest, np.inf, high)
         if precision.truncates or precision.dtype == HALF:  # which a device may round towards zero, and so saturate
             low = np.where(np.isfinite(self.low), np.minimum(low, precision.largest), low)
@@ -215,7 +223,7 @@ class Together:
 
     fold: Callable[[np.ufunc, Sequence[Array]], Array]  # takes an array for each operand
     repeats: int | Array = 1  # how many elements of each operand go into one result, at most
-    keeps_axes: bool = False  # so its results broadcast to its one operand
+    axes: tuple[int, ...] | None = None  # if it goes along whole axes. Its results then broadcast to its one operand
 
 
 PAIRS = Together(lambda ufunc, arrays: np.asarray(ufunc(*arrays)))
@@ -224,7 +232,7 @@ PAIRS = Together(lambda ufunc, arrays: np.asarray(ufunc(*arrays)))
 def along(shape: tuple[int, ...], axes: tuple[int, ...]) -> Together:
     """The elements along these axes. The axes stay, with a length of 1."""
     count = math.prod(shape[axis] for axis in axes)
-    return Together(lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count, True)
+    return Together(lambda ufunc, arrays: np.asarray(ufunc.reduce(arrays[0], axes, keepdims=True)), count, axes)
 
 
 def running(shape: tuple[int, ...], axis: int) -> Together:

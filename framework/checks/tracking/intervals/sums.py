@@ -31,9 +31,24 @@ class Terms:
 
 
 def add(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
-    if _terms_of(a) or _terms_of(b):
-        return summed(precision, PAIRS, [a, b])
-    return _sum_of_two(np.add, precision, a, b)
+    is_of_two = not (_terms_of(a) or _terms_of(b))
+    result = _sum_of_two(np.add, precision, a, b) if is_of_two else summed(precision, PAIRS, [a, b])
+    # An epsilon keeps a variance from 0, however inexact that is.
+    if _may_halve(result) and _has_no_negative_term(a) and _has_no_negative_term(b):
+        least = np.maximum(a.span().low, b.span().low) * (1 - 2 * precision.ulp)
+        return result.span().limited(low=np.where(least > precision.smallest_normal, least, -np.inf))
+    return result
+
+
+def _has_no_negative_term(x: Enclosure) -> bool:
+    """A difference that is exact, or a span, says so only of itself."""
+    if isinstance(x, Ball) and x.radius is not None:
+        return x.never_negative
+    return not (_terms_of(x) or (x.span().low < 0).any())
+
+
+def _may_halve(x: Enclosure) -> bool:
+    return not isinstance(x, Ball) or (x.never_negative and bool((2 * x.radii() > x.value).any()))
 
 
 def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
