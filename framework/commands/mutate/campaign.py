@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -92,6 +92,10 @@ def mutate_kernels(
         screen.line(f"That is below --min-score, {min_score:g}%.", "bold red")
         return ExitCode.FAILED
     return ExitCode.PASSED
+
+
+class _NoQuickVerdict(Exception):
+    """Only an optimised build can judge the mutant."""
 
 
 class Campaign:
@@ -191,9 +195,7 @@ class Campaign:
             timeout_cap=timeout,
             stop_on_error=True,
         )
-        is_likely_caught = not mutant.reason
-        failure = self._quick_catch(pool, order[:_QUICK_CASES], settings) if is_likely_caught else None
-        failure = failure or _mutants_failure(pool, order, settings)
+        failure = self._failure_of(mutant, pool, order, settings)
         if failure is None:
             mutant.fate = Fate.EQUIVALENT if mutant.reason else Fate.SURVIVED
         elif FailureKind.BUILD in kinds_of(failure):
@@ -203,24 +205,36 @@ class Campaign:
             mutant.caught_by = failure.name
             self._catches[mutant.text.key].append((mutant.line, failure.id))
 
-    def _quick_catch(self, pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+    def _failure_of(self, mutant: Mutant, pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
         """Most mutants fail at once, so their time is their build's, and they are first tried without optimisation.
 
-        A failure counts only if the unchanged text passes that case so, and does not crawl. Otherwise such builds end.
+        Under conditions a survivor makes so many launches that an optimised build pays.
         """
+        most_quick = len(ids)
+        if settings.conditions:
+            most_quick = 0 if mutant.reason else _QUICK_CASES  # one that is excused is likely to survive
+        if self._has_quick_builds and most_quick:
+            with suppress(_NoQuickVerdict):
+                failure = self._quick_failure(pool, ids[:most_quick], settings)
+                if failure or len(ids) <= most_quick:
+                    return failure
+        return _mutants_failure(pool, ids, settings)
+
+    def _quick_failure(self, pool: Pool, ids: Sequence[int], settings: Settings) -> Result | None:
+        """It counts only if the unchanged text passes that case without optimisation. Raises _NoQuickVerdict."""
         quickly = replace(settings, quick_builds=True)
         try:
-            failure = _mutants_failure(pool, ids, quickly) if self._has_quick_builds else None
+            failure = _mutants_failure(pool, ids, quickly)
         except MachineError:  # some sources link only when they are optimised. Any other cause will show again
             self._has_quick_builds = False
-            return None
-        if not failure or failure.status is Outcome.TIMEOUT:  # the optimiser may make short work of a long loop
-            return None
-        if failure.id not in self._passed_quickly:
+            raise _NoQuickVerdict from None
+        if failure and failure.status is Outcome.TIMEOUT:  # the optimiser may make short work of a long loop
+            raise _NoQuickVerdict
+        if failure and failure.id not in self._passed_quickly:
             (control,) = pool.run([failure.id], replace(quickly, mutation=None))
             if control.status is not Outcome.SUCCESS or control.seconds > _SLOWER * self._seconds[failure.id] + 1:
                 self._has_quick_builds = False
-                return None
+                raise _NoQuickVerdict
             self._passed_quickly.add(failure.id)
         return failure
 
