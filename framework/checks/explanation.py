@@ -122,6 +122,8 @@ def _nan_from_guard_band(mismatch: Mismatch) -> list[str]:
     for name, kernel, period, edge, has_padding in attempt.active().trail.guard_bands:
         if period.dtype == found.dtype:
             payload = (1 << (np.finfo(found.dtype).nmant - 1)) - 1
+            if bits(found)[0] & payload == payload:  # NVIDIA's GPUs give that NaN for any other
+                return []
             places = np.flatnonzero(bits(period) & payload == bits(found)[0] & payload)
             behind = f"past the end{' or the padding' if has_padding else ''} of `{name}` in {kernel}"
             before = f"before the start of `{name}` in {kernel}"

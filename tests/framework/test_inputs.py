@@ -147,6 +147,16 @@ def test_a_nan_of_the_kernels_own_is_not(project):
     assert "is NaN" in result.failures[0].text and "comes from" not in result.failures[0].text
 
 
+def test_nor_is_the_nan_that_a_gpu_gives_for_any_other(project):
+    result = project.body("""
+        from kerncheck.backends.cpu import Kernel, output
+        x, y = np.ones(4, np.float16), output(1, np.float16)
+        Kernel.from_source("void f(const _Float16 *x, _Float16 *y) { *(short *)y = 0x7FFF; }", "f")(x, y)
+        validate(y, x[:1])
+    """)
+    assert (result.status, "comes from" in result.failures[0].text) == ("FAILED", False)
+
+
 def test_a_variable_that_only_claims_to_be_an_array_is_passed_over(project):
     result = project.body("""
         from numpy.typing import NDArray
@@ -179,10 +189,12 @@ def holds(words, x):
     return eval(expression, {"x": x, "inf": math.inf})
 
 
-ELEMENTS = st.tuples(st.floats(width=16), st.booleans())
+# Without bounds, Hypothesis draws wider floats and rejects most of them.
+HALVES = st.floats(-65504, 65504, width=16) | st.sampled_from([np.inf, -np.inf, np.nan])
+ELEMENTS = st.tuples(HALVES, st.booleans())
 
 
-@given(st.lists(st.lists(ELEMENTS, min_size=1, max_size=30), min_size=1, max_size=4), st.floats(width=16))
+@given(st.lists(st.lists(ELEMENTS, min_size=1, max_size=30), min_size=1, max_size=4), HALVES)
 def test_what_is_said_of_wrong_elements_is_true_of_each(cases, limit):
     tables = []
     for case in cases:
