@@ -466,11 +466,8 @@ class Transfer:
         if parameter.kind == VALUE:
             value = parameter.convert(argument)
             # Most values are extents. They are finite, and no formula or message needs to recognise one.
-            if (
-                type(argument) is not int
-                or value.dtype.kind not in "iu"
-                or self.context.trail.inputs_are_finite is None
-            ):
+            is_extent = type(argument) is int and value.dtype.kind in "iu"
+            if not is_extent or self.context.trail.inputs_are_finite is None:
                 note_input(value, self.context.trail)
             return value
         if argument is None and parameter.takes_null:

@@ -2,7 +2,7 @@
 
 A condition on memory or vector length changes no data, so its trial begins as a replay of the plain run's launches,
 which passes if they give the same bits. Any other outcome, and any other condition, runs the whole case again, and only
-that can fail. Where it loses nothing, one replay stands for a trial of `fenced` and one of `dirty`.
+that can fail. Where alignment allows it, one replay stands for a trial of `fenced` and one of `dirty`.
 """
 
 from collections.abc import Callable

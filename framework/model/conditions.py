@@ -147,14 +147,9 @@ class Survey(Stress):
 
         What a stray read finds there is dirt or a fence, so it shows as it would in one of the two.
         """
-        fenced = [
-            trial
-            for trial in self._possible
-            if trial.condition is Condition.FENCED and self._takes_dirt.get(trial.variant)
-        ]
-        return list(
-            zip(fenced, (trial for trial in self._possible if trial.condition is Condition.DIRTY), strict=False)
-        )
+        fenced = (trial for trial in self._possible if trial.condition is Condition.FENCED)
+        dirty = (trial for trial in self._possible if trial.condition is Condition.DIRTY)
+        return list(zip((trial for trial in fenced if self._takes_dirt.get(trial.variant)), dirty, strict=False))
 
     def trials(self, condition: Condition) -> list[Trial]:
         """After an obstacle, other memory may still meet it. But all kernels of a case share its data."""

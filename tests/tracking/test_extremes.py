@@ -40,6 +40,7 @@ def test_the_formula_in_its_own_type_passes(formula):
         pytest.param(KINDS, 6111429, id="an infinity times a flush"),
         pytest.param(KINDS, 6135227, id="three factors with an infinity"),
         pytest.param(KINDS, 7148193, id="a branch between two infinities"),
+        pytest.param(KINDS, 20032658, id="a value that a flushed term makes subnormal"),
     ],
 )
 def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):

@@ -145,9 +145,8 @@ class Derivation:
         is_counted = self._compared & ~np.isnan(self._exact)
         sizes = np.abs(self._exact)[is_counted]
         largest_input = max(map(_largest_of, self.nodes))
-        largest_array = max(
-            (_largest_of(node) for node in self.nodes if node.provenance and not _is_mask(node)), default=0
-        )
+        data = [node for node in self.nodes if node.provenance and not _is_mask(node)]
+        largest_array = max(map(_largest_of, data), default=0)
         negligible = max(1e-3 * min(largest_input, 1), 1e-6 * largest_array)
         underflow = max(self.precision.smallest_normal, self._storage.flushed_below, self._storage.least_step)
         if sizes.max(initial=0) <= max(negligible, underflow):

@@ -234,8 +234,11 @@ class Run:
             overflow = np.where(is_swamped, np.nan, np.inf * np.sign(value + total))
             total, self._has_overflow = np.where(self._befalls(is_beyond), overflow, total), True
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
-        tiny = precision.smallest_normal * (1 + PROBE * precision.ulp)  # or its error may make it subnormal
-        if size.min(initial=np.inf) >= tiny or not (is_subnormal := (size < tiny) & (size > 0)).any():
+        if size.min(initial=np.inf) >= 2 * precision.smallest_normal:
+            return total
+        # Its own rounding, or the flush of a term, may make a value subnormal that is just above that.
+        least = np.fmax(size - PROBE * (precision.ulp * size + np.abs(total)), size / 2)
+        if not (is_subnormal := (least < precision.smallest_normal) & (size > 0)).any():
             return total
         if flushes:
             return self.flushed(value, total, is_subnormal)

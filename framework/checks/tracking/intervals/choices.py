@@ -48,12 +48,15 @@ def is_finite(x: Enclosure) -> Span:
 
 
 def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
-    truth = is_true(condition)
+    holds = condition.value != 0
 
     def pick(if_true: Array, if_false: Array) -> Array:
-        return np.where(truth.value, if_true, if_false)
+        return np.where(holds, if_true, if_false)
 
     chosen = moved(pick, yes, no)
+    if are_exact(condition):  # as a mask is
+        return chosen
+    truth = is_true(condition)
     if not (is_open := truth.low < truth.high).any():
         return chosen
     other = moved(pick, no, yes).span()

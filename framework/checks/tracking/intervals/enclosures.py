@@ -113,8 +113,18 @@ class Span(_Values):
         error, tiny = ulps * precision.ulp, precision.smallest_normal
         low = self.low * np.where(self.low > 0, 1 - error, 1 + error)
         high = self.high * np.where(self.high < 0, 1 - error, 1 + error)
-        low = np.where(np.abs(low) < tiny, np.where(low < 0, -tiny * (1 + error), 0), low)
-        high = np.where(np.abs(high) < tiny, np.where(high > 0, tiny * (1 + error), 0), high)
+        if ((np.abs(low) < tiny) | (np.abs(high) < tiny)).any():
+            low = np.where(np.abs(low) < tiny, np.where(low < 0, -tiny * (1 + error), 0), low)
+            high = np.where(np.abs(high) < tiny, np.where(high > 0, tiny * (1 + error), 0), high)
+            is_zero = (self.low == 0) & (self.high == 0)  # which keeps its sign
+            low, high = np.where(is_zero, self.low, low), np.where(is_zero, self.high, high)
+        pairs = (low, self.low), (high, self.high)
+        if any(((np.abs(end) > precision.largest) & np.isfinite(before)).any() for end, before in pairs):
+            low, high = self._overflowed(low, high, ulps, precision)
+        return Span(self.value, np.asarray(low), np.asarray(high), self.may_be_nan)
+
+    def _overflowed(self, low: Floats, high: Floats, ulps: float, precision: Precision) -> tuple[Floats, Floats]:
+        """Its rounded ends, of which some lie beyond the precision's range."""
         if ulps == NEAREST:  # what lies less than half a step beyond the largest value is rounded to that
             edge = precision.largest * (1 + precision.ulp / 8)
             low = np.where(self.low > -edge, np.maximum(low, -precision.largest), low)
@@ -123,8 +133,7 @@ class Span(_Values):
         if precision.truncates or precision.dtype == HALF:  # which a device may round towards zero, and so saturate
             low = np.where(np.isfinite(self.low), np.minimum(low, precision.largest), low)
             high = np.where(np.isfinite(self.high), np.maximum(high, -precision.largest), high)
-        is_zero = (self.low == 0) & (self.high == 0)  # which keeps its sign
-        return Span(self.value, np.where(is_zero, self.low, low), np.where(is_zero, self.high, high), self.may_be_nan)
+        return low, high
 
 
 Enclosure = Ball | Span
