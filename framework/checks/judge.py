@@ -36,6 +36,7 @@ _CHANCE = 6  # standard deviations of an average
 _SHARES = {2: 0.5, 4: 0.5, 8: 0.75, 16: 1.0, 32: 1.0, MOST_RUNS: 1.0}  # of the limits, that passes after so many runs
 _RUNS_IF_WIDESPREAD = 16  # a few elements need more, for they may have taken a branch that few runs take
 _WIDESPREAD = 32  # elements that are far out
+_JUST_BELOW = 1 - 2.0**-30
 
 
 class Formula(Protocol):
@@ -64,15 +65,27 @@ class Storage(NamedTuple):
         return self.relative_step > 2.0**-12 and not self.truncates
 
     def steps(self, xp: ModuleType, values: Any) -> Any:
-        """How wide the range is from which each value may have been rounded."""
+        """From each value to its neighbour that is further from zero."""
         binades = xp.exp2(xp.floor(xp.log2(abs(values))))
-        return xp.clip(self.relative_step * binades, self.least_step, None) * (2 if self.truncates else 1)
+        return xp.clip(self.relative_step * binades, self.least_step, None)
+
+    def spread(self, xp: ModuleType, values: Any) -> Any:
+        """The standard deviation of its rounding."""
+        return self.steps(xp, values) * (2 if self.truncates else 1) / math.sqrt(12)
 
     def excess(self, xp: ModuleType, found: Any, exact: Any) -> Any:
-        """How far at least the kernel was from `exact` before it stored `found`. Infinite if that is not finite."""
-        rounding = self.steps(xp, found) / 2 + self.flushed_below * (found == 0)
-        distance = abs(found - xp.clip(exact, self.lowest, self.highest))
-        return xp.where(xp.isfinite(found), distance - rounding, math.inf)
+        """How far at least the kernel was from `exact` before it stored `found`. Infinite if that is not finite.
+
+        It must not be underrated. A result would then pass after few runs, and be held to their unsure limits.
+        """
+        errors = found - xp.clip(exact, self.lowest, self.highest)
+        went_outward = xp.sign(errors) * found > 0
+        # Just below a power of two, the steps are half as wide.
+        rounding = self.steps(xp, xp.where(went_outward, found * _JUST_BELOW, found)) / 2
+        if self.truncates:
+            rounding = xp.where(went_outward, rounding, 2 * rounding)
+        rounding = xp.where(found == 0, xp.clip(rounding, self.flushed_below, None), rounding)
+        return xp.where(xp.isfinite(found), abs(errors) - rounding, math.inf)
 
 
 class Flaw(Enum):
@@ -165,7 +178,7 @@ class Judge:
         far_count = int((counts & (excess > share * FAR * sigmas)).sum())
 
         count = max(float(is_judged.sum()), 1)
-        scales = xp.hypot(sigmas, storage.steps(xp, self._exact) / math.sqrt(12))
+        scales = xp.hypot(sigmas, storage.spread(xp, self._exact))
 
         def in_sigmas(errors: Any, where: Any) -> Any:
             """Capped, so that a few elements cannot decide an average."""

@@ -5,11 +5,16 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from kerncheck import reference
 from kerncheck.framework import AbsoluteTolerance, tracked, validate
 from kerncheck.framework.checks.judge import MOST_RUNS, Flaw, Judge, Storage
+from kerncheck.framework.checks.tracking.bound import DerivedBound, rounded_to
 from kerncheck.framework.checks.tracking.formula import TrackedFormula
+from kerncheck.framework.checks.tracking.intervals.enclosures import anything
+from kerncheck.framework.checks.tracking.precision import storage_of
 
 BF16 = ml_dtypes.bfloat16
 
@@ -284,6 +289,25 @@ def test_the_judge_tells_the_three_flaws_apart(library, scale, lean, spike, flaw
         assert judge.verdict(found).flaw is flaw
 
 
+STORES = [(BF16, False), (np.float16, False), (np.float16, True), (np.float32, True), (np.int8, False)]
+
+
+@given(st.sampled_from(STORES), st.integers(-26, 18), st.sampled_from([-1, 1]), st.floats(-3, 3), st.floats(-3, 3))
+@example((BF16, False), -2, -1, 0, -0.4)
+def test_the_judge_and_the_narrowed_bound_agree_on_a_store(store, exponent, sign, found_offset, exact_offset):
+    """Or a result that the judge has passed after two runs would fail by the limits of those two."""
+    dtype, truncates = np.dtype(store[0]), store[1]
+    storage, power = storage_of(dtype, truncates), np.array([2.0**exponent])
+    step = storage.steps(np, power)
+    exact = sign * (power + exact_offset * step)
+    found = rounded_to(np.clip(sign * (power + found_offset * step), storage.lowest, storage.highest), dtype)
+    with np.errstate(all="ignore"):
+        excess, margin = storage.excess(np, found.astype(np.float64), exact), step / 1000
+        bound = DerivedBound(anything(exact), "float32", truncates)
+        assert bound.within(np.maximum(excess, 0) + margin, storage).admits(found)
+        assert excess < margin or not bound.within(excess - margin, storage).admits(found)
+
+
 def test_memory_does_not_grow_with_the_runs():
     def peak(most_runs):
         exact, judge = Gaussian(np, (200, 200)).judge()
@@ -307,13 +331,13 @@ def test_a_plain_array_that_no_kernel_was_given_counts_as_rounded_once():
     assert "test_noise.py" in text
 
 
-@pytest.mark.parametrize(("given", "status"), [("b", "FAILED"), ("a", "SUCCESS")])
-def test_a_plain_array_that_a_kernel_was_given_is_exact(project, given, status):
+@pytest.mark.parametrize(("passed", "status"), [("b", "FAILED"), ("a", "SUCCESS")])
+def test_a_plain_array_that_a_kernel_was_given_is_exact(project, passed, status):
     result = project.body(f"""
         from kerncheck.backends.cpu import Kernel
         a, b = np.random.default_rng(0).uniform(1, 2, (2, 8, 8)).astype(np.float16)
         a, b = a.copy(), b.copy()
-        Kernel.from_source("void f(const _Float16 *x) {{}}", "f")({given})
+        Kernel.from_source("void f(const _Float16 *x) {{}}", "f")({passed})
         validate(a.astype(np.float32) + b.T * np.float32(1.0001), tracked(a) + b.T)
     """)
     assert result.status == status

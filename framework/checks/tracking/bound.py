@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..elements import Array, Floats, is_float, limits_of
+from ..judge import Storage
 from ..tolerance import PerElement, Pick, Tolerance, alternatives
 from .intervals.choices import Candidates
 from .intervals.enclosures import Ball, Enclosure, Span, moved
@@ -45,12 +46,12 @@ class DerivedBound(PerElement):
         least = np.abs(ball.value.flat[:_GLANCE]) - (0 if ball.radius is None else ball.radius.flat[:_GLANCE])
         return bool(least.max(initial=0) > 2 * float(limits_of(dtype).smallest_normal))
 
-    def within(self, limits: Floats) -> Self:
-        """No further from the values than this, where it is finite."""
+    def within(self, limits: Floats, storage: Storage) -> Self:
+        """Narrowed to the judge's limits, where they are finite. Those count from the nearest that can be stored."""
         span = self.enclosure.span()
         is_limited = np.isfinite(limits)
-        low = np.where(is_limited, np.fmax(span.low, span.value - limits), span.low)
-        high = np.where(is_limited, np.fmin(span.high, span.value + limits), span.high)
+        low = np.where(is_limited, np.fmax(span.low, np.minimum(span.value, storage.highest) - limits), span.low)
+        high = np.where(is_limited, np.fmin(span.high, np.maximum(span.value, storage.lowest) + limits), span.high)
         return replace(self, enclosure=replace(span, low=low, high=high, may_be_nan=span.may_be_nan & ~is_limited))
 
     def error_at(self, usage: float) -> str:
@@ -77,7 +78,7 @@ def _holds(span: Span, target: Array, truncates: bool) -> Array:
     limits, may_be_nan = limits_of(target.dtype), span.may_be_nan
     if target.itemsize > 1:
         tiny = float(limits.smallest_normal)
-        is_special = (found == 0) & (low < tiny) & (high > -tiny)  # a subnormal may be flushed
+        is_special = (found == 0) & (span.low < tiny) & (span.high > -tiny)  # a subnormal may be flushed
     else:  # a float8 type saturates, or overflows to infinity or NaN
         is_special, may_be_nan = (found == low) | (found == high), may_be_nan | np.isnan(low) | np.isnan(high)
         largest = float(limits.max)

@@ -111,7 +111,7 @@ class Derivation:
                 return
             is_lost = not has_outliers and not self._is_within_bound()
             self.verdict = self._verdict(target, FEW_RUNS if is_lost else MOST_RUNS)
-            self.bound = self.bound.within(self.verdict.limits)
+            self.bound = self.bound.within(self.verdict.limits, self._storage)
 
     @property
     def flaw(self) -> Flaw | None:
@@ -157,7 +157,7 @@ class Derivation:
             if sizes.size >= _FEW:
                 return False
             limits = self._verdict(self.reference, most_runs=2).limits
-            span = self._worst_case.within(limits).enclosure.span()
+            span = self._worst_case.within(limits, self._storage).enclosure.span()
             return bool(((span.high - span.low) / 2 < self._usual_sizes())[is_counted].any())
 
     def _may_be_flushed(self, is_counted: Array) -> bool:
