@@ -84,6 +84,21 @@ class Formula:
     def only_largest(self, x):
         return np.where(x >= x.max(1, keepdims=True), x, 0)
 
+    def ranks(self, x):
+        return np.argsort(-x, axis=1, kind="stable") * 1.0
+
+    def by_rank(self, x):
+        return np.take_along_axis(self.inputs[0], np.argsort(x, axis=1, kind="stable"), 1)
+
+    def at_largest(self, x):
+        return np.broadcast_to(np.take_along_axis(x, x.argmax(1, keepdims=True), 1), x.shape)
+
+    def entropy(self, x):
+        return np.where(x > 0, self.rounded(np.multiply, x, self.built_in(np.log, x)), 0)
+
+    def safe_root(self, x):
+        return np.where(x < 0, 0, self.built_in(np.sqrt, x))
+
 
 class Kernel(Formula):
     """The same steps in a narrow type. Its values are kept in float64."""
@@ -182,7 +197,8 @@ STEPS = [
     *((name, INNER) for name in ("sum", "mean", "var", "std", "cumsum", "argmax")),
     *((name, INNER, INNER, INNER) for name in ("multiply_add", "add_three", "matmul", "einsum")),
 ]
-IDIOMS = ["softmax", "rms_norm", "only_largest"]  # which use one operand twice, and have rules that count on that
+# These end a formula. They use one operand twice or rank it, and have rules that count on that.
+IDIOMS = ["softmax", "rms_norm", "only_largest", "ranks", "by_rank", "at_largest", "entropy", "safe_root", "argmax"]
 LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 
 

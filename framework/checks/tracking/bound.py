@@ -8,8 +8,8 @@ import numpy as np
 from ..elements import Array, Floats, is_float, limits_of
 from ..judge import Storage
 from ..tolerance import PerElement, Pick, Tolerance, alternatives
-from .intervals.choices import Candidates
 from .intervals.enclosures import Ball, Enclosure, Span, moved
+from .intervals.ranks import Candidates
 from .precision import NEAREST
 
 _JUST_OVER = 1 + 1e-9
@@ -47,12 +47,8 @@ class DerivedBound(PerElement):
         return bool(least.max(initial=0) > 2 * float(limits_of(dtype).smallest_normal))
 
     def within(self, limits: Floats, storage: Storage) -> Self:
-        """Narrowed to the judge's limits, where they are finite. Those count from the nearest that can be stored."""
-        span = self.enclosure.span()
-        is_limited = np.isfinite(limits)
-        low = np.where(is_limited, np.fmax(span.low, np.minimum(span.value, storage.highest) - limits), span.low)
-        high = np.where(is_limited, np.fmin(span.high, np.maximum(span.value, storage.lowest) + limits), span.high)
-        return replace(self, enclosure=replace(span, low=low, high=high, may_be_nan=span.may_be_nan & ~is_limited))
+        """Narrowed to the judge's limits."""
+        return replace(self, enclosure=self.enclosure.span().within(limits, storage.lowest, storage.highest))
 
     def error_at(self, usage: float) -> str:
         return "just over the bound" if 1 < usage < 1.005 else f"{usage:.3g} times the bound"

@@ -239,7 +239,7 @@ class Derivation:
         if self.is_exact:
             return DerivedBound(Ball(self.reference.astype(np.float64), is_whole=True), "integers")
         with np.errstate(all="ignore"):
-            return DerivedBound(self._formula.enclosure(), str(self.precision), self._truncates)
+            return DerivedBound(self._formula.likely_enclosure(), str(self.precision), self._truncates)
 
 
 def _addresses_of(array: Any) -> Array:

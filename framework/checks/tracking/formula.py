@@ -4,7 +4,9 @@ A `Node` is a step with the nodes of its operands. It holds no result, so a form
 An evaluation takes the nodes in the order in which they were made, and drops each result after its last use.
 """
 
+import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Container, MutableMapping
 from dataclasses import dataclass, field, replace
@@ -14,14 +16,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...model.arithmetic import Arithmetic
-from ..elements import Array
+from ..elements import Array, Floats, finite_magnitudes
+from ..judge import FAR
 from ..outputs import OutputHistory
-from .intervals.enclosures import Enclosure, Span
+from .intervals.enclosures import Enclosure, Span, are_exact
 from .noise import OWN_RUN, Run, Sample
 from .precision import Precision, coarsest, in_arithmetic
-from .steps import Assigned, Input, Moved, Narrowed, Step
+from .steps import Assigned, Input, Moved, Narrowed, Negated, Ranked, Step
 
 Result = TypeVar("Result")
+
+_RUNS_OF_A_RANKING = 16  # enough, since two elements swap only if their errors exceed the sum of their limits
 
 _serials = itertools.count()
 
@@ -51,6 +56,10 @@ class Node:
     provenance: Provenance | None = None  # of an input that is an array
     serial: int = field(default_factory=_serials.__next__)
 
+    def on(self, operands: tuple["Node", ...]) -> "Node":
+        """The same step on other operands."""
+        return Node(self.step, operands, self.precision, self.is_discrete)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -71,9 +80,32 @@ class TrackedFormula:
         self._root, self._nodes, self._reading = root, nodes, reading
         self._steps = {node: replace(node.step, was_computed=True) for node in reading.computed}  # type: ignore[type-var]
         self._kept: dict[object, Any] = {}
+        self._closely_ranked: dict[Node, Floats | float] = {}  # with the limits of their errors
 
     def enclosure(self, known: MutableMapping[Node, Enclosure] | None = None) -> Enclosure:
         return _evaluated(self._root, self._nodes, self._enclose, known)
+
+    def likely_enclosure(self) -> Enclosure:
+        """The same, unless an `argmax` or the like has a close call. What that ranks is then held to its noise.
+
+        Noise says nothing of an index that tips, and in a long formula the worst case lets any element win.
+        """
+        enclosure = self.enclosure()
+        if not self._closely_ranked:
+            return enclosure
+        norms: dict[Node, Any] = dict.fromkeys(self._closely_ranked, 0.0)
+
+        def sample(run: Run, node: Node, *operands: Sample) -> Sample:
+            result = self._sample(run, node, *operands)
+            if node in norms:
+                floor = self.precision_of(node).plain_share * finite_magnitudes(result.value) / FAR
+                norms[node] = np.hypot(norms[node], np.maximum(np.abs(result.errors()), floor))
+            return result
+
+        for run in OWN_RUN, *range(_RUNS_OF_A_RANKING):
+            _evaluated(self._root, self._nodes, functools.partial(sample, Run(run, self._kept)))
+        self._closely_ranked = {node: FAR * norm / math.sqrt(_RUNS_OF_A_RANKING) for node, norm in norms.items()}
+        return self.enclosure()
 
     def errors(self, run: int) -> Array:
         noise = Run(run, self._kept)
@@ -103,6 +135,10 @@ class TrackedFormula:
         result = self._steps.get(node, node.step).enclose(precision, *operands)
         if store := self._store_after(node):
             result = store.enclose(precision, result)
+        if isinstance(node.step, Ranked) and not are_exact(result) and is_computed(node.operands[0]):
+            self._closely_ranked.setdefault(before_moves(node.operands[0], (Moved, Negated)), np.inf)
+        if node in self._closely_ranked:
+            result = result.span().within(self._closely_ranked[node])
         if isinstance(result, Span) and Arithmetic.NO_NANS in precision.arithmetic:
             return self._without_demands(node, result)
         return result
@@ -139,11 +175,11 @@ class TrackedFormula:
         return Arithmetic.NO_INFINITIES in self._reading.arithmetic and (is_read or node is self._root)
 
 
-def nodes_behind(root: Node, known: Container[Node] = ()) -> list[Node]:
-    """In the order of their making, `root` included. Those that are `known` end the search."""
+def nodes_behind(root: Node, is_left_out: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """In the order of their making, `root` included. One that is left out ends the search."""
     found, waiting = set(), [root]
     while waiting:
-        if (node := waiting.pop()) not in found and node not in known:
+        if (node := waiting.pop()) not in found and not is_left_out(node):
             found.add(node)
             waiting += node.operands
     return sorted(found, key=lambda node: node.serial)
@@ -160,8 +196,8 @@ def is_computed(node: Node) -> bool:
     return not isinstance(before_moves(node).step, Input)
 
 
-def before_moves(node: Node) -> Node:
-    while isinstance(node.step, Moved) and len(node.operands) == 1:
+def before_moves(node: Node, moves: tuple[type[Step], ...] = (Moved,)) -> Node:
+    while isinstance(node.step, moves) and len(node.operands) == 1:
         node = node.operands[0]
     return node
 
@@ -172,7 +208,7 @@ _known: WeakKeyDictionary[Node, Enclosure] = WeakKeyDictionary()
 def strict_enclosure(root: Node) -> Enclosure:
     """For a formula that is still being written. Results are kept, or a loop with an `if` would take quadratic time."""
     with np.errstate(all="ignore"):
-        return TrackedFormula(root, nodes_behind(root, _known), Reading()).enclosure(_known)
+        return TrackedFormula(root, nodes_behind(root, _known.__contains__), Reading()).enclosure(_known)
 
 
 def _evaluated(

@@ -33,7 +33,8 @@ from .array import (
     recorded,
 )
 from .formula import before_moves, is_computed
-from .intervals import choices, elementwise
+from .guards import with_guards
+from .intervals import choices, elementwise, ranks
 from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
 from .steps import (
     NEAR_TOP,
@@ -47,6 +48,7 @@ from .steps import (
     Narrowed,
     Negated,
     Ordered,
+    Ranked,
     Selected,
     Step,
     Summed,
@@ -275,11 +277,20 @@ def _reduced_by(pick: np.ufunc) -> Callable[..., Any]:
 def _index_of(function: Callable[..., Any], find: Callable[[Enclosure], Enclosure]) -> Callable[..., Any]:
     def rule(x: Tracked, axis: int | None = None, *, keepdims: bool = False) -> Any:
         rows = x.reshape(-1) if axis is None else x.moved(lambda array: np.moveaxis(array, axis, -1))
-        step = Chosen(functools.partial(function, axis=-1), find, jumps=True, is_elementwise=False)
+        step = Ranked(functools.partial(function, axis=-1), find)
         indices, axes = recorded(step, rows, dtype=INTEGER), _axes(x, axis)
         return indices.moved(lambda array: np.expand_dims(array, axes)) if keepdims else indices
 
     return rule
+
+
+def _argsort(x: Tracked, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Tracked:
+    if axis is None:
+        x, axis = x.reshape(-1), -1
+    order = functools.partial(np.argsort, kind=kind, stable=stable)
+    step = Ranked(order, lambda rows: ranks.sorting_indices(rows, order(rows.value)))
+    indices = recorded(step, x.moved(lambda array: np.moveaxis(array, axis, -1)), dtype=INTEGER)
+    return indices.moved(lambda array: np.moveaxis(array, -1, axis))
 
 
 def _method_as(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -302,8 +313,9 @@ FUNCTIONS.update({np.sum: _sum, np.mean: _mean, np.var: _var, np.std: _std, np.c
 FUNCTIONS[np.linalg.norm] = _norm
 FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _reduced_by(np.maximum)))
 FUNCTIONS.update(dict.fromkeys([np.min, np.amin], _reduced_by(np.minimum)))
-FUNCTIONS[np.argmax] = _index_of(np.argmax, choices.index_of_maximum)
-FUNCTIONS[np.argmin] = _index_of(np.argmin, choices.index_of_minimum)
+FUNCTIONS[np.argmax] = _index_of(np.argmax, ranks.index_of_maximum)
+FUNCTIONS[np.argmin] = _index_of(np.argmin, ranks.index_of_minimum)
+FUNCTIONS[np.argsort] = _argsort
 FUNCTIONS[np.trace] = lambda x, offset=0, axis1=0, axis2=1: np.diagonal(x, offset, axis1, axis2).sum(-1)
 UFUNCS.update({"add.reduce": _method_as(np.sum), "add.accumulate": _method_as(np.cumsum)})
 UFUNCS.update({"maximum.reduce": _method_as(np.max), "minimum.reduce": _method_as(np.min)})
@@ -372,7 +384,9 @@ FUNCTIONS[np.outer] = lambda a, b: np.ravel(a)[:, None] * np.ravel(b)
 
 def _where(condition: Any, yes: Any, no: Any) -> Tracked:
     truth = _as_truth(condition) if isinstance(condition, Tracked) else np.asarray(condition, bool)
-    return recorded(Selected(), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
+    result = recorded(Selected(), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
+    node = with_guards(result.node)
+    return result if node is result.node else Tracked(result.values, node, result.dtype)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:

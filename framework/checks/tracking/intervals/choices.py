@@ -5,13 +5,12 @@ Where the two differ, what picks by it encloses both outcomes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...elements import Array
-from .elementwise import negative
-from .enclosures import Ball, Enclosure, Move, Span, Together, are_exact, balls_among, moved
+from .enclosures import Ball, Enclosure, Span, Together, are_exact, balls_among, moved
 
 
 def _truth(value: Array, surely: Array, perhaps: Array) -> Span:
@@ -88,55 +87,3 @@ def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> En
     nan_rule = np.logical_and if pick in (np.fmax, np.fmin) else np.logical_or
     may_be_nan = group.fold(nan_rule, [span.may_be_nan for span in spans])
     return Span(value, group.fold(pick, lows), group.fold(pick, highs), may_be_nan, is_whole=is_whole)
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """The origin of an `argmax`. Its span alone would also admit the indices between two that may win."""
-
-    rows: Array  # of the table, for each element; row 0 is for a zero that a move has added
-    table: Array  # true for each index that may win
-
-    def moved(self, move: Move) -> "Candidates":
-        return Candidates(np.asarray(move(self.rows)), self.table)
-
-    def admit(self, indices: Array) -> Array:
-        return np.asarray(self.table[self.rows, np.clip(indices, 0, self.table.shape[1] - 1).astype(np.intp)])
-
-
-def index_of_maximum(x: Enclosure) -> Enclosure:
-    """The `argmax` along the last axis. Of equal elements the first wins, and so does the first NaN."""
-    value = np.asarray(x.value.argmax(-1))
-    if isinstance(x, Ball) and not _has_close_call(x, value):
-        return Ball(value.astype(np.float64), None, True, is_whole=True)
-    span, length = x.span(), x.value.shape[-1]
-    low = np.where(span.may_be_nan, -np.inf, span.low)
-    beats_earlier = span.high > _best_before(low)
-    beats_earlier[..., 0] = True
-    best_after = _best_before(low[..., ::-1])[..., ::-1]
-    is_after_nan = np.logical_or.accumulate(np.isnan(span.low), -1)
-    may_win = beats_earlier & (span.high >= best_after) & ~is_after_nan[..., -1:]
-    may_win |= span.may_be_nan & (np.cumsum(is_after_nan, -1) <= 1)
-    np.put_along_axis(may_win, value[..., None], True, -1)
-    first, last = may_win.argmax(-1), length - 1 - may_win[..., ::-1].argmax(-1)
-    table = np.concatenate([[np.arange(length) == 0], may_win.reshape(-1, length)])
-    origin = Candidates(1 + np.arange(value.size).reshape(value.shape), table)
-    value, first, last = (np.asarray(index, np.float64) for index in (value, first, last))
-    return Span(value, first, last, np.zeros(value.shape, bool), is_whole=True, origin=origin)
-
-
-def index_of_minimum(x: Enclosure) -> Enclosure:
-    return index_of_maximum(negative(x))
-
-
-def _has_close_call(x: Ball, winners: Array) -> bool:
-    if x.radius is None:
-        return False
-    value, radius = (np.take_along_axis(array, winners[..., None], -1) for array in (x.value, x.radius))
-    return bool(np.count_nonzero(x.value + x.radius >= value - radius) > winners.size)
-
-
-def _best_before(values: Array) -> Array:
-    best = np.full(values.shape, -np.inf)
-    best[..., 1:] = np.maximum.accumulate(values[..., :-1], -1)
-    return best

@@ -100,6 +100,13 @@ class Span(_Values):
         """With what else is known of a kernel's values."""
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
 
+    def within(self, limits: Floats | float, lowest: float = -np.inf, highest: float = np.inf) -> "Span":
+        """No further from the values than this, where it is finite. One beyond the given range counts as its end."""
+        is_limited = np.isfinite(limits) & np.isfinite(self.value)
+        low = np.where(is_limited, np.fmax(self.low, np.minimum(self.value, highest) - limits), self.low)
+        high = np.where(is_limited, np.fmin(self.high, np.maximum(self.value, lowest) + limits), self.high)
+        return replace(self, low=low, high=high, may_be_nan=self.may_be_nan & ~is_limited)
+
     def or_nan(self, where: Array) -> "Span":
         return replace(self, may_be_nan=self.may_be_nan | where)
 

@@ -1,0 +1,35 @@
+"""The kinds of step in a formula. Each can be evaluated in three ways: exactly, in intervals, and with noise."""
+
+from .arithmetic import NEAR_TOP, Added, Applied, BelowTop, Contracted, Narrowed, Negated, Summed
+from .choices import Chosen, Either, Equal, Guarded, Ordered, Ranked, Selected, Truncated
+from .moves import Assigned, Constant, Gathered, Input, Moved, Unshared
+from .step import Step
+from .unruled import Scale, Unruled
+
+__all__ = [
+    "NEAR_TOP",
+    "Added",
+    "Applied",
+    "Assigned",
+    "BelowTop",
+    "Chosen",
+    "Constant",
+    "Contracted",
+    "Either",
+    "Equal",
+    "Gathered",
+    "Guarded",
+    "Input",
+    "Moved",
+    "Narrowed",
+    "Negated",
+    "Ordered",
+    "Ranked",
+    "Scale",
+    "Selected",
+    "Step",
+    "Summed",
+    "Truncated",
+    "Unruled",
+    "Unshared",
+]

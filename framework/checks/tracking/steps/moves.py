@@ -1,0 +1,204 @@
+"""Where values come from, and how they move."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...elements import Array, Floats, limits_of, widened
+from ..intervals import ranks
+from ..intervals.enclosures import (
+    Ball,
+    Enclosure,
+    Move,
+    Span,
+    anything,
+    are_exact,
+    enclosed,
+    is_rounded_on_reading,
+    may_be_flushed,
+    moved,
+    with_slack,
+)
+from ..noise import Run, Sample, are_quiet, carried, moved_sample
+from ..precision import NEAREST, Precision
+from .step import Step
+
+_BFLOAT16_ULP = 2.0**-7
+_MOST_CANDIDATES = 32  # for an index. Each costs a pass, and an index with more may pick anything
+
+
+@dataclass(eq=False)
+class Input(Step):
+    """An array or a number, which a kernel reads in its precision. One that `was_computed` has been rounded once."""
+
+    array: Array
+    was_computed: bool = False
+
+    def exact(self, *values: Array) -> Array:
+        return widened(self.array)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        if self.array.dtype.kind == "c":
+            return anything(self.exact())
+        result = enclosed(self.array, precision)
+        if self.was_computed and not result.is_whole:
+            return with_slack(result, self._own_rounding * result.magnitude(), precision)
+        return result
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value = self.exact()
+        shares, is_flushed = run.keep(self, lambda: self._doubts(value, precision))
+        if shares is None:
+            return Sample(value)
+        error = run.in_range(value, None, run.approximated(value, shares * np.abs(value)), precision, flushes=False)
+        return Sample(value, run.flushed(value, error, is_flushed) if is_flushed.any() else error)
+
+    def _doubts(self, value: Array, precision: Precision) -> tuple[Floats | None, Array]:
+        """The largest error of each element as a share of it, or None if all are exact. And which may be flushed."""
+        shares = np.asarray(precision.ulp * is_rounded_on_reading(self.array, value, precision))
+        if self.was_computed and not (value == np.rint(value)).all():
+            shares = shares + self._own_rounding
+        is_flushed = may_be_flushed(self.array, precision)
+        return shares if shares.any() or is_flushed.any() else None, is_flushed
+
+    @property
+    def _own_rounding(self) -> float:
+        """Nothing computes in a type of one byte."""
+        return NEAREST * min(float(limits_of(self.array.dtype).eps), _BFLOAT16_ULP)
+
+
+class Constant(Input):
+    """A Python number. The same few come again and again, so their enclosures are kept."""
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return _enclosed_number(self.array.tobytes(), precision)
+
+
+@functools.lru_cache(maxsize=256)
+def _enclosed_number(number: bytes, precision: Precision) -> Enclosure:
+    """As bytes, 0.0 and -0.0 stay apart."""
+    return enclosed(np.frombuffer(number).reshape(()), precision)
+
+
+@dataclass(eq=False)
+class Moved(Step):
+    """The operands' elements, rearranged."""
+
+    move: Move
+
+    def exact(self, *values: Array) -> Array:
+        return self.move(*values)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return moved(self.move, *operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        return moved_sample(self.move, *operands)
+
+
+@dataclass(eq=False)
+class Assigned(Step):
+    """The first operand, with the second at these flat places.
+
+    A loop of assignments must not copy the array each time. So only the first one does, and those that follow change
+    their operand after all. That is safe, since whatever else reads from an assignment copies, and does so earlier.
+    """
+
+    places: Array
+    is_first: bool
+
+    def exact(self, *values: Array) -> Array:
+        whole = np.array(values[0], order="C") if self.is_first else values[0]
+        whole.reshape(-1)[self.places] = values[1]
+        return whole
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        old, new = operands
+        value, is_whole = self.exact(old.value, new.value), old.is_whole and new.is_whole
+        if isinstance(old, Ball) and isinstance(new, Ball):
+            radius = None if are_exact(old, new) else self.exact(old.radii(), new.radii())
+            return Ball(value, radius, old.never_negative and new.never_negative, is_whole=is_whole)
+        assign = self.exact if isinstance(old, Span) else replace(self, is_first=True).exact  # a ball's ends are views
+        old, new = old.span(), new.span()
+        low, high = assign(old.low, new.low), assign(old.high, new.high)
+        return Span(value, low, high, assign(old.may_be_nan, new.may_be_nan), is_whole=is_whole)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        old, new = operands
+        error = None if are_quiet(operands) else self.exact(old.errors(), new.errors())
+        return Sample(self.exact(old.value, new.value), error)
+
+
+@dataclass(eq=False)
+class Gathered(Step):
+    """Elements of the first operand, at indices that the others hold."""
+
+    gather: Callable[..., Array]
+
+    def exact(self, *values: Array) -> Array:
+        return self.gather(values[0], *(np.rint(indices).astype(np.intp) for indices in values[1:]))
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        source, *indices = operands
+        spans = [index.span() for index in indices]
+        in_doubt = [span for span in spans if not np.array_equal(span.low, span.high)]
+
+        if not in_doubt:
+            return moved(lambda array: self.exact(array, *(span.value for span in spans)), source)
+
+        def gather_at(chosen: Floats) -> Move:
+            return lambda array: self.exact(array, *(chosen if span in in_doubt else span.value for span in spans))
+
+        unknown, index = anything(self.value_of(operands)), in_doubt[0]
+        if len(in_doubt) > 1 or not index.is_finite.all():
+            return unknown
+        count = min(int(ranks.number_of_candidates(index).max()), _MOST_CANDIDATES)
+        result, places = moved(gather_at(index.value), source).span(), _places_of(source.value)
+        try:
+            for number in range(count):
+                other = moved(gather_at(ranks.candidate(index, number)), source).span()
+                result = result.including(other.low, other.high).or_nan(other.may_be_nan)
+            last_tried, following = (gather_at(ranks.candidate(index, each))(places) for each in (count - 1, count))
+        except IndexError:
+            return unknown
+        has_more = last_tried != following
+        return result.including(-np.inf, np.inf, has_more).or_nan(has_more)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        value, (source, *indices) = self.value_of(operands), operands
+        try:
+            if all(np.isfinite(index.errors()).all() for index in indices):
+                return Sample(value, carried(self.exact, value, operands))
+            known = [index._replace(error=np.nan_to_num(index.errors(), posinf=0, neginf=0)) for index in indices]
+            error = Sample(value, carried(self.exact, value, [source, *known])).errors()
+            return Sample(value, np.where(self._hangs_on_unknown(source, indices), np.nan, error))
+        except IndexError:
+            return Sample(value, np.full(value.shape, np.nan))
+
+    def _hangs_on_unknown(self, source: Sample, indices: Sequence[Sample]) -> Array:
+        """Which results come from another place if the unknown indices are changed."""
+        places, given = _places_of(source.value), [index.value for index in indices]
+        changed = [np.where(np.isfinite(x.errors()), x.value, np.where(x.value > 0, 0, x.value + 1)) for x in indices]
+        return np.asarray(self.exact(places, *changed) != self.exact(places, *given))
+
+
+def _places_of(array: Array) -> Array:
+    return np.arange(array.size).reshape(array.shape)
+
+
+@dataclass(eq=False)
+class Unshared(Step):
+    """The operand in this shape, with an error of its own in each element, as a running mean has."""
+
+    shape: tuple[int, ...]
+
+    def exact(self, *values: Array) -> Array:
+        return np.broadcast_to(values[0], self.shape)
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return moved(self.exact, *operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        return Sample(self.value_of(operands), operands[0].errors() * run.scatter(self.shape))

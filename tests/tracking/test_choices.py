@@ -1,0 +1,83 @@
+"""Rankings and guarded branches: either outcome of a close call passes, and nothing else does."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from kerncheck.framework import tracked, validate
+
+BF16 = ml_dtypes.bfloat16
+RNG = np.random.default_rng(0)
+TOKENS, WEIGHTS = RNG.standard_normal((64, 128)).astype(BF16), (RNG.standard_normal((128, 32)) / 11).astype(BF16)
+SCORES = (TOKENS.astype(np.float32) @ WEIGHTS.astype(np.float32)).astype(BF16).astype(np.float32)
+
+
+def top(scores):
+    return np.argsort(-scores, 1)[:, :4]
+
+
+ROUTERS = {
+    "argmax": lambda scores: scores.argmax(1),
+    "argmin": lambda scores: scores.T.argmin(0),
+    "argsort": top,
+    "argsort down the columns": lambda scores: np.argsort(scores.T, 0)[-2:].astype(np.int32),
+}
+
+
+@pytest.mark.parametrize("name", ROUTERS)
+def test_a_narrow_router_may_swap_close_scores_but_no_others(name):
+    route = ROUTERS[name]
+    expected, shaken = route(tracked(TOKENS, BF16) @ WEIGHTS), SCORES + RNG.normal(0, 0.04, SCORES.shape)
+    assert (route(shaken) != expected.values).any()
+    assert validate(route(shaken), expected)
+    shaken[5] *= -1
+    with pytest.raises(AssertionError, match="differ"):
+        validate(route(shaken), expected)
+
+
+def test_what_a_close_call_picks_is_one_of_its_candidates():
+    scores, table = np.float32([[0.3, 0.1, 0.3, 0.2]]), np.float32([[10, 1000, 20, 2000]])
+    picked = np.take_along_axis(table, top(tracked(scores) * 1.1)[:, :1], 1)
+    assert validate(table[:, :1], picked)
+    assert validate(table[:, 2:3], picked)
+    with pytest.raises(AssertionError, match="differ"):
+        validate(table[:, 1:2], picked)
+
+
+def test_a_tie_in_one_row_leaves_the_noise_of_the_others():
+    scores, terms = np.float32([[1, 1], [1, 2]]), RNG.standard_normal((2, 100_000)).astype(np.float32)
+    sums = tracked(terms)[(tracked(scores) * 1.1).argmax(1)].sum(1)
+    assert validate(terms.sum(1), sums)
+    assert sums.bound[1] > 100
+    with pytest.raises(AssertionError, match="1 of 2"):
+        validate(terms.sum(1) + np.float32([0, 50]), sums)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        lambda p: np.where(p > 0, p * np.log(p), 0),
+        lambda p: np.where(p <= 0, 0, p * np.log(p)),
+        lambda p: np.where(p == 0, 0, p * np.log2(p)),
+        lambda p: np.where(p != 0, -(np.log(p) * p), 0),
+    ],
+)
+def test_a_guard_keeps_an_underflow_from_the_logarithm(terms):
+    def entropy(x):
+        weights = np.exp(x - x.max(1, keepdims=True))
+        with np.errstate(all="ignore"):
+            return terms(weights / weights.sum(1, keepdims=True)).sum(1)
+
+    logits = np.float32([[0, -1, -2, -200, -95]])
+    assert validate(entropy(logits), entropy(tracked(logits)))
+    for factor in 1.001, np.nan:
+        with pytest.raises(AssertionError, match="differ"):
+            validate(entropy(logits) * np.float32(factor), entropy(tracked(logits)))
+
+
+def test_a_guarded_root_of_a_cancellation_is_no_nan():
+    x = tracked(np.float32([0.3, 0.7]))
+    difference = x * 1.1 / 1.1 - x
+    assert validate(np.float32([0, 2e-4]), np.where(difference < 0, 0, np.sqrt(difference)))
+    with pytest.raises(AssertionError, match="differ"):
+        validate(np.float32([0, np.nan]), np.where(difference < 0, 0, np.sqrt(difference)))
