@@ -69,6 +69,8 @@ class Parameter:
                 return np.array(lanes, self.element)
             except OverflowError:
                 raise TypeError(f"cannot hold {value}") from None
+        if self.element == "float32" and self.lanes == 1 and type(value) is float and 1e-37 < abs(value) < 1e38:
+            return np.array(lanes, np.float32)
         if self.element is None:
             if not isinstance(value, np.generic):
                 raise TypeError("has a type whose layout is unknown here. Pass a NumPy scalar with the same bytes")

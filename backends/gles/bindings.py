@@ -142,10 +142,13 @@ class BindingPoints:
         location = gl.glGetUniformLocation(self._program, declared.name)  # -1, which GL ignores, if it is unused
         kind = TYPES[declared.type_name]
         function, transposing = getattr(gl, kind.setter), [False] if kind.columns > 1 else []
+        held = b""  # a program keeps its uniforms
 
         def set_value(value: Array) -> None:
-            if value.size:
+            nonlocal held
+            if value.size and value.tobytes() != held:
                 function(location, value.size // (kind.lanes * kind.columns), *transposing, value)
+                held = value.tobytes()
 
         return parameter, set_value
 

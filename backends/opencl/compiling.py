@@ -29,6 +29,7 @@ from .program import RUNTIME_LOCAL_BYTES, Built, OpenCLProgram
 
 _ENTRY_VERSION = 3  # an entry also holds the signature, as this release reads it
 _FLUSHING_OPTIONS = {"-cl-denorms-are-zero", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"}
+_LOCAL = re.compile(r"local\s")
 _NO_PARAMETERS = re.compile(r"\b(?:__)?kernel\s+void\s+\w+\s*\(\s*(?:void\s*)?\)")
 # Runtimes split options at spaces, and Oclgrind hangs on the rest of such a value.
 _SPACED_DEFINE = re.compile(
@@ -52,8 +53,10 @@ class _Variants:
     def __init__(self, context: Context, source: Source, name: str, options: Sequence[str]) -> None:
         self._context, self._source, self._name, self._options = context, source, name, options
         self._guarded: dict[int, Built | None] = {}
-        # A mutant is built for one run, so it is spared the build that would not be launched.
-        early = self._edited(self._guards(BANDS[0])) if source.is_mutated and not context.sanitizer else None
+        # A kernel whose local memory gets guards is spared the plain build, which would hardly ever be launched.
+        has_local = any(_LOCAL.search(fragment.text) for fragment in source.includes)
+        is_surely_guarded = has_local and not (context.sanitizer or _writes_images(source))
+        early = self._edited(self._guards(BANDS[0])) if is_surely_guarded else None
         if early:
             self._guarded[BANDS[0]] = early
         self.first = early or self.plain

@@ -10,6 +10,7 @@ import numpy as np
 
 from kerncheck.framework.checks.elements import Array
 
+from ..device.memory import aligned_bytes
 from ..device.signatures import Parameter
 from ..device.source import COMMENT, Source
 
@@ -280,7 +281,9 @@ def aliases_of_local(source: Source, options: Sequence[str]) -> list[str]:
 def blank_notes(variables: Sequence[str], sizes: dict[str, int], dirt: int, groups: Sequence[int]) -> Array:
     """The last argument. It has the byte of dirt or 0, the fields of each variable, and a counter for each group."""
     fields = [field for name in variables for field in (sizes.get(name, 0), _UNCHANGED, _UNCHANGED, 0)]
-    return np.concatenate([np.array([dirt, *fields], np.uint32), np.zeros(math.prod(groups), np.uint32)])
+    notes = aligned_bytes(4 * (1 + len(fields) + math.prod(groups))).view(np.uint32)  # so that a CPU can work in them
+    notes[: 1 + len(fields)], notes[1 + len(fields) :] = [dirt, *fields], 0
+    return notes
 
 
 def stray_writes(variables: Sequence[str], notes: Array) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -157,7 +157,7 @@ class HostContext(Context):
     def _built(self, build: Callable[[], cl.Program]) -> ProgramHandle:
         # Intel's runtime comments on every build.
         with _own_errors(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return _Program(self, build())
+            return _HostProgram(self, build())
 
     def image_formats(self, use: Any, kind: Any) -> list[tuple[int, int]]:
         formats = cl.get_supported_image_formats(self.context, use, kind)
@@ -171,7 +171,7 @@ class HostContext(Context):
         return kind(self, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
 
 
-class _Program(ProgramHandle):
+class _HostProgram(ProgramHandle):
     def __init__(self, context: HostContext, program: cl.Program) -> None:
         self._context, self._program = context, program
 
@@ -183,13 +183,13 @@ class _Program(ProgramHandle):
 
     def kernel(self, name: str) -> KernelHandle:
         with _own_errors():
-            return _Kernel(self._context, cl.Kernel(self._program, name))
+            return _HostKernel(self._context, cl.Kernel(self._program, name))
 
 
-class _Kernel(KernelHandle):
+class _HostKernel(KernelHandle):
     def __init__(self, context: HostContext, kernel: Any) -> None:
         self._context, self._kernel, self.argument_count = context, kernel, kernel.num_args
-        self._values: dict[int, bytes] = {}  # a kernel keeps its arguments, and pyopencl is slow to set a value
+        self._values: dict[int, Passed] = {}  # a kernel keeps its arguments
 
     def argument_info(self, index: int, question: int, kind: Any) -> Any:
         with _own_errors():
@@ -202,14 +202,17 @@ class _Kernel(KernelHandle):
         made: list[object] = []  # which have to outlive the launch
         copies_back: list[Callable[[], object]] = []
         for index, argument in enumerate(arguments):
-            if isinstance(argument, bytes) and self._values.get(index) == argument:
+            is_value = isinstance(argument, bytes | LocalBytes)
+            if is_value and self._values.get(index) == argument:
                 continue
             made.append(self._made(argument, copies_back))
+            # For bytes, set_arg would first try each other kind of argument, with an exception for each.
+            set_argument = self._kernel._set_arg_buf if isinstance(argument, bytes) else self._kernel.set_arg  # noqa: SLF001
             try:
-                self._kernel.set_arg(index, made[-1])
+                set_argument(index, made[-1])
             except cl.Error as error:
                 raise LaunchRefused(str(error), index) from None
-            if isinstance(argument, bytes):
+            if is_value:
                 self._values[index] = argument
         queue = self._context.profiling_queue if is_timed else self._context.queue
         try:
@@ -224,11 +227,14 @@ class _Kernel(KernelHandle):
     def _made(self, argument: Any, copies_back: list[Callable[[], object]]) -> object:
         context, queue = self._context.context, self._context.queue
         match argument:
+            case bytes():
+                return argument
             case Region(view, size):
-                assert isinstance(view.memory, OpenCLMemory)
-                return view.memory.region(view.start, size)
+                return cast(OpenCLMemory, view.memory).region(view.start, size)
             case LocalBytes(size):
                 return cl.LocalMemory(size)
+            case Scratch(data) if self._context.works_in_host_memory:
+                return cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=data)
             case Scratch(data):
                 buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
                 copies_back.append(lambda: cl.enqueue_copy(queue, data, buffer))

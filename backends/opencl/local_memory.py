@@ -1,5 +1,6 @@
 """OpenCL's own kind of argument."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -23,4 +24,4 @@ class Local(ReplayableArgument):
 
 def local(shape: int | Sequence[int], dtype: DTypeLike) -> Local:
     """Work-group memory for this many elements of `dtype`, for a `local` pointer."""
-    return Local(int(np.prod(shape)) * np.dtype(dtype).itemsize)
+    return Local(math.prod(np.broadcast_shapes(shape)) * np.dtype(dtype).itemsize)

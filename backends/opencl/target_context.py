@@ -216,14 +216,14 @@ class TargetContext(Context):
                 "clCreateProgramWithSource", self.handle, 1, _pointing_to(moved(text) + b"\0"), 0
             )
 
-        return _Program(self, functools.partial(self._built, create, " ".join(options)))
+        return _TargetProgram(self, functools.partial(self._built, create, " ".join(options)))
 
     def loaded(self, binary: bytes, options: str) -> ProgramHandle:
         def create() -> int:
             arrays = _one(self.device_handle), _one(len(binary)), _pointing_to(binary)
             return self.library.created("clCreateProgramWithBinary", self.handle, 1, *arrays, 0)
 
-        return _Program(self, functools.partial(self._built, create, options))
+        return _TargetProgram(self, functools.partial(self._built, create, options))
 
     def _built(self, create: Callable[[], int], options: str) -> int:
         program, device = create(), self.device_handle
@@ -246,7 +246,7 @@ class TargetContext(Context):
         return self._shared(aligned_bytes(size))
 
 
-class _Program(ProgramHandle):
+class _TargetProgram(ProgramHandle):
     def __init__(self, context: TargetContext, build: Callable[[], int]) -> None:
         self._context, self._library = context, context.library
         self._handle = context.lasting(self, "clReleaseProgram", build)
@@ -261,10 +261,10 @@ class _Program(ProgramHandle):
         return content.data.tobytes()
 
     def kernel(self, name: str) -> KernelHandle:
-        return _Kernel(self._context, lambda: self._library.created("clCreateKernel", self._handle(), name))
+        return _TargetKernel(self._context, lambda: self._library.created("clCreateKernel", self._handle(), name))
 
 
-class _Kernel(KernelHandle):
+class _TargetKernel(KernelHandle):
     def __init__(self, context: TargetContext, create: Callable[[], int]) -> None:
         self._context, self._library = context, context.library
         self._handle = context.lasting(self, "clReleaseKernel", create)

@@ -221,7 +221,7 @@ def _end_forked_child(error: BaseException) -> None:
 
 def _call(step: str, function: Callable[..., object], /, **arguments: Any) -> object:
     """A decorator can hide that a function is async or a generator, so look at what it has returned."""
-    if isinstance(returned := function(**arguments), _NEVER_RUN):
+    if (returned := function(**arguments)) is not None and isinstance(returned, _NEVER_RUN):
         if isinstance(returned, Coroutine):
             returned.close()  # or Python would warn of it in some later case
         raise UsageError(
