@@ -114,7 +114,7 @@ class SanitizedFunction(RemoteFunction):
             addresses = listed[1].split() if (listed := _BLOCKS.search(crash.log)) else []
             places = zip(blocks_of(frames), addresses, strict=False)
             regions = [
-                Region(names[block], int(start, 16), block.data.size) for block, start in places if block in names
+                NamedRange(names[block], int(start, 16), block.data.size) for block, start in places if block in names
             ]
             return _Found(None, failure_from(_BLOCKS.sub("", crash.log), regions), bool(_ARITHMETIC.search(crash.log)))
         if keeps_results:
@@ -140,13 +140,13 @@ _NEAR = 1024  # bytes from a buffer, within which an access is put down to it
 _SHOWN_FRAMES = 4
 
 
-class Region(NamedTuple):
+class NamedRange(NamedTuple):
     name: str
     start: int
     size: int
 
 
-def failure_from(log: str, regions: Sequence[Region]) -> Failure:
+def failure_from(log: str, regions: Sequence[NamedRange]) -> Failure:
     stack = _FIRST_STACK.search(log)
     frames = [(file, int(line)) for file, line in _FRAME.findall(stack[0] if stack else "")]
     frames = [(file, line) for file, line in frames if _is_kernel_source(file)]
@@ -171,8 +171,8 @@ def _is_kernel_source(file: str) -> bool:
     return any(Path(path).is_file() for path in (file, file.rpartition(":")[0])) and not is_installed(file)
 
 
-def _place(address: int, size: int, kind: str, regions: Sequence[Region]) -> str:
-    def distance(region: Region) -> int:
+def _place(address: int, size: int, kind: str, regions: Sequence[NamedRange]) -> str:
+    def distance(region: NamedRange) -> int:
         return max(region.start - address, address - region.start - region.size)
 
     nearest = min(regions, key=distance, default=None)

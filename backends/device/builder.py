@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from kerncheck.framework.case.backend import backend_named
 from kerncheck.framework.case.launch_context import LaunchContext
-from kerncheck.framework.host.process import raw_variables
+from kerncheck.framework.host.process import raw_environment
 from kerncheck.framework.model.errors import BuildError, Skipped
 
 from . import mutating
@@ -51,8 +51,8 @@ class Builder:
 
     def _surroundings(self) -> object:
         """A backend gets a new stock whenever it opens a device, be that the same one again."""
-        backend = self.recipe.backend
-        return stock_of(backend), raw_variables(backend.build_variables), os.getcwd()  # noqa: PTH109
+        backend, variables = self.recipe.backend, raw_environment()
+        return stock_of(backend), [variables.get(name.encode()) for name in backend.build_variables], os.getcwd()  # noqa: PTH109
 
 
 _builders: WeakValueDictionary[object, Builder] = WeakValueDictionary()

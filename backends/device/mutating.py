@@ -75,10 +75,10 @@ def used_texts(fragments: Sequence[Fragment], build: Callable[[Editor], object])
 
     Every branch gets an #error of its own. A log lists only so many errors, so this goes on until none is left.
     """
-    from kerncheck.framework.host.preprocessing import outline_of  # only `mutate` is to pay for that import
+    from kerncheck.framework.host.preprocessing import text_map_of  # only `mutate` is to pay for that import
 
     places = [
-        (fragment, region) for fragment in fragments for region in {r for _, r in outline_of(fragment.text).regions}
+        (fragment, region) for fragment in fragments for region in {r for _, r in text_map_of(fragment.text).regions}
     ]
     unseen = dict(enumerate(dict.fromkeys(places)))
     kept: list[tuple[Fragment, int]] = []

@@ -89,7 +89,7 @@ def frame(words: Sequence[Word]) -> Block:
     return block
 
 
-class Outcome(NamedTuple):
+class Returned(NamedTuple):
     words: list[int]  # of the first frame, afterwards
     log: str
 
@@ -183,10 +183,10 @@ class Agent:
 
         return self.kept((text, name), found)
 
-    def call(self, function: int, *words: Word) -> Outcome:
+    def call(self, function: int, *words: Word) -> Returned:
         arguments = frame(words)
         log, _ = self.run(function, [arguments])
-        return Outcome(list(struct.unpack_from(f"<{len(words)}Q", arguments.data.data)), log)
+        return Returned(list(struct.unpack_from(f"<{len(words)}Q", arguments.data.data)), log)
 
     def run(self, function: int, frames: Sequence[Block]) -> tuple[str, float]:
         """One round trip, with a thread for each frame. It gives what was printed, and its seconds there."""

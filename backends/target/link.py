@@ -72,7 +72,7 @@ class Crash(DeviceLost):
         self.log = log
 
 
-class Reply(NamedTuple):
+class AgentReply(NamedTuple):
     content: memoryview
     log: str
     seconds: float
@@ -126,7 +126,7 @@ class Link:
         """A forked child needs one of its own."""
         return self.close.alive and self._owner == os.getpid()
 
-    def exchange(self, request: bytes) -> Reply:
+    def exchange(self, request: bytes) -> AgentReply:
         """Raises Crash or ConnectionLost, and is then closed."""
         received = self._received
         with self._closed_by_errors():
@@ -143,7 +143,7 @@ class Link:
                 if not self._receive():
                     raise self._ending()
         self._received, log = received[end:], received[end - log_size : end].decode(errors="replace")
-        return Reply(memoryview(received)[_HEADER.size : end - log_size], log, nanoseconds * 1e-9)
+        return AgentReply(memoryview(received)[_HEADER.size : end - log_size], log, nanoseconds * 1e-9)
 
     def check(self) -> None:
         """Raises as `exchange` does, if the agent has ended since. A thread that a kernel has left can do that."""

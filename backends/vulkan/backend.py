@@ -15,8 +15,8 @@ from ..glsl.program import TO_HALF
 from .opcodes import MAGIC
 
 if TYPE_CHECKING:
-    from .context import Context
-    from .sanitizer import Sanitizer
+    from .context import VulkanContext
+    from .sanitizer import ValidationLayer
 
 _STARTER = """#version 450
 layout(local_size_x = 64) in;
@@ -51,8 +51,8 @@ class VulkanBackend(KernelBackend):
     binary_mark = MAGIC.to_bytes(4, "little")
     checks_indices = True
 
-    context: "Context"
-    _sanitizer: "Sanitizer | None" = None
+    context: "VulkanContext"
+    _sanitizer: "ValidationLayer | None" = None
 
     @property
     def subgroup_size(self) -> int:
@@ -66,9 +66,9 @@ class VulkanBackend(KernelBackend):
     def sanitize(self) -> bool:
         if not _is_installed():
             return False
-        from .sanitizer import Sanitizer
+        from .sanitizer import ValidationLayer
 
-        self._sanitizer = self._sanitizer or Sanitizer()
+        self._sanitizer = self._sanitizer or ValidationLayer()
         return True
 
     def list_devices(self) -> list[Device]:

@@ -30,7 +30,7 @@ _COMPUTE_STAGE = 6
 _WITH_LINES = 1  # the least of debug information
 
 
-class Built(NamedTuple):
+class CompiledModule(NamedTuple):
     """A shader's module, and the text that it was compiled from, if it was."""
 
     module: Module
@@ -41,13 +41,13 @@ class Built(NamedTuple):
         return self.pasted.origin(line.number) if self.pasted else Fragment(line.file, line.number, "")
 
 
-def built(source: Source, name: str, options: Sequence[str]) -> Built:
+def built(source: Source, name: str, options: Sequence[str]) -> CompiledModule:
     """Raises BuildError."""
     if source.binary:
         if options or source.defines:
             raise BuildError("It is SPIR-V, and so takes no defines and no options. Use constants, or give the GLSL.")
         _validate(source.binary, source.root.file)
-        return Built(Module(source.binary, name))
+        return CompiledModule(Module(source.binary, name))
     if source.root.file.endswith(".spv"):
         raise BuildError(f"{shortened(source.root.file)} does not start as SPIR-V does. Build it anew.")
     *_, target = _USUAL_TARGET, *options
@@ -61,7 +61,7 @@ def built(source: Source, name: str, options: Sequence[str]) -> Built:
             log = re.sub(r"(?m)^ERROR: (.*compilation terminated|\d+ compilation errors).*\n", "", log)
             raise BuildError(pasted.with_origins(log, rf"^\w+: {_PASTED_NAME}:(\d+)"))
         entry.write(code)
-    return Built(Module(code, "main"), pasted)
+    return CompiledModule(Module(code, "main"), pasted)
 
 
 def demands_of(module: Module) -> list[str]:

@@ -13,7 +13,7 @@ from kerncheck.framework.model.errors import UsageError
 from ..device.launch import Extents
 from ..device.signatures import VALUE, Parameter
 from ..glsl.parameters import spelled
-from .opcodes import BuiltIn, Decoration, Mode, Op, Storage
+from .opcodes import BuiltIn, Decoration, Mode, Op, StorageClass
 from .spirv import Instruction, Module, Type
 
 # Vulkan allows no arithmetic on floats here.
@@ -107,7 +107,7 @@ class Specialised:
         """Without any padding. Blocks there lie over each other."""
         module = self._module
         shared = [
-            each.type for each in module.variables if each.storage == Storage.WORKGROUP and each.id in module.used
+            each.type for each in module.variables if each.storage == StorageClass.WORKGROUP and each.id in module.used
         ]
         sizes = [0, *map(self._size_of, shared)]
         return max(sizes) if any(module.has(Decoration.BLOCK, each.id) for each in shared) else sum(sizes)

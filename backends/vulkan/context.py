@@ -59,7 +59,7 @@ def list_devices(instance: Any = None) -> list[Device]:
     return devices
 
 
-class Context:
+class VulkanContext:
     """An open device."""
 
     def __init__(self, physical: Any) -> None:
@@ -146,13 +146,13 @@ class Context:
             vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, self._timestamps, number)
 
 
-context_of = functools.cache(Context)
+context_of = functools.cache(VulkanContext)
 
 
 class Arena:
     """One `buffer` in the device's own memory for all arrays of a launch, and its twin, which the host can reach."""
 
-    def __init__(self, context: Context, size: int) -> None:
+    def __init__(self, context: VulkanContext, size: int) -> None:
         self._context, self.size = context, size
         has_addresses = context.abilities["bufferDeviceAddress"]
         usage = _COPIED | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT

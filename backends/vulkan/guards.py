@@ -15,9 +15,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..device.memory import LOCAL_DIRTS
-from .interface import Interface, Slot
+from .interface import DescriptorSlot, ModuleInterface
 from .notes import Site, SiteWord, Word, first_word_of
-from .opcodes import POINTER_OPERANDS, BuiltIn, Decoration, Op, Scope, Storage
+from .opcodes import POINTER_OPERANDS, BuiltIn, Decoration, Op, Scope, StorageClass
 from .spirv import Instruction, Line, Module, Type, Variable
 from .writer import Writer
 
@@ -25,18 +25,20 @@ _VULKAN_MEMORY_MODEL = 3  # in which the scope of the device is a feature of its
 _ORDERS_SHARED_MEMORY = 0x108  # acquire and release, on the memory of the work group
 
 
-class Guarded(NamedTuple):
+class GuardedModule(NamedTuple):
     code: bytes
     sites: Sequence[Site]
     has_shared_memory: bool
 
 
-def guarded(module: Module, interface: Interface, notes_slot: Slot, has_last_loop: bool) -> Guarded:
+def guarded(
+    module: Module, interface: ModuleInterface, notes_slot: DescriptorSlot, has_last_loop: bool
+) -> GuardedModule:
     editor = _Editor(module, interface, notes_slot)
     editor.copy_code()
     editor.add_check()
     editor.add_entry_point(has_last_loop)
-    return Guarded(editor.writer.assembled(), editor.sites, bool(editor.shared))
+    return GuardedModule(editor.writer.assembled(), editor.sites, bool(editor.shared))
 
 
 class _Path(NamedTuple):
@@ -47,13 +49,15 @@ class _Path(NamedTuple):
 
 
 class _Editor:
-    def __init__(self, module: Module, interface: Interface, notes_slot: Slot) -> None:
+    def __init__(self, module: Module, interface: ModuleInterface, notes_slot: DescriptorSlot) -> None:
         self._module, self._interface, self.writer = module, interface, Writer(module)
         self.sites: list[Site] = []
         self.shared = [
             each
             for each in module.variables
-            if each.storage == Storage.WORKGROUP and each.id in module.used and not _has_initial_value(module, each)
+            if each.storage == StorageClass.WORKGROUP
+            and each.id in module.used
+            and not _has_initial_value(module, each)
         ]
         self._notes, self._check = self._declare_notes(notes_slot), self.writer.new_id()
         self._line: Line | None = None
@@ -136,7 +140,7 @@ class _Editor:
         op, operands = self._module.values[root]
         if op == Op.LOAD and (path := self._path_of(operands[2])) and all(map(self._is_literal, path.indices)):
             pushed = self._module.type_of(path.root)
-            if pushed.operands[0] == Storage.PUSH_CONSTANT:
+            if pushed.operands[0] == StorageClass.PUSH_CONSTANT:
                 end = self._reach_of(pushed.element, path.indices)
                 return self._interface.position_of_pushed(end - self._module.type_of(root).extent())
         return self._interface.position_of_bound(root)
@@ -192,7 +196,7 @@ class _Editor:
 
     def _invocation_index(self) -> int:
         if not (variable := self._module.built_in(BuiltIn.LOCAL_INVOCATION_INDEX)):
-            variable = self.writer.variable(self.writer.uint, Storage.INPUT)
+            variable = self.writer.variable(self.writer.uint, StorageClass.INPUT)
             self.writer.decorate(variable, Decoration.BUILT_IN, BuiltIn.LOCAL_INVOCATION_INDEX)
         return variable
 
@@ -206,7 +210,7 @@ class _Editor:
                 count = functools.reduce(functools.partial(writer.value, Op.I_MUL, uint), lengths, writer.number(1))
                 content = self._filled_with(dirt, scalar)
                 with writer.loop(invocation, count, group_size) as number:
-                    pointer = writer.pointer_to(scalar.id, Storage.WORKGROUP)
+                    pointer = writer.pointer_to(scalar.id, StorageClass.WORKGROUP)
                     indices = list(self._indices_of(number, steps))
                     writer.do(Op.STORE, writer.value(Op.ACCESS_CHAIN, pointer, variable.id, *indices), content)
         group = writer.number(Scope.WORKGROUP)
@@ -243,18 +247,20 @@ class _Editor:
 
     # What both need.
 
-    def _declare_notes(self, slot: Slot) -> int:
+    def _declare_notes(self, slot: DescriptorSlot) -> int:
         writer = self.writer
         writer.decorate(words := writer.new_type(Op.TYPE_RUNTIME_ARRAY, writer.uint), Decoration.ARRAY_STRIDE, 4)
         writer.decorate(block := writer.new_type(Op.TYPE_STRUCT, words), Decoration.BLOCK)
         writer.headings.append(Instruction(Op.MEMBER_DECORATE, (block, 0, Decoration.OFFSET, 0)))
-        writer.decorate(notes := writer.variable(block, Storage.STORAGE_BUFFER), Decoration.DESCRIPTOR_SET, slot.set)
+        writer.decorate(
+            notes := writer.variable(block, StorageClass.STORAGE_BUFFER), Decoration.DESCRIPTOR_SET, slot.set
+        )
         writer.decorate(notes, Decoration.BINDING, slot.binding)
         return notes
 
     def _place_in_notes(self, index: int) -> int:
         writer = self.writer
-        pointer = writer.pointer_to(writer.uint, Storage.STORAGE_BUFFER)
+        pointer = writer.pointer_to(writer.uint, StorageClass.STORAGE_BUFFER)
         return writer.value(Op.ACCESS_CHAIN, pointer, self._notes, writer.number(0), index)
 
     def _note(self, word: int) -> int:

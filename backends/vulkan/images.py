@@ -8,7 +8,7 @@ from kerncheck.framework.checks.expectations import skip
 
 from ..device.images import Sampler, Texels
 from ..glsl.parameters import check_image, format_of, reads_as_integers
-from .context import ANY_ACCESS, Context, await_writes
+from .context import ANY_ACCESS, VulkanContext, await_writes
 from .interface import Descriptor, ImageParameter
 
 _ADDRESSINGS = {
@@ -23,7 +23,7 @@ _COLOUR = vk.VK_IMAGE_ASPECT_COLOR_BIT
 
 
 class DeviceSampler:
-    def __init__(self, context: Context, sampler: Sampler, of_integers: bool = False) -> None:
+    def __init__(self, context: VulkanContext, sampler: Sampler, of_integers: bool = False) -> None:
         filter = vk.VK_FILTER_LINEAR if sampler.filter == "linear" else vk.VK_FILTER_NEAREST
         self.handle = context.create(
             self,
@@ -36,10 +36,12 @@ class DeviceSampler:
         self.description = vk.VkDescriptorImageInfo(sampler=self.handle)
 
 
-class DeviceImage:
+class VulkanImage:
     """Its texels come from a buffer, and go back there. Raises UsageError if the shader cannot read them."""
 
-    def __init__(self, context: Context, descriptor: Descriptor, parameter: ImageParameter, texels: Texels) -> None:
+    def __init__(
+        self, context: VulkanContext, descriptor: Descriptor, parameter: ImageParameter, texels: Texels
+    ) -> None:
         check_image(parameter, parameter.format, texels)
         use = "STORAGE" if descriptor is Descriptor.STORAGE_IMAGE else "SAMPLED"
         format, dimensions = _format_for(context, texels, use), parameter.lanes - parameter.has_layers
@@ -93,7 +95,7 @@ class DeviceImage:
         return vk.VkBufferImageCopy(bufferOffset=start, imageSubresource=self._layers, imageExtent=self._extent)
 
 
-def _format_for(context: Context, texels: Texels, use: str) -> int:
+def _format_for(context: VulkanContext, texels: Texels, use: str) -> int:
     """Skips the case unless the device has it for that use."""
     kind, bits = texels.dtype.kind, 8 * texels.dtype.itemsize
     numbers = "SFLOAT" if kind == "f" else f"{'S' if kind == 'i' else 'U'}{'NORM' if texels.normalized else 'INT'}"

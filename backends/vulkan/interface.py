@@ -13,7 +13,7 @@ from kerncheck.framework.model.errors import BuildError
 from ..device.images import Image, Sampler
 from ..device.signatures import BUFFER, VALUE, Parameter, in_order
 from ..glsl.parameters import ArrayOrMatrix, MemberPlace, named_apart, spelled
-from .opcodes import IMAGE_FORMATS, Decoration, Op, Storage
+from .opcodes import IMAGE_FORMATS, Decoration, Op, StorageClass
 from .spirv import Module, Type, Variable
 
 _BLOCK_ALIGNMENT = 16  # a driver may load a block in such pieces
@@ -31,7 +31,7 @@ class Descriptor(IntEnum):
     STORAGE_BUFFER = 7
 
 
-class Slot(NamedTuple):
+class DescriptorSlot(NamedTuple):
     set: int
     binding: int
 
@@ -80,12 +80,12 @@ class UniformBlock(Parameter):
 
 
 class Binding(NamedTuple):
-    slot: Slot
+    slot: DescriptorSlot
     descriptor: Descriptor
     parameter: Parameter
 
 
-class Interface:
+class ModuleInterface:
     """A module's `bindings` and `pushed` members, which make up its `parameters` in that order. Raises BuildError."""
 
     def __init__(self, module: Module) -> None:
@@ -96,7 +96,7 @@ class Interface:
         self._positions = {each.id: slots.index(self._slot_of(each)) for each in bound}
         self.pushed: list[Member] = []
         self._pushed_size = 0
-        for block in (each for each in module.variables if each.storage == Storage.PUSH_CONSTANT):
+        for block in (each for each in module.variables if each.storage == StorageClass.PUSH_CONSTANT):
             self.pushed, self._pushed_size = self._members_of(block), block.type.extent()
         self.parameters = named_apart([each.parameter for each in self.bindings] + [each for each, _ in self.pushed])
 
@@ -107,14 +107,14 @@ class Interface:
     def position_of_pushed(self, offset: int) -> int:
         return len(self.bindings) + [member.place.offset for member in self.pushed].index(offset)
 
-    def _slot_of(self, variable: Variable) -> Slot:
+    def _slot_of(self, variable: Variable) -> DescriptorSlot:
         number = self._module.number
-        return Slot(number(Decoration.DESCRIPTOR_SET, variable.id), number(Decoration.BINDING, variable.id))
+        return DescriptorSlot(number(Decoration.DESCRIPTOR_SET, variable.id), number(Decoration.BINDING, variable.id))
 
     def blank_push_constants(self) -> Array:
         return np.zeros(self._pushed_size + -self._pushed_size % 4, np.uint8)
 
-    def _binding(self, slot: Slot, variables: list[Variable]) -> Binding:
+    def _binding(self, slot: DescriptorSlot, variables: list[Variable]) -> Binding:
         """Several blocks may share a binding, to see one buffer as different types."""
         first, module = variables[0], self._module
         descriptor, *others = dict.fromkeys(map(self._descriptor_of, variables))
@@ -139,7 +139,7 @@ class Interface:
     def _descriptor_of(self, variable: Variable) -> Descriptor:
         type = variable.type
         if type.op == Op.TYPE_STRUCT:
-            is_storage = variable.storage == Storage.STORAGE_BUFFER or self._module.has(
+            is_storage = variable.storage == StorageClass.STORAGE_BUFFER or self._module.has(
                 Decoration.BUFFER_BLOCK, type.id
             )
             return Descriptor.STORAGE_BUFFER if is_storage else Descriptor.UNIFORM_BUFFER

@@ -124,7 +124,7 @@ class Decoration(IntEnum):
     OFFSET = 35
 
 
-class Storage(IntEnum):
+class StorageClass(IntEnum):
     INPUT = 1
     UNIFORM = 2
     WORKGROUP = 4

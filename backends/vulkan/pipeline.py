@@ -14,9 +14,9 @@ from kerncheck.framework.checks.elements import Array
 
 from ..device.images import Sampler, Texels
 from .constants import Values
-from .context import Context
-from .images import DeviceImage, DeviceSampler
-from .interface import Descriptor, ImageParameter, Slot
+from .context import VulkanContext
+from .images import DeviceSampler, VulkanImage
+from .interface import Descriptor, DescriptorSlot, ImageParameter
 
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _KEPT_PIPELINES = 32  # some shaders take their shapes as specialisation constants
@@ -29,7 +29,7 @@ _LIMITS = {
 }
 
 
-class Region(NamedTuple):
+class BlockRange(NamedTuple):
     """`size` bytes from `start` on, in a block of the host's memory that goes to the device whole."""
 
     block: Array
@@ -40,34 +40,36 @@ class Region(NamedTuple):
 class BoundImage(NamedTuple):
     parameter: ImageParameter
     texels: Texels
-    region: Region
+    region: BlockRange
 
 
 class Dispatch(NamedTuple):
     """All that a pipeline is given. `references` are buffers whose addresses go into `pushed`, at these offsets."""
 
-    resources: Mapping[Slot, Region | BoundImage | Sampler]
+    resources: Mapping[DescriptorSlot, BlockRange | BoundImage | Sampler]
     pushed: Array
-    references: Mapping[int, Region]
+    references: Mapping[int, BlockRange]
     groups: Sequence[int]
 
     @property
     def blocks(self) -> list[Array]:
         """Those of all its regions, each once."""
         given = [each.region if isinstance(each, BoundImage) else each for each in self.resources.values()]
-        regions = [each for each in [*given, *self.references.values()] if isinstance(each, Region)]
+        regions = [each for each in [*given, *self.references.values()] if isinstance(each, BlockRange)]
         return list({id(region.block): region.block for region in regions}.values())
 
 
-class Times(NamedTuple):
+class DispatchTimes(NamedTuple):
     wall: float
     device: float | None
 
 
-class Layout:
+class PipelineLayout:
     """The descriptor sets and the push constants that all pipelines of a shader share."""
 
-    def __init__(self, context: Context, descriptors: Mapping[Slot, Descriptor], pushed_size: int) -> None:
+    def __init__(
+        self, context: VulkanContext, descriptors: Mapping[DescriptorSlot, Descriptor], pushed_size: int
+    ) -> None:
         self.context, self.descriptors = context, descriptors
         counts, set_count = Counter(descriptors.values()), max(slot.set for slot in descriptors) + 1
         context.abilities.require_room("maxPushConstantsSize", pushed_size)
@@ -95,7 +97,7 @@ class Layout:
 class Pipeline:
     """A module, compiled by the driver with these values of its constants."""
 
-    def __init__(self, layout: Layout, code: bytes, entry_name: str, values: Values) -> None:
+    def __init__(self, layout: PipelineLayout, code: bytes, entry_name: str, values: Values) -> None:
         self._layout, self._context = layout, layout.context
         context, content = layout.context, b"".join(value.ljust(8, b"\0") for _, value in values)
         entries = [vk.VkSpecializationMapEntry(id, 8 * n, len(value)) for n, (id, value) in enumerate(values)]
@@ -108,7 +110,7 @@ class Pipeline:
         (self._handle,) = vk.vkCreateComputePipelines(context.device, None, 1, info, None)
         context.at_end_of(self, vk.vkDestroyPipeline, self._handle)
 
-    def run(self, dispatch: Dispatch, is_timed: bool) -> Times:
+    def run(self, dispatch: Dispatch, is_timed: bool) -> DispatchTimes:
         """The host's blocks go to the device before it, and come back after. Neither counts for its times."""
         context, trip = self._context, _Trip(self._layout, dispatch)
         started = time.perf_counter()
@@ -120,22 +122,22 @@ class Pipeline:
                 vk.vkCmdPushConstants(commands, layout.handle, _COMPUTE, 0, pushed.size, _pointer(pushed))
             with context.timed(commands) if is_timed else nullcontext():
                 vk.vkCmdDispatch(commands, *dispatch.groups)
-        times = Times(time.perf_counter() - started, context.timed_seconds() if is_timed else None)
+        times = DispatchTimes(time.perf_counter() - started, context.timed_seconds() if is_timed else None)
         trip.come_back()
         return times
 
 
-def pipelines_of(layout: Layout, code: bytes, entry_name: str) -> Callable[[Values], Pipeline]:
+def pipelines_of(layout: PipelineLayout, code: bytes, entry_name: str) -> Callable[[Values], Pipeline]:
     return functools.lru_cache(_KEPT_PIPELINES)(functools.partial(Pipeline, layout, code, entry_name))
 
 
 class _Trip:
     """The arguments of a dispatch on the device, with the descriptors pointed at them."""
 
-    def __init__(self, layout: Layout, dispatch: Dispatch) -> None:
+    def __init__(self, layout: PipelineLayout, dispatch: Dispatch) -> None:
         self._layout, self._context = layout, layout.context
         pictured = {slot: each for slot, each in dispatch.resources.items() if isinstance(each, BoundImage)}
-        buffers = {slot: each for slot, each in dispatch.resources.items() if isinstance(each, Region)}
+        buffers = {slot: each for slot, each in dispatch.resources.items() if isinstance(each, BlockRange)}
         self._blocks = dispatch.blocks
         self._arena = arena = self._context.arena_for(self._blocks)
         self._starts = dict(zip(map(id, self._blocks), arena.upload(self._blocks), strict=True))
@@ -161,19 +163,19 @@ class _Trip:
             start = self._starts[id(block)]
             block[:] = content[start : start + block.size]
 
-    def _image(self, slot: Slot, bound: BoundImage) -> DeviceImage:
-        image = DeviceImage(self._context, self._layout.descriptors[slot], bound.parameter, bound.texels)
+    def _image(self, slot: DescriptorSlot, bound: BoundImage) -> VulkanImage:
+        image = VulkanImage(self._context, self._layout.descriptors[slot], bound.parameter, bound.texels)
         with self._context.commands() as commands:
             image.fill(commands, self._arena.buffer, self._start_of(bound.region))
         self._describe(slot, pImageInfo=[image.description])
         return image
 
-    def _sampler(self, slot: Slot, sampler: Sampler) -> DeviceSampler:
+    def _sampler(self, slot: DescriptorSlot, sampler: Sampler) -> DeviceSampler:
         made = DeviceSampler(self._context, sampler)
         self._describe(slot, pImageInfo=[made.description])
         return made
 
-    def _describe(self, slot: Slot, **resource: Any) -> None:
+    def _describe(self, slot: DescriptorSlot, **resource: Any) -> None:
         layout = self._layout
         where = {
             "dstSet": layout.sets[slot.set],
@@ -183,7 +185,7 @@ class _Trip:
         write = vk.VkWriteDescriptorSet(descriptorCount=1, **where, **resource)
         vk.vkUpdateDescriptorSets(self._context.device, 1, write, 0, None)
 
-    def _start_of(self, region: Region) -> int:
+    def _start_of(self, region: BlockRange) -> int:
         return self._starts[id(region.block)] + region.start
 
 

@@ -21,18 +21,18 @@ from ..device.layout import GUARD_BYTES
 from ..device.memory import NAN_BYTE, HostMemory, View, local_dirt_under
 from ..device.transfer import IF_IT_MAY
 from ..glsl.program import Shader, group_counts, liberties, skip_cut_loops
-from .compiler import Built, demands_of
+from .compiler import CompiledModule, demands_of
 from .constants import Constants, Specialised, Values
-from .context import Context, driver_errors
+from .context import VulkanContext, driver_errors
 from .guards import guarded
-from .interface import Descriptor, ImageParameter, Interface, Slot
+from .interface import Descriptor, DescriptorSlot, ImageParameter, ModuleInterface
 from .notes import Notes, Stray
 from .opcodes import FLOAT_ARITHMETIC, Decoration, Op
-from .pipeline import BoundImage, Dispatch, Layout, Region, pipelines_of
+from .pipeline import BlockRange, BoundImage, Dispatch, PipelineLayout, pipelines_of
 from .spirv import Line, Module
 
 if TYPE_CHECKING:
-    from .sanitizer import Sanitizer
+    from .sanitizer import ValidationLayer
 
 _POW = 26  # among GLSL's extended instructions
 _SHOWN_STRAYS = 5
@@ -42,19 +42,26 @@ class VulkanProgram(Shader):
     """A mutant is to blame for its own long loops, since the unchanged shader has passed."""
 
     def __init__(
-        self, context: Context, name: str, built: Built, is_mutant: bool, sanitizer: "Sanitizer | None"
+        self,
+        context: VulkanContext,
+        name: str,
+        built: CompiledModule,
+        is_mutant: bool,
+        sanitizer: "ValidationLayer | None",
     ) -> None:
         self._context, self._name, self._built, self._sanitizer = context, name, built, sanitizer
         module = built.module
-        self._interface, self._constants = Interface(module), Constants(module)
+        self._interface, self._constants = ModuleInterface(module), Constants(module)
         self.parameters, self.arithmetic = self._interface.parameters, _arithmetic_of(module)
         context.abilities.require(module.version, demands_of(module), module.modes)
 
         descriptors = {binding.slot: binding.descriptor for binding in self._interface.bindings}
-        self._notes_slot = Slot(0, 1 + max((slot.binding for slot in descriptors if slot.set == 0), default=-1))
+        self._notes_slot = DescriptorSlot(
+            0, 1 + max((slot.binding for slot in descriptors if slot.set == 0), default=-1)
+        )
         descriptors[self._notes_slot] = Descriptor.STORAGE_BUFFER
         with driver_errors():
-            layout = Layout(context, descriptors, self._interface.blank_push_constants().size)
+            layout = PipelineLayout(context, descriptors, self._interface.blank_push_constants().size)
         self._guarded = guarded(module, self._interface, self._notes_slot, context.is_llvmpipe and not is_mutant)
         self._with_guards = pipelines_of(layout, self._guarded.code, module.entry_name)
         self._as_written = pipelines_of(layout, module.assembled(), module.entry_name)
@@ -130,13 +137,13 @@ class VulkanProgram(Shader):
 
     def _dispatch(self, launch: Launch, groups: Sequence[int], notes: Any, with_bands: bool) -> Dispatch:
         interface, arguments = self._interface, iter(launch.arguments)
-        resources: dict[Slot, Any] = {self._notes_slot: Region(notes, 0, notes.size)}
+        resources: dict[DescriptorSlot, Any] = {self._notes_slot: BlockRange(notes, 0, notes.size)}
         for (slot, descriptor, parameter), argument in zip(interface.bindings, arguments, strict=False):
             if descriptor is Descriptor.STORAGE_BUFFER:
                 resources[slot] = self._storage_region(argument, with_bands)
             elif descriptor is Descriptor.UNIFORM_BUFFER:
                 self._context.abilities.require_room("maxUniformBufferRange", argument.size)
-                resources[slot] = Region(argument.copy(), 0, argument.size)
+                resources[slot] = BlockRange(argument.copy(), 0, argument.size)
             elif isinstance(argument, Texels) and isinstance(parameter, ImageParameter):
                 resources[slot] = BoundImage(parameter, argument, _region_of(argument.view))
             else:
@@ -149,12 +156,12 @@ class VulkanProgram(Shader):
                 place.write(pushed, argument)
         return Dispatch(resources, pushed, references, groups)
 
-    def _storage_region(self, view: View | None, with_bands: bool) -> Region:
+    def _storage_region(self, view: View | None, with_bands: bool) -> BlockRange:
         """No range may be empty."""
-        block, start, size = _region_of(view) if view else Region(np.full(GUARD_BYTES, NAN_BYTE, np.uint8), 0, 0)
+        block, start, size = _region_of(view) if view else BlockRange(np.full(GUARD_BYTES, NAN_BYTE, np.uint8), 0, 0)
         self._context.abilities.require_room("maxStorageBufferRange", size)
         room = min(block.size - start, self._context.abilities["maxStorageBufferRange"])
-        return Region(block, start, room if with_bands else max(size, 1))
+        return BlockRange(block, start, room if with_bands else max(size, 1))
 
     def _failure(self, stray: Stray, specialised: Specialised) -> Failure:
         site, side = stray.site, "before the start" if stray.at < 0 else "past the end"
@@ -172,9 +179,9 @@ class VulkanProgram(Shader):
         return located(origin.file, origin.line) + (text and f": {text}")
 
 
-def _region_of(view: View) -> Region:
+def _region_of(view: View) -> BlockRange:
     assert isinstance(view.memory, HostMemory)
-    return Region(view.memory.host, view.start, view.size)
+    return BlockRange(view.memory.host, view.start, view.size)
 
 
 def _arithmetic_of(module: Module) -> Arithmetic:

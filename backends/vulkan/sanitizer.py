@@ -18,9 +18,9 @@ from kerncheck.framework.model.records import Failure
 
 from ..device.source import Source
 from .compiler import built
-from .context import Context, list_devices, new_instance
-from .interface import Descriptor, Slot
-from .pipeline import Dispatch, Layout, Pipeline, Region
+from .context import VulkanContext, list_devices, new_instance
+from .interface import Descriptor, DescriptorSlot
+from .pipeline import BlockRange, Dispatch, Pipeline, PipelineLayout
 from .spirv import Line
 
 _LAYER = "VK_LAYER_KHRONOS_validation"
@@ -33,7 +33,7 @@ _INVOCATION = re.compile(r"Global invocation ID \(x, y, z\) = (\(.*?\))")
 _LINE = re.compile(r"error occurred at (.*?):(\d+)")
 
 
-class Sanitizer:
+class ValidationLayer:
     """Its devices report to it."""
 
     def __init__(self) -> None:
@@ -62,16 +62,18 @@ class Sanitizer:
         vk.vkGetInstanceProcAddr(instance, "vkCreateDebugUtilsMessengerEXT")(instance, messenger, None)
         return list_devices(instance)
 
-    def prove(self, context: Context) -> None:
+    def prove(self, context: VulkanContext) -> None:
         """Raise UsageError unless the layer names a stray write on this device. Older versions do not."""
-        slot, block = Slot(0, 0), np.zeros(8, np.uint8)
+        slot, block = DescriptorSlot(0, 0), np.zeros(8, np.uint8)
         code = built(Source.of_text(_STRAY_WRITE), "main", ()).module.assembled()
-        pipeline = Pipeline(Layout(context, {slot: Descriptor.STORAGE_BUFFER}, 0), code, "main", ())
-        pipeline.run(Dispatch({slot: Region(block, 0, 4)}, block[:0], {}, (1, 1, 1)), is_timed=False)
+        pipeline = Pipeline(PipelineLayout(context, {slot: Descriptor.STORAGE_BUFFER}, 0), code, "main", ())
+        pipeline.run(Dispatch({slot: BlockRange(block, 0, 4)}, block[:0], {}, (1, 1, 1)), is_timed=False)
         if not any(map(_STRAY.search, self._news())):
             raise UsageError(f"The validation layer has missed a fault that was planted for --sanitize. {_ADVICE}.")
 
-    def report(self, context: LaunchContext, names: Mapping[Slot, str], quoted: Callable[[Line], str]) -> None:
+    def report(
+        self, context: LaunchContext, names: Mapping[DescriptorSlot, str], quoted: Callable[[Line], str]
+    ) -> None:
         """Fail the case for what the layer has said since the last time: once for each line of the shader."""
         context.trail.was_sanitized = True
         by_lines = {tuple(_LINE.findall(message)) or message: message for message in reversed(self._news())}
@@ -87,11 +89,11 @@ class Sanitizer:
         return news
 
 
-def _explained(message: str, names: Mapping[Slot, str], quoted: Callable[[Line], str]) -> str:
+def _explained(message: str, names: Mapping[DescriptorSlot, str], quoted: Callable[[Line], str]) -> str:
     text = f"The sanitizer found a fault: {message.splitlines()[0]}"
     if stray := _STRAY.search(message):
         set, binding, size, byte = map(int, stray.groups())
-        name = names[Slot(set, binding)]
+        name = names[DescriptorSlot(set, binding)]
         text = f"The sanitizer found an access outside `{name}`: at byte {byte:,}, where it has {size:,}."
     if invocation := _INVOCATION.search(message):
         text += f" It is that of work item {invocation[1]}."

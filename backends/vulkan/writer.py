@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .opcodes import Decoration, Op, Storage
+from .opcodes import Decoration, Op, StorageClass
 from .spirv import Instruction, Module, assembled
 
 
@@ -49,7 +49,7 @@ class Writer:
     def number(self, value: int) -> int:
         return self.constant(Op.CONSTANT, self.uint, value)
 
-    def variable(self, type: int, storage: Storage) -> int:
+    def variable(self, type: int, storage: StorageClass) -> int:
         pointer = self.pointer_to(type, storage)
         self.declarations.append(Instruction(Op.VARIABLE, (pointer, id := self.new_id(), storage)))
         return id

@@ -22,6 +22,7 @@ _NAN_BITS = {"float16": 0x7EA5, "bfloat16": 0x7FE5, "float32": 0x7FC5A5A5, "floa
 _OTHER_PAYLOAD = 0x10  # the bit in which a second poison differs
 _NO_VALUE = 0xA5  # for types that leave bits of their byte unused
 POISON_PERIOD = 4099  # a prime, so the pattern lines up with no row length
+_MOST_COPIED_BYTES = 1 << 18
 _POOL_BYTES = 1 << 18
 
 
@@ -80,7 +81,7 @@ def noise(size: int, seed: int) -> Array:
 
 def _repeat_into(array: Array, period: Array) -> None:
     if not array.flags.c_contiguous:
-        if array.nbytes > _POOL_BYTES:
+        if array.nbytes > _MOST_COPIED_BYTES:
             array.flat[:] = period  # many times slower, but it needs no copy
         else:
             _repeat_into(dense := np.empty(array.shape, array.dtype), period)

@@ -2,8 +2,7 @@
 
 import numbers
 import sys
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +33,10 @@ from .operands import as_array, as_arrays, fingerprint_of, poison_under, to_nump
 from .outputs import history_of, note_seen, note_suspects, with_doubts_settled
 from .tolerance import Tolerance, alternatives, fitted, of_elements
 from .tracking import Derivation, Tracked, is_derived, lessons_of
-from .tracking.bound import DerivedBound
+from .tracking.bound import GLANCE, DerivedBound
 
 
-@dataclass(frozen=True)
-class _Rules:
+class _Rules(NamedTuple):
     """What `validate` was told besides its two operands."""
 
     tolerance: Tolerance | None
@@ -297,8 +295,6 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
 
 # Note how much of its tolerance each comparison has used, for `kerncheck report --tolerances`.
 
-_GLANCE = 16
-
 
 def record_usage(
     comparison: Comparison,
@@ -343,7 +339,7 @@ def _would_zeros_pass(
         # One wrong element decides it, and that is nearly always among the first.
         if isinstance(tolerance, DerivedBound) and tolerance.plainly_refuses_zeros(reference.dtype):
             return False
-        first, glanced = reference.flat[:_GLANCE], at_flat_indices(tolerance, slice(_GLANCE))
+        first, glanced = reference.flat[:GLANCE], at_flat_indices(tolerance, slice(GLANCE))
         with np.errstate(all="ignore"):
             if np.count_nonzero(glanced.usage(np.zeros_like(first), first) > 1 if glanced else first):
                 return False

@@ -31,12 +31,12 @@ from .options import (
 )
 
 
-class _Run(Command):
+class _RunCommand(Command):
     def refuse(self, options: dict[str, Any]) -> None:
         _withdraw_reports(options)
 
 
-@click.command(cls=_Run)
+@click.command(cls=_RunCommand)
 @selection_options
 @toggle("list-tests", "List the selected cases instead of running them.")
 @execution_options
@@ -93,7 +93,7 @@ def run(**options: Any) -> int:
     return _start(options)
 
 
-class _Compare(_Run):
+class _Compare(_RunCommand):
     def _take_defaults(self, ctx: click.Context, arguments: list[str]) -> None:
         """A project's `paths` are its suites."""
         super()._take_defaults(ctx, arguments)

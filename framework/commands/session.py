@@ -38,7 +38,7 @@ from ..results.writer import InUse, ResultsWriter, forget_second_runs, second_wr
 from ..workers import journal
 from ..workers.cluster import Cluster
 from ..workers.executor import Executor, InOrder, InProcess, ResultStream
-from ..workers.journal import CaseEnded
+from ..workers.journal import CaseJudged
 from ..workers.pool import Pool
 from .matrix import Matrix, Request, Round, not_repeated
 
@@ -166,7 +166,7 @@ def _journalist(path: Path | None, first: Collection[str], outputs: Outputs) -> 
         if fails:
             failed.add(result.name)
         if fails or (result.name in failed_before and result.name not in failed):
-            journal.append(path, CaseEnded(result.name, fails))
+            journal.append(path, CaseJudged(result.name, fails))
 
     return hear
 

@@ -25,7 +25,7 @@ from ..host.files import Stamp, stamp_of
 from ..host.places import is_installed, shortened
 from ..model.errors import UsageError
 from ..reports.screen import Screen
-from ..workers.journal import CaseEnded, FileRead, Warmth, entries_in
+from ..workers.journal import CaseJudged, FileRead, Warmth, entries_in
 
 _SPARE = "kerncheck.framework.cli.spare"
 _TICK = 0.01  # seconds
@@ -101,9 +101,9 @@ class _Watcher:
             match entry:
                 case FileRead(file, digest):
                     self._files.note(file, digest)
-                case CaseEnded(case, fails=True):
+                case CaseJudged(case, fails=True):
                     self._failures[case] = None
-                case CaseEnded(case):
+                case CaseJudged(case):
                     self._failures.pop(case, None)
                 case Warmth():
                     self._warmth = entry

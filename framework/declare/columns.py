@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks.operands import is_array
 from ..model.errors import UsageError
 
 RESERVED = ("rng", "fixture")
@@ -97,7 +98,7 @@ def describe(value: Any) -> str:
         return fixed if type(value)(fixed) == value else str(value)
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.size <= _LISTED_ITEMS:
         return _listed(list(value))
-    if hasattr(type(value), "__dlpack__"):  # an array of any library
+    if is_array(value):
         return f"{value.dtype}[{'x'.join(map(str, value.shape))}]"
     if isinstance(value, functools.partial):
         return f"{describe(value.func)}({', '.join([*map(describe, value.args), *_pairs(value.keywords)])})"

@@ -21,7 +21,7 @@ from ..checks.outputs import renew_shared_outputs
 from ..declare.collect import neighbourhoods
 from ..declare.suite import Test
 from ..host.places import is_users, located, working_folder_kept
-from ..host.process import standard_floating_point
+from ..host.process import raw_environment, standard_floating_point
 from ..model.enums import Weakness
 from ..model.records import Failure, Remark
 
@@ -32,8 +32,7 @@ T = TypeVar("T")
 
 def run_isolated(test: Test, work: Callable[[], T]) -> T:
     """`work` starts in the state that the import of its suite has left."""
-    environment: Any = os.environ
-    variables = environment._data.copy()  # decoding them all would take as long as a small case
+    variables = raw_environment().copy()
     streams = sys.stdout, sys.stderr
     if test.root:
         neighbourhoods.enter(test.root)
@@ -45,8 +44,8 @@ def run_isolated(test: Test, work: Callable[[], T]) -> T:
             return copy_context().run(work)  # NumPy keeps its error state in the context
     finally:
         sys.stdout, sys.stderr = _reopened(streams[0], 1), _reopened(streams[1], 2)
-        if environment._data != variables:
-            for name in environment._data.keys() - variables.keys():
+        if raw_environment() != variables:
+            for name in raw_environment().keys() - variables.keys():
                 del os.environb[name]
             os.environb.update(variables)
 

@@ -1,7 +1,7 @@
 """C-like text before it is compiled: its comments, conditions and macros. This is slow to import.
 
-An `Outline` says where those lie, and decides no condition. It only ever blanks characters, so an offset means the same
-in the outline as in the text. `preprocessed` and `Expander` run a real preprocessor, for where no compiler will show
+A `TextMap` says where those lie, and decides no condition. It only ever blanks characters, so an offset means the same
+in the map as in the text. `preprocessed` and `Expander` run a real preprocessor, for where no compiler will show
 what it has made of a text.
 """
 
@@ -33,7 +33,7 @@ class Macro(NamedTuple):
 
 
 @dataclass
-class Outline:
+class TextMap:
     """Where a text has its comments, directives, macros and regions.
 
     A region is the text that one branch of an #if governs, and is known by where it starts. The top level is 0.
@@ -59,7 +59,7 @@ class Outline:
 
 
 @functools.lru_cache(maxsize=1024)
-def outline_of(text: str) -> Outline:
+def text_map_of(text: str) -> TextMap:
     comments = []
 
     def blanked(found: re.Match[str]) -> str:
@@ -68,12 +68,12 @@ def outline_of(text: str) -> Outline:
         comments.append((found.start(), found[0]))
         return " " * len(found[0])
 
-    outline = Outline(_COMMENTS_AND_LITERALS.sub(blanked, text).encode("ascii", "replace").decode(), comments)
+    text_map = TextMap(_COMMENTS_AND_LITERALS.sub(blanked, text).encode("ascii", "replace").decode(), comments)
     open_regions = [0]
-    for directive in _DIRECTIVE.finditer(outline.bare):
-        outline.directives.append(directive.span())
+    for directive in _DIRECTIVE.finditer(text_map.bare):
+        text_map.directives.append(directive.span())
         if directive["word"] == "define" and directive["head"]:
-            outline.macros.append(
+            text_map.macros.append(
                 Macro(directive["name"], directive.start("name"), directive.end("head"), directive.end())
             )
         elif directive["word"] in _CONDITIONALS:
@@ -81,8 +81,8 @@ def outline_of(text: str) -> Outline:
                 open_regions.pop()
             if directive["word"] != "endif":
                 open_regions.append(directive.end())
-            outline.regions.append((directive.end(), open_regions[-1]))
-    return outline
+            text_map.regions.append((directive.end(), open_regions[-1]))
+    return text_map
 
 
 # The preprocessor.

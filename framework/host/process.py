@@ -7,7 +7,7 @@ import ctypes
 import gc
 import os
 import resource
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,10 +34,9 @@ def loading_kerncheck() -> Iterator[None]:
         gc.enable()
 
 
-def raw_variables(names: Iterable[str]) -> list[bytes | None]:
-    """The values of these environment variables, to compare them before each launch. `os.environ.get` is far slower."""
-    values: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-    return [values.get(name.encode()) for name in names]
+def raw_environment() -> dict[bytes, bytes]:
+    """The environment variables, for each case and launch to read. `os.environ` would take far longer."""
+    return os.environ._data  # type: ignore[attr-defined,no-any-return]
 
 
 @contextmanager

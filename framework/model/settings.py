@@ -38,7 +38,7 @@ class Changes(Enum):
     MEANING = auto()  # what its verdict or its time stands for
 
 
-class Rule(NamedTuple):
+class Treatment(NamedTuple):
     """How a field of `Configuration` is treated."""
 
     flag: str  # empty for arguments that have none
@@ -65,7 +65,7 @@ def _setting(
     *,
     is_restored: bool = True,
 ) -> T:
-    return field(default=default, metadata={Rule: Rule(flag, changes, default, is_as_harsh, is_restored)})
+    return field(default=default, metadata={Treatment: Treatment(flag, changes, default, is_as_harsh, is_restored)})
 
 
 def _not_by_itself(now: object, earlier: object) -> bool:
@@ -147,7 +147,7 @@ class Configuration:
         )
 
 
-RULES: dict[str, Rule] = {each.name: each.metadata[Rule] for each in fields(Configuration) if each.metadata}
+RULES: dict[str, Treatment] = {each.name: each.metadata[Treatment] for each in fields(Configuration) if each.metadata}
 
 
 @dataclass(frozen=True)

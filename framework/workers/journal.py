@@ -14,7 +14,7 @@ class FileRead(NamedTuple):
     digest: str  # or what stands in place of one
 
 
-class CaseEnded(NamedTuple):
+class CaseJudged(NamedTuple):
     case: str
     fails: bool
 
@@ -27,7 +27,7 @@ class Warmth(NamedTuple):
     after_devices: tuple[str, ...] = ()
 
 
-Entry = FileRead | CaseEnded | Warmth
+Entry = FileRead | CaseJudged | Warmth
 
 
 def append(journal: Path, entry: Entry) -> None:

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerncheck.framework.commands.mutate.mutants import apply_marks, mutants_of
-from kerncheck.framework.host.preprocessing import outline_of
+from kerncheck.framework.host.preprocessing import text_map_of
 from kerncheck.framework.model.errors import UsageError
 from kerncheck.framework.model.mutation import Trace, UsedText
 
 
 def mutants(text, kernel="f", defines=()):
     """With every branch of an #if kept."""
-    used = UsedText("k.cl", 1, text, [region for _, region in outline_of(text).regions])
+    used = UsedText("k.cl", 1, text, [region for _, region in text_map_of(text).regions])
     found = mutants_of({"build": Trace("opencl", kernel, defines, [used])})
     apply_marks(found)
     return found

@@ -29,7 +29,20 @@ from .formula import Node, Provenance, strict_enclosure
 from .intervals import elementwise
 from .intervals.enclosures import Move
 from .precision import LARGEST_WHOLE, Precision, coarsest, default_precision, precision_named
-from .steps import Assigned, Chosen, Constant, Either, Gathered, Input, Moved, Narrowed, Scale, Step, Truncated, Unruled
+from .steps import (
+    Assigned,
+    Chosen,
+    Constant,
+    Either,
+    ErrorScale,
+    Gathered,
+    Input,
+    Moved,
+    Narrowed,
+    Step,
+    Truncated,
+    Unruled,
+)
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 COMPLEX = np.dtype(np.complex128)
@@ -316,6 +329,7 @@ def either(first: Tracked, *others: Tracked) -> Tracked:
 # Recording a step.
 
 
+@np.errstate(all="ignore")
 def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> Tracked:
     """The result of `step`, in its operands' common precision. Without `dtype`, it has the kind of its operands."""
     precision = _common_precision(operands)
@@ -323,9 +337,8 @@ def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> 
     given, kind = [array._values for array in arrays], kind_of(*[array.dtype for array in arrays])
     if kind == COMPLEX and not isinstance(step, Moved | Gathered | Unruled):
         raise NoRule
-    with np.errstate(all="ignore"):
-        values = np.asarray(step.exact(*given))
-    if values.base is not None or id(values) in map(id, given):  # a view, or an operand itself
+    values = np.asarray(step.exact(*given))
+    if values.base is not None or any(values is each for each in given):  # a view, or an operand itself
         values = values.copy() if any(np.may_share_memory(values, each) for each in given) else values
     return _new(values, step, tuple([array.node for array in arrays]), precision, dtype or kind)
 
@@ -430,24 +443,22 @@ def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 _IN_PLACE = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 
 
+@np.errstate(all="ignore")
 def _called(
     rule: Callable[..., Any] | None, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> Any:
     """The rule of a ufunc, or of one of its methods, takes that ufunc first."""
     ufunc = getattr(function, "__self__", function)
-    with np.errstate(all="ignore"):
-        try:
-            if rule:
-                return (
-                    rule(ufunc, *arguments, **keywords) if isinstance(ufunc, np.ufunc) else rule(*arguments, **keywords)
-                )
-        except NoRule:
-            pass
-        except TypeError as error:
-            is_from_inside_the_rule = error.__traceback__ and error.__traceback__.tb_next
-            if is_from_inside_the_rule:
-                raise
-        return _unruled(function, arguments, keywords)
+    try:
+        if rule:
+            return rule(ufunc, *arguments, **keywords) if isinstance(ufunc, np.ufunc) else rule(*arguments, **keywords)
+    except NoRule:
+        pass
+    except TypeError as error:
+        is_from_inside_the_rule = error.__traceback__ and error.__traceback__.tb_next
+        if is_from_inside_the_rule:
+            raise
+    return _unruled(function, arguments, keywords)
 
 
 def _in_place(
@@ -494,8 +505,8 @@ def _unruled(
         return function(*positional, **dict(zip(keywords, named, strict=True)))
 
     is_elementwise = isinstance(function, np.ufunc) and not function.signature
-    scale = Scale.MATRIX if "linalg" in str(getattr(function, "__module__", "")) else Scale.SMALL_RESULTS
-    scale = Scale.ITSELF if is_elementwise or function in MULTIPLYING else scale
+    scale = ErrorScale.MATRIX if "linalg" in str(getattr(function, "__module__", "")) else ErrorScale.SMALL_RESULTS
+    scale = ErrorScale.ITSELF if is_elementwise or function in MULTIPLYING else scale
 
     def record(result: Any, compute: Callable[..., Any]) -> Any:
         if isinstance(result, tuple | list):

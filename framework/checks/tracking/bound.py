@@ -13,7 +13,7 @@ from .intervals.ranks import Candidates
 from .precision import NEAREST
 
 _JUST_OVER = 1 + 1e-9
-_GLANCE = 16  # elements
+GLANCE = 16  # elements, which nearly always show that zeros would fail
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +43,7 @@ class DerivedBound(PerElement):
         """A quick look at the first elements, for a float type. If it is false, they may still be refused."""
         if not (isinstance(ball := self.enclosure, Ball) and is_float(dtype)):
             return False
-        least = np.abs(ball.value.flat[:_GLANCE]) - (0 if ball.radius is None else ball.radius.flat[:_GLANCE])
+        least = np.abs(ball.value.flat[:GLANCE]) - (0 if ball.radius is None else ball.radius.flat[:GLANCE])
         return bool(least.max(initial=0) > 2 * float(limits_of(dtype).smallest_normal))
 
     def within(self, limits: Floats, storage: Storage) -> Self:

@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Container, MutableMapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -31,8 +31,7 @@ _RUNS_OF_A_RANKING = 16  # enough, since two elements swap only if their errors 
 _serials = itertools.count()
 
 
-@dataclass(frozen=True)
-class Provenance:
+class Provenance(NamedTuple):
     """Where an input has come from."""
 
     untracked_at: str = ""  # the place at which a plain array of floats has met a tracked one

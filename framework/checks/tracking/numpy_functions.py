@@ -49,10 +49,10 @@ from .steps import (
     Negated,
     Ordered,
     Ranked,
-    Selected,
     Step,
     Summed,
     Unshared,
+    Where,
 )
 
 _ROUNDINGS_OF_A_MEAN = 6  # a kernel may divide each term, and not the sum
@@ -100,7 +100,7 @@ def _subtracted(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
         axes = top.step.maximum_along if isinstance(top.step, Chosen) else None
         if axes is not None and top.operands == (a.node,) and is_computed(a.node):
             result = _counted(BelowTop(ufunc, axes), a, b)
-            if result.shape == a.shape and not (np.abs(result.values.max(axes)) > 0).any():  # else the moves mix rows
+            if result.shape == a.shape and not (np.abs(result.max(axes).values) > 0).any():  # else the moves mix rows
                 return result
     return _counted(Added(ufunc), a, b)
 
@@ -384,7 +384,7 @@ FUNCTIONS[np.outer] = lambda a, b: np.ravel(a)[:, None] * np.ravel(b)
 
 def _where(condition: Any, yes: Any, no: Any) -> Tracked:
     truth = _as_truth(condition) if isinstance(condition, Tracked) else np.asarray(condition, bool)
-    result = recorded(Selected(), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
+    result = recorded(Where(), truth, yes, no, dtype=kind_of(dtype_of(yes), dtype_of(no)))
     node = with_guards(result.node)
     return result if node is result.node else Tracked(result.values, node, result.dtype)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ...host.files import explained
 from ...host.places import located, shortened
-from ...host.preprocessing import Expander, outline_of
+from ...host.preprocessing import Expander, text_map_of
 from ...model.errors import UsageError
 from ...model.mutation import KINDS, Fault, Trace, UsedText
 from .faults import faults_in
@@ -116,12 +116,12 @@ def _parsed(traces: Mapping[str, Trace]) -> Iterable[Mutant]:
 
 def _left_over(text: UsedText, built: set[int], reached: list[int], mentioned: set[str]) -> Iterator[Mutant]:
     """The mutants of a text that no build reaches. `reached` has the offsets of the others."""
-    outline = outline_of(text.text)
-    for piece in pieces_of(text.text, frozenset(region for _, region in outline.regions)):
+    text_map = text_map_of(text.text)
+    for piece in pieces_of(text.text, frozenset(region for _, region in text_map.regions)):
         name = _name_of(piece)
         is_reached = any(piece.start <= offset < piece.end for offset in reached)
         for fault in faults_in(piece, text.text):
-            is_built = outline.region_at(fault.start) in built
+            is_built = text_map.region_at(fault.start) in built
             if not is_built and (is_reached or name in mentioned):
                 yield Mutant(text, fault, name, fate=Fate.NEVER_BUILT)
             elif not is_reached:
@@ -246,8 +246,8 @@ def _marks(used: UsedText) -> Iterator[tuple[tuple[int, str], str]]:
 
     A mark after code is for that line. One on a line of its own is for the next line of code.
     """
-    text, outline = used.text, outline_of(used.text)
-    for start, comment in outline.comments:
+    text, text_map = used.text, text_map_of(used.text)
+    for start, comment in text_map.comments:
         if not (mark := _MARK.match(comment[2:].removesuffix("*/").strip())):
             continue
         kinds = [kind.strip().lower() for kind in mark["kinds"].split(",")] if mark["kinds"] else KINDS
@@ -258,7 +258,7 @@ def _marks(used: UsedText) -> Iterator[tuple[tuple[int, str], str]]:
                 f"The kinds are {', '.join(KINDS)}."
             )
         stands_alone = not text[text.rfind("\n", 0, start) + 1 : start].strip()
-        code = re.compile(r"^(?![ \t]*#(?![ \t]*define))[ \t]*\S", re.MULTILINE).search(outline.bare, start + 1)
+        code = re.compile(r"^(?![ \t]*#(?![ \t]*define))[ \t]*\S", re.MULTILINE).search(text_map.bare, start + 1)
         marked = code.end() if stands_alone and code else start
         for kind in kinds:
             yield (used.line + text.count("\n", 0, marked), kind), mark["reason"].strip()

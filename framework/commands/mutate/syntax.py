@@ -19,7 +19,7 @@ from typing import NamedTuple
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
-from ...host.preprocessing import Expander, Macro, outline_of
+from ...host.preprocessing import Expander, Macro, text_map_of
 
 _QUALIFIER = re.compile(
     r"\b(?:__)?(?:kernel|global|local|constant|private|generic|(?:read|write)_only|read_write|device|host|shared|"
@@ -70,9 +70,9 @@ class CodePiece:
 @functools.lru_cache(maxsize=1024)
 def pieces_of(text: str, regions: frozenset[int]) -> list[CodePiece]:
     """The pieces of the code in these regions."""
-    outline = outline_of(text)
-    code = outline.code(regions)
-    macros = [_macro(text, macro) for macro in outline.macros if outline.region_at(macro.start) in regions]
+    text_map = text_map_of(text)
+    code = text_map.code(regions)
+    macros = [_macro(text, macro) for macro in text_map.macros if text_map.region_at(macro.start) in regions]
     calls, rest = list(_macro_calls(code)), bytearray(code, "ascii")
     for call in calls:
         rest[call.start : call.end] = b" " * len(call.text)
@@ -119,7 +119,7 @@ def _closing_bracket(code: str) -> int | None:
 
 @functools.lru_cache(maxsize=4096)
 def _macro(text: str, macro: Macro) -> CodePiece:
-    definition = outline_of(text).bare[macro.start : macro.end].replace("\\\n", "  ")
+    definition = text_map_of(text).bare[macro.start : macro.end].replace("\\\n", "  ")
     # Pasted tokens read as one name, and a # as nothing.
     body = re.sub(r"\s*##\s*", lambda found: "_" * len(found[0]), definition[macro.body - macro.start :])
     tree, shift = _parsed(body.replace("#", " ").join(_AROUND_MACRO)), macro.body - len(_AROUND_MACRO[0])

@@ -21,7 +21,7 @@ from kerncheck.framework.model.enums import FailureKind, Weakness
 from kerncheck.framework.model.excuses import checked_allowances
 
 from .binding import BoundFunction
-from .fixture import BackwardFixture, ContractFixture, Recipe
+from .fixture import BackwardFixture, CaseRecipe, ContractFixture
 from .options import FLOATS, Options, check_options, data_types_of
 from .search import numbers_in
 from .sizes import Space, Stuck, without_columns
@@ -236,7 +236,7 @@ class _Tests:
     def _fixture(self, columns: Sequence[str]) -> ContractFixture:
         contract = self.contract
         operands = list(dict.fromkeys([*columns, *contract.takes, *contract.may_take, "result"]))
-        recipe = Recipe(
+        recipe = CaseRecipe(
             defaults=dict(contract.may_take),
             ranged=contract.takes if contract.ranged is None else contract.ranged,
             inputs=BoundFunction.bound(contract.inputs, "the contract's inputs", [*columns, "rng", "taken"]),

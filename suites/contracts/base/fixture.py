@@ -22,7 +22,7 @@ from .options import Options
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CaseRecipe:
     """What a case needs of its contract."""
 
     defaults: dict[str, Any]
@@ -34,7 +34,7 @@ class Recipe:
 class ContractFixture(Fixture):
     """The forward pass."""
 
-    def __init__(self, kernel: BoundFunction, recipe: Recipe, options: Options) -> None:
+    def __init__(self, kernel: BoundFunction, recipe: CaseRecipe, options: Options) -> None:
         self._kernel, self._recipe, self._options = kernel, recipe, options
 
     def setup(self, rng: np.random.Generator, **row: Any) -> None:
@@ -130,7 +130,7 @@ class ContractFixture(Fixture):
 class BackwardFixture(ContractFixture):
     """Both passes of a `Function`. The forward one is judged again, since it may take another path for autograd."""
 
-    def __init__(self, kernel: BoundFunction, recipe: Recipe, options: Options, gradients: BoundFunction) -> None:
+    def __init__(self, kernel: BoundFunction, recipe: CaseRecipe, options: Options, gradients: BoundFunction) -> None:
         super().__init__(kernel, recipe, options)
         self._gradients = gradients
 

@@ -26,14 +26,14 @@ class Remnant(Protocol):
     def moved(self, move: Move) -> Self: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class _Values:
     value: Floats  # the formula in float64
     is_whole: bool = field(default=False, kw_only=True)  # so is what a kernel has; sums and products are then exact
     origin: Remnant | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Ball(_Values):
     """Finite values, each with a radius within which a kernel's value lies."""
 
@@ -56,7 +56,7 @@ class Ball(_Values):
         return Span(self.value, low, high, np.zeros(self.value.shape, bool), is_whole=self.is_whole, origin=self.origin)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Span(_Values):
     """Values, each with the two ends between which a kernel's value lies, and whether that may be NaN instead.
 

@@ -1,10 +1,10 @@
 """The kinds of step in a formula. Each can be evaluated in three ways: exactly, in intervals, and with noise."""
 
 from .arithmetic import NEAR_TOP, Added, Applied, BelowTop, Contracted, Narrowed, Negated, Summed
-from .choices import Chosen, Either, Equal, Guarded, Ordered, Ranked, Selected, Truncated
+from .choices import Chosen, Either, Equal, Guarded, Ordered, Ranked, Truncated, Where
 from .moves import Assigned, Constant, Gathered, Input, Moved, Unshared
 from .step import Step
-from .unruled import Scale, Unruled
+from .unruled import ErrorScale, Unruled
 
 __all__ = [
     "NEAR_TOP",
@@ -17,6 +17,7 @@ __all__ = [
     "Contracted",
     "Either",
     "Equal",
+    "ErrorScale",
     "Gathered",
     "Guarded",
     "Input",
@@ -25,11 +26,10 @@ __all__ = [
     "Negated",
     "Ordered",
     "Ranked",
-    "Scale",
-    "Selected",
     "Step",
     "Summed",
     "Truncated",
     "Unruled",
     "Unshared",
+    "Where",
 ]

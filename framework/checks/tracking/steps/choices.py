@@ -113,7 +113,7 @@ class Truncated(Step):
         return Sample(value, run.probed(defined, value, [operands[0]._replace(error=operands[0].errors())], jumps=True))
 
 
-class Selected(Step):
+class Where(Step):
     """`np.where`, by a truth."""
 
     def exact(self, *values: Array) -> Array:

@@ -1,6 +1,6 @@
 """What all steps have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..noise import Run, Sample
 from ..precision import Precision
 
 
-class Step(ABC):
+class Step:  # no ABC, which would slow down the many questions of a step's kind
     """Values are float64, whatever kind of number they stand for. No method may change its operands."""
 
     rounds = False

@@ -19,7 +19,7 @@ from ..precision import Precision
 from .step import Step, or_unknown
 
 
-class Scale(Enum):
+class ErrorScale(Enum):
     """What a result's own error is a share of."""
 
     ITSELF = auto()
@@ -27,9 +27,9 @@ class Scale(Enum):
     MATRIX = auto()  # as in linear algebra, where any element may get the error of the largest
 
     def of(self, sizes: Floats) -> Floats:
-        if self is Scale.ITSELF or not sizes.any():
+        if self is ErrorScale.ITSELF or not sizes.any():
             return sizes
-        if self is Scale.MATRIX:
+        if self is ErrorScale.MATRIX:
             return np.asarray(np.maximum(sizes, sizes.mean(tuple(range(sizes.ndim))[-2:], keepdims=True)))
         return np.asarray(np.maximum(sizes, np.quantile(sizes[sizes > 0], 0.1)))
 
@@ -45,7 +45,7 @@ class Unruled(Step):
     function: Callable[..., Array]
     terms: int
     is_elementwise: bool  # otherwise any operand's element may reach any result
-    scale: Scale
+    scale: ErrorScale
     jumps: bool
     rounds = True
 
