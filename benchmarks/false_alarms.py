@@ -20,7 +20,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import IDIOMS, KINDS, ORDINARY, check, drawn_case
 
 FORMULAS, SEEDS = 100_000, 5
-FIRST_SEED = 30_000_000  # move it on after mending an alarm, so that the count is on formulas not seen before
+FIRST_SEED = 40_000_000  # move it on after mending an alarm, so that the count is on cases not seen before
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
 CONTRACTS = {
     "ours": ["--filter=^CL/", f"--exclude={OPERATORS}"],
@@ -57,7 +57,7 @@ def formulas():
 
 def contracts(part, folder):
     statuses, failed = Counter(), Counter()
-    for seed in range(100, 100 + SEEDS):
+    for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
         arguments = "run", *CONTRACTS[part], "--no-stress", f"--seed={seed}"
         subprocess.run([SCRIPTS / "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
         records = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())

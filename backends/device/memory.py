@@ -278,7 +278,7 @@ _LARGEST_VECTOR = 128  # bytes, in OpenCL C
 _ALWAYS_ALIGNED = "the API aligns every buffer"
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     placement: Placement
     memory: Memory | None = None  # or any will do
     is_fenced_on_host: bool = False
@@ -299,7 +299,7 @@ class Need(NamedTuple):
         return cls(name, layout.nbytes, layout.dtype, over_aligned, layout.guard_bytes)
 
 
-def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Place | None:
+def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Location | None:
     """None if the usual place will do."""
     if not (stress.condition in _PLACING or any(map(stress.wants, _PLACING))):
         return None
@@ -320,7 +320,7 @@ def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> 
         alignment = _VECTOR_ALIGNMENT
     elif stress.meets(Condition.UNALIGNED, "pointers aligned only to their element"):
         # The shifts differ, or a kernel that aligns one pointer would find the others aligned too.
-        return Place(Placement(need.guard_bytes + need.dtype.alignment * (1 + 2 * (seed % 4)), need.guard_bytes))
+        return Location(Placement(need.guard_bytes + need.dtype.alignment * (1 + 2 * (seed % 4)), need.guard_bytes))
 
     if alignment > 1 and not need.size:  # the API may have no empty buffer
         return None
@@ -340,27 +340,27 @@ class _Sides(NamedTuple):
     at_start: Placement
 
 
-def _fenced_on_host(allocator: Allocator, sides: _Sides, alignment: int, stress: Stress) -> Place | None:
+def _fenced_on_host(allocator: Allocator, sides: _Sides, alignment: int, stress: Stress) -> Location | None:
     if not allocator.fence_kind.is_available():
         stress.cannot_meet(Condition.FENCED, "it needs Linux, and in some sandboxes a C compiler")
         return None
     for verb, placement in ("ends", sides.at_end), ("starts", sides.at_start):
         if stress.meets(Condition.FENCED, f"each buffer {verb} at a page that cannot be read", verb):
-            return Place(placement, is_fenced_on_host=True)
+            return Location(placement, is_fenced_on_host=True)
         # Only aligned buffers reach a kernel's vector path. On a target, a crash would not tell its cause.
         is_aligned = not placement.before % _HOST_ALIGNMENT or alignment >= _LARGEST_VECTOR
         stress.note_fence(verb, can_take_dirt=is_aligned and allocator.fence_kind is HostFence)
     return None
 
 
-def _fenced_on_device(allocator: Allocator, sides: _Sides, name: str, stress: Stress) -> Place | None:
+def _fenced_on_device(allocator: Allocator, sides: _Sides, name: str, stress: Stress) -> Location | None:
     """A device does not say which address it was, so each argument has its own trials. Those without a name share."""
     subject = f"`{name}`" if name else "each buffer"
     if stress.meets(Condition.FENCED, f"{subject} ends at a page that cannot be read", (name, "end")):
-        return Place(sides.at_end, allocator.allocate_fenced(sides.total, at_end=True), fatal_side="past the end")
+        return Location(sides.at_end, allocator.allocate_fenced(sides.total, at_end=True), fatal_side="past the end")
     if stress.meets(Condition.FENCED, f"{subject} starts at a page that cannot be read", (name, "start")):
         memory = allocator.allocate_fenced(sides.total, at_end=False)
-        return Place(sides.at_start, memory, fatal_side="before the start")
+        return Location(sides.at_start, memory, fatal_side="before the start")
     return None
 
 
@@ -395,7 +395,7 @@ class Buffer:
         self.need, self.size, self.seed = need, need.size, seed or context.next_seed()
         stress = context.stress
         band_width = need.guard_bytes if allocator.has_guard_bands else 0
-        usual_place = Place(Placement(band_width, band_width), memory)
+        usual_place = Location(Placement(band_width, band_width), memory)
         place = (stress and harsh_place(allocator, need, stress, self.seed)) or usual_place
         self.placement, self.fatal_side = place.placement, place.fatal_side
 

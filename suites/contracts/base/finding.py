@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from .search import Dimension, Row, Search, assignments, moved, numbers_in, places_in
+from .search import Place, Row, Search, assignments, moved, numbers_in, places_in
 
 _ELEMENTS = 2**22  # which a reference computes in about a second
 _SIMULATED_WORK = 2**13  # which Oclgrind gets through in about a second
@@ -103,7 +103,7 @@ class Finder:
             counts = zip(tile, itertools.cycle(_TILES[turn:] + _TILES[:turn]))
             return moved(smallest, {place: max(tile[place] * count, usual.get(place, 1)) for place, count in counts})
 
-        def long_in(place: Dimension) -> Row:
+        def long_in(place: Place) -> Row:
             return place.set_to(max(tile[place] * _TILES_OF_A_LONG_AXIS, self._longest(place)), smallest)
 
         room = max(1, _ROOM_TO_GROW * self._cost(smallest))
@@ -127,7 +127,7 @@ class Finder:
         """Where several tiles in all directions cost too much, any two directions still have them together."""
         tile, sizes = self._numbers(self._smallest), [self._numbers(row) for row in distinct(known, self._sizes)]
 
-        def has_several_tiles(size: dict[Dimension, int], places: Iterable[Dimension]) -> bool:
+        def has_several_tiles(size: dict[Place, int], places: Iterable[Place]) -> bool:
             return all(size.get(place, 0) >= 2 * tile[place] for place in places)
 
         for pair in itertools.combinations(tile, 2):
@@ -138,7 +138,7 @@ class Finder:
                 sizes.append(self._numbers(found))
                 yield found
 
-    def _longest(self, place: Dimension) -> int:
+    def _longest(self, place: Place) -> int:
         """The table's largest number there. In shapes of several ranks, any axis may turn out to be that one."""
         values = [numbers_in(row[place.column]) for row in self._table]
         if len(set(map(len, values))) > 1:
@@ -157,7 +157,7 @@ class Finder:
                         found += [] if any(_has(move, each) for each in [*known, *found]) else [row]
         return found
 
-    def _with_listed(self, move: dict[Dimension, int], base: Row) -> Row | None:
+    def _with_listed(self, move: dict[Place, int], base: Row) -> Row | None:
         wish = moved(base, move)
         found = self._search.nearest(wish) if len(move) == 1 or self._search.accepts(wish) else None
         if not (found and _has(move, found)):
@@ -173,7 +173,7 @@ class Finder:
     def _size(self, row: Row) -> list[object]:
         return [row[name] for name in self._sizes]
 
-    def _numbers(self, row: Row) -> dict[Dimension, int]:
+    def _numbers(self, row: Row) -> dict[Place, int]:
         return {place: place.of(row) for place in places_in(row, self._sizes)}
 
 
@@ -185,7 +185,7 @@ def distinct(rows: Iterable[Row], names: Iterable[str]) -> list[Row]:
     return list(firsts.values())
 
 
-def _has(move: dict[Dimension, int], row: Row | None, compare: Callable[[int, int], bool] = operator.eq) -> bool:
+def _has(move: dict[Place, int], row: Row | None, compare: Callable[[int, int], bool] = operator.eq) -> bool:
     """Whether the row has those places, with those numbers."""
     if row is None:
         return False

@@ -22,7 +22,7 @@ from .mentions import mentioned_by
 
 Row = dict[str, Any]  # by the names of parameters
 Numbers = int | tuple[int, ...]
-Move = Mapping["Dimension", Numbers]
+Move = Mapping["Place", Numbers]
 
 _MOST_TRIES = 400
 _MOST_IN_A_TUPLE = 4  # that is taken for sizes which go together
@@ -34,7 +34,7 @@ _USUAL_SIZES = [*range(8, 256, 8), *range(256, 2048, 64), *range(2048, 32769, 25
 _USUAL_TILES = [2**power for power in range(3, 13)]
 
 
-class Dimension(NamedTuple):
+class Place(NamedTuple):
     """A column, or one axis of the shape in it, which is counted from the end."""
 
     column: str
@@ -51,11 +51,11 @@ class Dimension(NamedTuple):
         return row | {self.column: tuple(extents)}
 
 
-def places_in(row: Row, columns: Iterable[str]) -> Iterator[Dimension]:
+def places_in(row: Row, columns: Iterable[str]) -> Iterator[Place]:
     """One for each number."""
     for column in columns:
         axes = range(-len(row[column]), 0) if isinstance(row[column], tuple) else [None]
-        yield from (Dimension(column, axis) for axis in axes)
+        yield from (Place(column, axis) for axis in axes)
 
 
 def moved(row: Row, move: Move) -> Row:
@@ -64,7 +64,7 @@ def moved(row: Row, move: Move) -> Row:
     return row
 
 
-def assignments(numbers: tuple[int, ...], places: Sequence[Dimension]) -> Iterator[dict[Dimension, int]]:
+def assignments(numbers: tuple[int, ...], places: Sequence[Place]) -> Iterator[dict[Place, int]]:
     """Each way to put these numbers in some of the places, in their order or in its reverse."""
     if len(numbers) <= _MOST_IN_A_TUPLE:
         for chosen in itertools.combinations(places, len(numbers)):
@@ -81,7 +81,7 @@ class Freedom(NamedTuple):
 class _Note(NamedTuple):
     """One thing that a predicate has done with a number or a shape."""
 
-    place: Dimension
+    place: Place
     operation: str
     other: Any
 
@@ -116,7 +116,7 @@ class Search:
         """The one that the predicates objected to when a row had got furthest, if they looked at any number."""
         return self._furthest.notes[-1].place.column if self._furthest and self._furthest.notes else None
 
-    def places_read(self, row: Row) -> list[Dimension]:
+    def places_read(self, row: Row) -> list[Place]:
         """Those that the user's predicate takes, and that may change."""
         return list(places_in(row, (name for name in self._predicates[0].parameters if name in self._freedoms)))
 
@@ -254,29 +254,29 @@ def _whole(value: int, tile: int) -> int:
 
 
 class _Number(int):
-    place: Dimension
+    place: Place
     notes: list[_Note]
 
-    def __new__(cls, value: int, place: Dimension, notes: list[_Note]) -> Self:
+    def __new__(cls, value: int, place: Place, notes: list[_Note]) -> Self:
         number = super().__new__(cls, value)
         number.place, number.notes = place, notes
         return number
 
 
 class _Shape(tuple[int, ...]):
-    place: Dimension
+    place: Place
     notes: list[_Note]
     plain: tuple[int, ...]
 
     def __new__(cls, plain: tuple[int, ...], column: str, notes: list[_Note]) -> Self:
-        extents = (_Number(plain[axis], Dimension(column, axis), notes) for axis in range(-len(plain), 0))
+        extents = (_Number(plain[axis], Place(column, axis), notes) for axis in range(-len(plain), 0))
         shape = super().__new__(cls, extents)
-        shape.place, shape.notes, shape.plain = Dimension(column), notes, plain
+        shape.place, shape.notes, shape.plain = Place(column), notes, plain
         return shape
 
 
 def _listening(value: Numbers, column: str, notes: list[_Note]) -> Numbers:
-    return _Shape(value, column, notes) if isinstance(value, tuple) else _Number(int(value), Dimension(column), notes)
+    return _Shape(value, column, notes) if isinstance(value, tuple) else _Number(int(value), Place(column), notes)
 
 
 def _plain(value: Any) -> Any:
