@@ -20,7 +20,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import IDIOMS, KINDS, ORDINARY, check, drawn_case
 
 FORMULAS, SEEDS = 100_000, 5
-FIRST_SEED = 40_000_000  # move it on after mending an alarm, so that the count is on cases not seen before
+FIRST_SEED = 50_000_000  # move it on after mending an alarm, so that the count is on cases not seen before
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
 CONTRACTS = {
     "ours": ["--filter=^CL/", f"--exclude={OPERATORS}"],
@@ -59,7 +59,8 @@ def contracts(part, folder):
     statuses, failed = Counter(), Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
         arguments = "run", *CONTRACTS[part], "--no-stress", f"--seed={seed}"
-        subprocess.run([SCRIPTS / "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+        if subprocess.run([SCRIPTS / "kerncheck", *arguments], cwd=folder, stdout=subprocess.DEVNULL).returncode > 1:
+            sys.exit(f"The run under seed {seed} has given no verdict.")
         records = map(json.loads, (folder / ".kerncheck/last.jsonl").read_text().splitlines())
         for record in (record for record in records if "status" in record):
             statuses[record["status"]] += 1

@@ -96,6 +96,13 @@ class Formula:
     def entropy(self, x):
         return np.where(x > 0, self.rounded(np.multiply, x, self.built_in(np.log, x)), 0)
 
+    def loose_ranks(self, x):
+        return np.argsort(x, axis=1) * 1.0
+
+    def angle(self, x):
+        inside = np.where(abs(x) < 1, self.built_in(np.arcsin, x), 0)
+        return self.rounded(np.add, inside, self.built_in(np.arccos, np.clip(x, -1, 1)))
+
     def safe_root(self, x):
         return np.where(x < 0, 0, self.built_in(np.sqrt, x))
 
@@ -178,6 +185,9 @@ class Kernel(Formula):
         weights = self.built_in(np.exp, self.stored(x - x.max(1, keepdims=True)))
         return self.built_in(np.divide, weights, self.sum(weights))
 
+    def loose_ranks(self, x):
+        return np.lexsort([self.rng.random(x.shape), x]) * 1.0
+
     def rms_norm(self, x):
         return self.built_in(np.divide, x, self.built_in(np.sqrt, self.stored(self.mean(self.stored(x * x)) + 2**-10)))
 
@@ -198,7 +208,8 @@ STEPS = [
     *((name, INNER, INNER, INNER) for name in ("multiply_add", "add_three", "matmul", "einsum")),
 ]
 # These end a formula. They use one operand twice or rank it, and have rules that count on that.
-IDIOMS = ["softmax", "rms_norm", "only_largest", "ranks", "by_rank", "at_largest", "entropy", "safe_root", "argmax"]
+IDIOMS = ["softmax", "rms_norm", "only_largest", "entropy", "safe_root", "angle"]
+IDIOMS += ["argmax", "at_largest", "ranks", "loose_ranks", "by_rank"]
 LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 
 

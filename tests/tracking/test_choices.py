@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 
 from kerncheck.framework import tracked, validate
 
@@ -60,6 +61,11 @@ def test_a_tie_in_one_row_leaves_the_noise_of_the_others():
         lambda p: np.where(p <= 0, 0, p * np.log(p)),
         lambda p: np.where(p == 0, 0, p * np.log2(p)),
         lambda p: np.where(p != 0, -(np.log(p) * p), 0),
+        lambda p: np.where((p > 0) & (p < 1), p * np.log(p), 0),
+        lambda p: np.where((p == 0) | (p >= 1), 0, p * np.log(p)),
+        lambda p: p * np.log(np.where(p > 0, p, 1)),
+        lambda p: scipy.special.xlogy(p, p),
+        scipy.special.entr,
     ],
 )
 def test_a_guard_keeps_an_underflow_from_the_logarithm(terms):
@@ -81,3 +87,73 @@ def test_a_guarded_root_of_a_cancellation_is_no_nan():
     assert validate(np.float32([0, 2e-4]), np.where(difference < 0, 0, np.sqrt(difference)))
     with pytest.raises(AssertionError, match="differ"):
         validate(np.float32([0, np.nan]), np.where(difference < 0, 0, np.sqrt(difference)))
+
+
+@pytest.mark.parametrize(
+    "angle",
+    [
+        lambda c: np.arccos(np.clip(c, -1, 1)),
+        lambda c: np.sqrt(1 - np.minimum(c, 1)),
+        lambda c: np.where(c >= 1, 0, np.where(c <= -1, np.pi, np.arccos(c))),
+        lambda c: np.where(abs(c) < 1, np.arccos(c), 0),
+    ],
+)
+def test_a_kernel_that_drops_its_clamp_fails(angle):
+    x = np.float32([0.3, 0.7, 0.9])
+    expected = angle(tracked(x) * 1.1 / 1.1 / x)
+    assert validate(np.float32([0, 0, 3e-4]), expected)
+    with pytest.raises(AssertionError, match="1 of 3"):
+        validate(np.float32([0, 0, np.nan]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
+def test_a_conversion_that_should_saturate_must_not_wrap(dtype):
+    limits = np.iinfo(dtype)
+    expected = np.clip(np.rint(tracked(np.float32([3, 1e20])) * 1.1), limits.min, limits.max).astype(dtype)
+    assert validate(np.array([3, limits.max], dtype), expected)
+    with pytest.raises(AssertionError, match="1 of 2"):
+        validate(np.array([3, limits.min], dtype), expected)
+
+
+def one_hot(indices):
+    result = np.zeros_like(indices * 1.0, shape=(len(indices), 4))
+    np.put_along_axis(result, indices[:, :1], 1, 1)
+    return result
+
+
+@pytest.mark.parametrize("use", [one_hot, np.sort, lambda indices: np.unravel_index(indices, (2, 2))[1]])
+def test_a_tie_leaves_the_other_rows_checked_after_any_function(use):
+    scores = np.float32([[1, 2, 3, 0], [5, 4, 1, 0], [3, 3, 0, 0]])
+    expected = use(np.argsort(-tracked(scores) * 1.1, stable=True)[:, :2])
+    for last in [0, 1], [1, 0]:
+        found = use(np.array([[2, 1], [0, 1], last]))
+        assert validate(found, expected)
+    found[0, 0] += 1
+    with pytest.raises(AssertionError, match="1 of"):
+        validate(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_only_a_stable_sort_demands_an_order_of_ties(dtype):
+    keys, payload = RNG.integers(4, size=100).astype(dtype), RNG.random(100, np.float32)
+    stable, shuffled = np.argsort(keys, stable=True), np.lexsort([RNG.random(100), keys])
+    for order in stable, shuffled:
+        assert validate(order, np.argsort(tracked(keys)))
+        assert validate(payload[order], tracked(payload)[np.argsort(tracked(keys))])
+    for order, is_stable in (stable[::-1], False), (shuffled, True):
+        with pytest.raises(AssertionError, match="differ"):
+            validate(order, np.argsort(tracked(keys), stable=is_stable))
+
+
+def test_masked_scores_among_the_largest_stay_masked():
+    scores = np.where(np.arange(100) < 3, tracked(RNG.random(100, np.float32)) * 1.1, -np.inf)
+    expected = scores[np.argsort(-scores)[:5]]
+    found = expected.values.astype(np.float32)
+    assert validate(found, expected)
+    found[4] = 9
+    with pytest.raises(AssertionError, match="1 of 5"):
+        validate(found, expected)
+
+
+def test_a_single_number_ranks_first():
+    assert (tracked(np.float32(2)).argmax(-1).values, np.argsort(tracked(np.float32(2))).values) == (0, [0])

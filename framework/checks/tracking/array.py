@@ -25,7 +25,7 @@ from ...model.errors import UsageError
 from ..elements import Array, Floats, element_type, is_float, is_integer, is_number, widened
 from ..operands import fingerprint_of, is_masked, to_numpy
 from ..outputs import DeviceTensor, history_of, original_of
-from .formula import Node, Provenance, strict_enclosure
+from .formula import Node, Provenance, before_moves, strict_enclosure
 from .intervals import elementwise
 from .intervals.enclosures import Move
 from .precision import LARGEST_WHOLE, Precision, coarsest, default_precision, precision_named
@@ -39,6 +39,7 @@ from .steps import (
     Input,
     Moved,
     Narrowed,
+    Ranked,
     Step,
     Truncated,
     Unruled,
@@ -344,7 +345,8 @@ def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> 
 
 
 def gathered(gather: Callable[..., Array], source: Any, *indices: Tracked) -> Tracked:
-    return recorded(Gathered(gather), source, *indices, dtype=kind_of(dtype_of(source)))
+    by_rank = any(isinstance(before_moves(index.node).step, Ranked) for index in indices)
+    return recorded(Gathered(gather, by_rank), source, *indices, dtype=kind_of(dtype_of(source)))
 
 
 def in_precision_of(model: Tracked, value: Any) -> Tracked:

@@ -66,6 +66,7 @@ def _holds(span: Span, target: Array, truncates: bool) -> Array:
     found = target.astype(np.float64)
     low, high = (rounded_to(end, target.dtype).astype(np.float64) for end in (span.low, span.high))
     if not is_float(target.dtype):
+        found = rounded_to(found, target.dtype).astype(np.float64)  # float64 rounds the largest of 64 bits out of range
         is_inside = span.may_be_nan | ((low <= found) & (found <= high))  # a NaN converts to anything
         return np.asarray(is_inside & span.origin.admit(target) if isinstance(span.origin, Candidates) else is_inside)
     if truncates:

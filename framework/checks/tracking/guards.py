@@ -6,20 +6,17 @@ operand.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from .formula import Node, nodes_behind
-from .steps import Added, Applied, Constant, Equal, Guarded, Narrowed, Negated, Ordered
+from .steps import Added, Applied, Chosen, Constant, Equal, Guarded, Narrowed, Negated, Ordered, Where
 
-_ELEMENTWISE = Applied, Added, Negated, Narrowed
-_LIMITED_BELOW = np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power  # only their domains gain from a guard
-
-
-class _Guard(NamedTuple):
-    operand: Node
-    step: Guarded
+_ELEMENTWISE = Applied, Added, Negated, Narrowed, Where, Guarded
+_LONGEST_BRANCH = 64  # steps. Or a loop would record all of its earlier rounds again
+_WITH_A_DOMAIN = np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power, np.arcsin, np.arccos, np.arccosh, np.arctanh
+_EDGES = -1, 0, 1  # of those domains. Every precision holds them exactly, so a kernel's threshold is the same
 
 
 def with_guards(selection: Node) -> Node:
@@ -31,47 +28,51 @@ def with_guards(selection: Node) -> Node:
 
 def _guarded(branch: Node, condition: Node, holds: bool) -> Node:
     """`branch`, for where `condition` holds, or for where it does not."""
-    if not (guard := _guard_of(condition, holds)):
-        return branch
-    x, dependents = guard.operand, []
-    reached = {x}
-    for node in nodes_behind(branch, lambda node: node.serial <= x.serial or not isinstance(node.step, _ELEMENTWISE)):
-        if not reached.isdisjoint(node.operands):
-            reached.add(node)
-            dependents.append(node)
-    if not any(isinstance(node.step, Applied) and node.step.ufunc in _LIMITED_BELOW for node in dependents):
-        return branch
-    copies = {x: Node(guard.step, (x,), x.precision, False)}
-    for node in dependents:
-        copies[node] = node.on(tuple(copies.get(operand, operand) for operand in node.operands))
-    return copies[branch]
+    copies: dict[Node, Node] = {}
+    for x, guard in _guards_in(condition, holds):
+        copies[x] = Node(guard, (copies.get(x, x),), x.precision, x.is_discrete)
+    if branch in copies or not copies:  # a function may follow the `np.where`
+        return copies.get(branch, branch)
+    first, gains = max(min(x.serial for x in copies), branch.serial - _LONGEST_BRANCH), False
+    for node in nodes_behind(branch, lambda node: node.serial <= first or not isinstance(node.step, _ELEMENTWISE)):
+        if node not in copies and not copies.keys().isdisjoint(node.operands):
+            copies[node] = node.on(tuple(copies.get(operand, operand) for operand in node.operands))
+            gains |= isinstance(node.step, Applied) and node.step.ufunc in _WITH_A_DOMAIN
+    return copies.get(branch, branch) if gains else branch
 
 
-def _guard_of(condition: Node, holds: bool) -> _Guard | None:
-    """For a comparison with a number that keeps its operand above that number, or away from it."""
+def _guards_in(condition: Node, holds: bool) -> Iterator[tuple[Node, Guarded]]:
+    """For each comparison with an edge that is known to hold then, or not to hold, its other operand."""
     step = condition.step
-    if not isinstance(step, Ordered | Equal):
-        return None
-    left, right = condition.operands
-    number, x = (left, right) if holds else (right, left)
-    if isinstance(step, Equal):
-        if isinstance(left.step, Ordered | Equal) and _number_in(right) == 0:  # a negation
-            return _guard_of(left, not holds)
-        edge = None if holds else _number_in(number)
-        return None if edge is None else _Guard(x, Guarded(lambda values: values != edge, _next_above(edge)))
-    if (edge := _number_in(number)) is None:
-        return None
-    is_strict = (step.function is np.less) == holds
-    least = _next_above(edge) if is_strict else edge
-    return _Guard(x, Guarded(lambda values: values >= least, least))
+    if isinstance(step, Chosen) and step.pick is (np.minimum if holds else np.maximum) and step.is_elementwise:
+        for part in condition.operands:  # of an `and` that holds, or of an `or` that does not
+            yield from _guards_in(part, holds)
+    elif isinstance(step, Equal) and condition.operands[0].is_discrete:
+        if _edge_in(condition.operands[1]) == 0:  # a negation
+            yield from _guards_in(condition.operands[0], not holds)
+    elif isinstance(step, Ordered | Equal):
+        left, right = condition.operands
+        for x, number in (left, right), (right, left):
+            if (edge := _edge_in(number)) is None or x.is_discrete:
+                continue
+            if isinstance(step, Ordered):
+                yield from _beyond(x, edge, (x is right) == holds, is_strict=(step.function is np.less) == holds)
+            elif not holds:
+                yield x, _unequal_to(edge)
 
 
-def _number_in(node: Node) -> float | None:
-    """Only one that every precision holds exactly, or a kernel's threshold would be another."""
-    if not isinstance(node.step, Constant):
-        return None
-    return number if (number := float(node.step.array)) in (-1, 0, 1) else None
+def _beyond(x: Node, edge: float, is_above: bool, *, is_strict: bool) -> Iterator[tuple[Node, Guarded]]:
+    nearest = math.nextafter(edge, math.inf if is_above else -math.inf) if is_strict else edge
+    yield x, Guarded(lambda values: values >= nearest if is_above else values <= nearest, nearest)
+    if isinstance(x.step, Chosen) and x.step.function is np.abs and edge > 0 and not is_above:
+        yield from _beyond(x.operands[0], edge, False, is_strict=is_strict)
+        yield from _beyond(x.operands[0], -edge, True, is_strict=is_strict)
 
 
-def _next_above(number: float) -> float:
-    return math.nextafter(number, math.inf)
+def _unequal_to(edge: float) -> Guarded:
+    """That says something only of an operand which cannot get past the edge, such as a probability."""
+    return Guarded(lambda values: values != edge, math.nextafter(edge, -math.inf if edge > 0 else math.inf))
+
+
+def _edge_in(node: Node) -> float | None:
+    return float(node.step.array) if isinstance(node.step, Constant) and node.step.array in _EDGES else None

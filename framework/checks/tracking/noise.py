@@ -173,6 +173,18 @@ class Run:
             np.multiply(_pool()[offset : offset + piece.size], spread, out=piece)
         return noise.reshape(shape)
 
+    def shaken(self, x: Sample) -> Array:
+        """Values to be ranked. Errors that neighbours share would keep their order, but rounding can tie them."""
+        if self._is_own or x.error is None:
+            return x.strayed()
+        return x.value + np.where(np.isfinite(x.error), PROBE * x.error * self.scatter(x.error.shape), x.error)
+
+    def tie_breakers(self, shape: tuple[int, ...]) -> Floats:
+        """Keys for equal elements of a row. Most sorts keep their order or reverse it, and others shuffle them."""
+        if self._is_own or self._is_even:
+            return np.broadcast_to((1.0 if self._is_own else self._direction) * np.arange(shape[-1]), shape)
+        return self.scatter(shape)
+
     def drift(self, value: Array, share: float) -> Array:
         """An error of this share of each value, which has one direction throughout the run."""
         return self._direction * share * value

@@ -44,6 +44,7 @@ from .steps import (
     Chosen,
     Contracted,
     Equal,
+    LooselySorted,
     Moved,
     Narrowed,
     Negated,
@@ -82,7 +83,8 @@ def _extreme(pick: np.ufunc, group: Together) -> Chosen:
         lambda *values: group.fold(pick, values),
         lambda *members: choices.extreme(pick, group, members),
         is_elementwise=group is PAIRS,
-        maximum_along=group.axes if pick is np.maximum else None,
+        pick=pick,
+        axes=group.axes,
     )
 
 
@@ -97,7 +99,7 @@ def _ordered(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
 def _subtracted(ufunc: np.ufunc, a: Any, b: Any) -> Tracked:
     if isinstance(a, Tracked) and isinstance(b, Tracked):
         top = before_moves(b.node)
-        axes = top.step.maximum_along if isinstance(top.step, Chosen) else None
+        axes = top.step.axes if isinstance(top.step, Chosen) and top.step.pick is np.maximum else None
         if axes is not None and top.operands == (a.node,) and is_computed(a.node):
             result = _counted(BelowTop(ufunc, axes), a, b)
             if result.shape == a.shape and not (np.abs(result.max(axes).values) > 0).any():  # else the moves mix rows
@@ -161,6 +163,8 @@ UFUNCS.update(
     floor_divide=_floor_of_quotient,
     logaddexp=_log_of_sum_of_exps,
     expit=_sigmoid,
+    xlogy=lambda _, x, y: np.where(np.isnan(y), np.nan, np.where(np.equal(x, 0), 0, x * np.log(y))),
+    entr=lambda _, x: np.where(x <= 0, np.where(x == 0, 0, -np.inf), -x * np.log(x)),
     matmul=lambda _, a, b: _contracted(np.matmul, math.prod(np.shape(a)[-1:]), a, b),
     less=_ordered,
     less_equal=_ordered,
@@ -276,6 +280,7 @@ def _reduced_by(pick: np.ufunc) -> Callable[..., Any]:
 
 def _index_of(function: Callable[..., Any], find: Callable[[Enclosure], Enclosure]) -> Callable[..., Any]:
     def rule(x: Tracked, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        axis = axis if x.ndim else None
         rows = x.reshape(-1) if axis is None else x.moved(lambda array: np.moveaxis(array, axis, -1))
         step = Ranked(functools.partial(function, axis=-1), find)
         indices, axes = recorded(step, rows, dtype=INTEGER), _axes(x, axis)
@@ -285,12 +290,24 @@ def _index_of(function: Callable[..., Any], find: Callable[[Enclosure], Enclosur
 
 
 def _argsort(x: Tracked, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Tracked:
-    if axis is None:
+    if axis is None or not x.ndim:
         x, axis = x.reshape(-1), -1
+    rows = x.moved(lambda array: np.moveaxis(array, axis, -1))
     order = functools.partial(np.argsort, kind=kind, stable=stable)
-    step = Ranked(order, lambda rows: ranks.sorting_indices(rows, order(rows.value)))
-    indices = recorded(step, x.moved(lambda array: np.moveaxis(array, axis, -1)), dtype=INTEGER)
-    return indices.moved(lambda array: np.moveaxis(array, -1, axis))
+    is_stable = stable or kind in ("stable", "mergesort")
+    if has_free_ties := not is_stable and _has_ties(rows):
+        rows = rows.astype(FLOAT)  # a formula of integers would have to be met exactly
+
+    def on_enclosure(x: Enclosure) -> Enclosure:
+        return ranks.sorting_indices(x.span() if has_free_ties else x, order(x.value))
+
+    step = (Ranked if is_stable else LooselySorted)(order, on_enclosure)
+    return recorded(step, rows, dtype=INTEGER).moved(lambda array: np.moveaxis(array, -1, axis))
+
+
+def _has_ties(rows: Tracked) -> bool:
+    ascending = np.sort(rows.values)
+    return bool(((ascending[..., 1:] == ascending[..., :-1]) | np.isnan(ascending[..., :-1])).any())
 
 
 def _method_as(function: Callable[..., Any]) -> Callable[..., Any]:

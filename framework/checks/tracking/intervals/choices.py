@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...elements import Array
+from ...elements import Array, Floats
 from .enclosures import Ball, Enclosure, Span, Together, are_exact, balls_among, moved
 
 
@@ -63,6 +63,12 @@ def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
     return replace(either, is_whole=chosen.is_whole)
 
 
+def _crosses(clamped: Ball, limit: Floats, is_maximum: bool) -> bool:
+    """Whether it reaches beyond an exact limit, where the next function may have no value."""
+    span = clamped.span()
+    return bool((span.low < limit if is_maximum else span.high > limit).any())
+
+
 def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> Enclosure:
     """The largest or smallest of each group. `pick` is `np.maximum`, `np.minimum`, or a twin that drops a NaN."""
     is_maximum = pick in (np.maximum, np.fmax)
@@ -74,7 +80,9 @@ def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> En
             return Ball(value, None, never_negative, is_whole=is_whole)
         outward = np.add if is_maximum else np.subtract
         ends = [ball.value if ball.radius is None else outward(ball.value, ball.radius) for ball in balls]
-        return Ball(value, np.asarray(np.abs(group.fold(pick, ends) - value)), never_negative, is_whole=is_whole)
+        result = Ball(value, np.asarray(np.abs(group.fold(pick, ends) - value)), never_negative, is_whole=is_whole)
+        if not any(_crosses(result, ball.value, is_maximum) for ball in balls if ball.radius is None):
+            return result
 
     spans = [member.span() for member in members]
     # A kernel's fmax drops an element that only rounding has made NaN, so such a one sets no limit.

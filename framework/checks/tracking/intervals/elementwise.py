@@ -219,14 +219,23 @@ def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:
 
 def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     """`x` from one integer type to another, which wraps around."""
-    result = truncated(x, dtype)
+    result = _truncated(x, dtype)
     if result is x:
         return x
     value = wrapped_values(x.value, dtype)
     return Ball(value, None, is_whole=True) if are_exact(x) else replace(result, value=value)
 
 
-def truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
+def converted(x: Enclosure, dtype: np.dtype[Any], precision: Precision) -> Enclosure:
+    """A float in an integer type. A clamp to its largest value saturates, even if the precision rounds that up."""
+    span, highest = x.span(), float(limits_of(dtype).max)
+    is_clamped = (span.value <= highest) & (span.high > highest) & (span.high <= highest * (1 + 2 * precision.ulp))
+    if highest > precision.largest_whole and is_clamped.any():
+        x = span.limited(high=np.where(is_clamped, highest, np.inf))
+    return _truncated(x, dtype)
+
+
+def _truncated(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
     """`x` in an integer type. What that cannot hold is undefined in C, so anything may come of it."""
     limits, span = limits_of(dtype), stepped(np.trunc, x)
     fits: Array = (span.low >= limits.min) & (span.high <= limits.max) & ~span.may_be_nan

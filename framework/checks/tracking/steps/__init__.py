@@ -1,7 +1,7 @@
 """The kinds of step in a formula. Each can be evaluated in three ways: exactly, in intervals, and with noise."""
 
 from .arithmetic import NEAR_TOP, Added, Applied, BelowTop, Contracted, Narrowed, Negated, Summed
-from .choices import Chosen, Either, Equal, Guarded, Ordered, Ranked, Truncated, Where
+from .choices import Chosen, Either, Equal, Guarded, LooselySorted, Ordered, Ranked, Truncated, Where
 from .moves import Assigned, Constant, Gathered, Input, Moved, Unshared
 from .step import Step
 from .unruled import ErrorScale, Unruled
@@ -21,6 +21,7 @@ __all__ = [
     "Gathered",
     "Guarded",
     "Input",
+    "LooselySorted",
     "Moved",
     "Narrowed",
     "Negated",

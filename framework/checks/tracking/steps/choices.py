@@ -27,7 +27,8 @@ class Chosen(Step):
     on_enclosures: Callable[..., Enclosure]
     jumps: bool = False
     is_elementwise: bool = True
-    maximum_along: tuple[int, ...] | None = None  # the axes, if it is that
+    pick: np.ufunc | None = None  # `np.maximum` or its kin, if it is that
+    axes: tuple[int, ...] | None = None  # along which it picks
 
     def exact(self, *values: Array) -> Array:
         return np.asarray(self.function(*values), np.float64)
@@ -58,7 +59,7 @@ class Ordered(Chosen):
 
 @dataclass(eq=False)
 class Ranked(Step):
-    """Indices that go by the size of the elements along the last axis. One that tips may land anywhere."""
+    """Indices that go by the size of the elements along the last axis."""
 
     function: Callable[[Array], Array]
     on_enclosure: Callable[[Enclosure], Enclosure]
@@ -71,11 +72,21 @@ class Ranked(Step):
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, (x,) = self.value_of(operands), operands
-        if (jumps := run.probed(self.exact, value, operands, jumps=True)) is None:
-            return Sample(value)
         has_unknown = np.isnan(x.errors()).any(-1, keepdims=value.ndim == x.value.ndim)
-        error = np.where((jumps != 0) | has_unknown, np.nan, 0)
+        error = np.where(has_unknown, np.nan, self._of_kernel(run, run.shaken(x)) - value)
+        if x.error is None and not error.any():
+            return Sample(value)
         return run.past_overflows(self.exact, Sample(value, error), operands, precision)
+
+    def _of_kernel(self, run: Run, rows: Array) -> Array:
+        return self.exact(rows)
+
+
+class LooselySorted(Ranked):
+    """An `argsort` that need not be stable."""
+
+    def _of_kernel(self, run: Run, rows: Array) -> Array:
+        return np.lexsort([run.tie_breakers(rows.shape), rows])
 
 
 class Equal(Step):
@@ -103,7 +114,7 @@ class Truncated(Step):
         return np.asarray(np.clip(np.nan_to_num(np.trunc(values[0])), limits.min, limits.max))
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
-        return elementwise.truncated(operands[0], self.dtype)
+        return elementwise.converted(operands[0], self.dtype, precision)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         def defined(values: Array) -> Array:
@@ -139,14 +150,14 @@ class Guarded(Step):
     """The operand, as a branch sees it that is taken only where `admits` holds. What that refuses becomes `edge`."""
 
     admits: Callable[[Array], Array]
-    edge: float  # the next value above those
+    edge: float  # the nearest value that it admits
 
     def exact(self, *values: Array) -> Array:
         return np.where(self.admits(values[0]) | np.isnan(values[0]), values[0], self.edge)
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
         span = operands[0].span()
-        if self.admits(span.low).all() and self.admits(span.value).all():
+        if np.array_equal(self.admits(span.low), self.admits(span.high)):  # no element is in doubt
             return operands[0]
         return Span(self.exact(span.value), self.exact(span.low), self.exact(span.high), span.may_be_nan)
 

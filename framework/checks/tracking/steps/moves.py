@@ -26,7 +26,8 @@ from ..precision import NEAREST, Precision
 from .step import Step
 
 _BFLOAT16_ULP = 2.0**-7
-_MOST_CANDIDATES = 32  # for an index. Each costs a pass, and an index with more may pick anything
+# Each candidate for an index costs a pass over the result. An index with more may pick anything.
+_CANDIDATES_OF_A_LARGE_ARRAY, _ELEMENTS_FOR_CANDIDATES = 32, 1 << 20
 
 
 @dataclass(eq=False)
@@ -133,9 +134,13 @@ class Assigned(Step):
 
 @dataclass(eq=False)
 class Gathered(Step):
-    """Elements of the first operand, at indices that the others hold."""
+    """Elements of the first operand, at indices that the others hold.
+
+    An index that goes `by_rank` may have more candidates than the runs would meet. Where it tips, noise tells nothing.
+    """
 
     gather: Callable[..., Array]
+    by_rank: bool
 
     def exact(self, *values: Array) -> Array:
         return self.gather(values[0], *(np.rint(indices).astype(np.intp) for indices in values[1:]))
@@ -154,7 +159,8 @@ class Gathered(Step):
         unknown, index = anything(self.value_of(operands)), in_doubt[0]
         if len(in_doubt) > 1 or not index.is_finite.all():
             return unknown
-        count = min(int(ranks.number_of_candidates(index).max()), _MOST_CANDIDATES)
+        affordable = max(_CANDIDATES_OF_A_LARGE_ARRAY, _ELEMENTS_FOR_CANDIDATES // max(unknown.value.size, 1024))
+        count = min(int(ranks.number_of_candidates(index).max()), affordable)
         result, places = moved(gather_at(index.value), source).span(), _places_of(source.value)
         try:
             for number in range(count):
@@ -168,6 +174,8 @@ class Gathered(Step):
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, (source, *indices) = self.value_of(operands), operands
+        if self.by_rank:
+            indices = [index._replace(error=np.where(index.errors() == 0, 0, np.nan)) for index in indices]
         try:
             if all(np.isfinite(index.errors()).all() for index in indices):
                 return Sample(value, carried(self.exact, value, operands))
