@@ -27,7 +27,7 @@ from ..case import relay
 from ..case.provenance import digest_of, digest_of_file, note_package, note_read
 from ..case.watching import note_import
 from ..host.places import blamed_on, is_users, shortened, working_folder_kept
-from ..host.process import standard_floating_point
+from ..host.process import loading_kerncheck, standard_floating_point
 from ..model.errors import Skipped, UsageError
 from .asserts import COUNTER, Counter, with_counted_asserts
 from .catalog import Catalog
@@ -51,7 +51,8 @@ def collect(
     prepare_imports(pythonpath)
     _forget_if_edited()
     if not paths:
-        return _bundled()
+        with loading_kerncheck():
+            return _bundled()
     files = suite_files(paths)
     # Standard output may be a listing or JSON that a program reads.
     with redirect_stdout(sys.stderr), working_folder_kept(), standard_floating_point():

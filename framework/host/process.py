@@ -18,7 +18,7 @@ _LARGEST_KEPT_BLOCK = 1 << 24
 
 @contextmanager
 def loading_kerncheck() -> Iterator[None]:
-    """Around the first imports of kerncheck and NumPy, and never around the user's.
+    """Around the imports of kerncheck, its bundled suites and NumPy, and never around the user's.
 
     What they make lives as long as the process, so the collector is spared it, now and at the exit.
     """

@@ -53,14 +53,19 @@ class Pool(Executor):
         prepare_imports(settings.pythonpath)  # the digests of packages are taken here
         first = self._start(0, selections)
         if self._most > 1 and not settings.journal:  # under --watch, the next run's worker is starting too
-            self._second_worker.enter_context(one_started_ahead())
+            if settings.paths:  # the user's suites are not imported on the chance that a worker is needed
+                self._second_worker.enter_context(one_started_ahead())
+            else:
+                self._start(1, selections)
         outline, ids = first.wait_for_choice()
         self._settings = replace(self._settings, only_backends=outline.backends)
         return outline, ids
 
     def expect(self, count: int) -> None:
-        for slot in range(self._wanted(count, seconds=0)):
+        for slot in range(wanted := self._wanted(count, seconds=0)):
             self._start(slot)
+        if wanted < 2 and 1 in self._workers:
+            self._workers.pop(1).kill()
         self._second_worker.close()
 
     def connect(self, outline: Outline, catalog: Callable[[], Catalog]) -> dict[str, str]:
