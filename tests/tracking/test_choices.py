@@ -157,3 +157,11 @@ def test_masked_scores_among_the_largest_stay_masked():
 
 def test_a_single_number_ranks_first():
     assert (tracked(np.float32(2)).argmax(-1).values, np.argsort(tracked(np.float32(2))).values) == (0, [0])
+
+
+def test_a_condition_may_grow_in_a_long_loop():
+    x = tracked(np.float32([0.5, -1]))
+    is_active = x > 0
+    for _ in range(2000):
+        is_active = is_active & is_active
+    assert validate(np.float32([0.5, 0]), np.where(is_active, x, 0))

@@ -87,7 +87,7 @@ class TrackedFormula:
     def likely_enclosure(self) -> Enclosure:
         """The same, unless an `argmax` or the like has a close call. What that ranks is then held to its noise.
 
-        Noise says nothing of an index that tips, and in a long formula the worst case lets any element win.
+        Noise says little of an index that tips, and in a long formula the worst case lets any element win.
         """
         enclosure = self.enclosure()
         if not self._closely_ranked:

@@ -14,7 +14,7 @@ from .formula import Node, nodes_behind
 from .steps import Added, Applied, Chosen, Constant, Equal, Guarded, Narrowed, Negated, Ordered, Where
 
 _ELEMENTWISE = Applied, Added, Negated, Narrowed, Where, Guarded
-_LONGEST_BRANCH = 64  # steps. Or a loop would record all of its earlier rounds again
+_LONGEST_BRANCH, _DEEPEST_CONDITION = 64, 6  # steps. Or a loop would go through all of its earlier rounds again
 _WITH_A_DOMAIN = np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power, np.arcsin, np.arccos, np.arccosh, np.arctanh
 _EDGES = -1, 0, 1  # of those domains. Every precision holds them exactly, so a kernel's threshold is the same
 
@@ -41,15 +41,17 @@ def _guarded(branch: Node, condition: Node, holds: bool) -> Node:
     return copies.get(branch, branch) if gains else branch
 
 
-def _guards_in(condition: Node, holds: bool) -> Iterator[tuple[Node, Guarded]]:
+def _guards_in(condition: Node, holds: bool, depth: int = _DEEPEST_CONDITION) -> Iterator[tuple[Node, Guarded]]:
     """For each comparison with an edge that is known to hold then, or not to hold, its other operand."""
+    if not depth:
+        return
     step = condition.step
     if isinstance(step, Chosen) and step.pick is (np.minimum if holds else np.maximum) and step.is_elementwise:
         for part in condition.operands:  # of an `and` that holds, or of an `or` that does not
-            yield from _guards_in(part, holds)
+            yield from _guards_in(part, holds, depth - 1)
     elif isinstance(step, Equal) and condition.operands[0].is_discrete:
         if _edge_in(condition.operands[1]) == 0:  # a negation
-            yield from _guards_in(condition.operands[0], not holds)
+            yield from _guards_in(condition.operands[0], not holds, depth - 1)
     elif isinstance(step, Ordered | Equal):
         left, right = condition.operands
         for x, number in (left, right), (right, left):

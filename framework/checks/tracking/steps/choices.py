@@ -10,10 +10,7 @@ import numpy as np
 from ....model.arithmetic import Arithmetic
 from ...elements import Array, limits_of
 from ..intervals import choices, elementwise
-from ..intervals.enclosures import (
-    Enclosure,
-    Span,
-)
+from ..intervals.enclosures import Enclosure, Span
 from ..noise import Run, Sample, are_copies, are_quiet, difference, moved_sample
 from ..precision import Precision
 from .step import Step, or_unknown
