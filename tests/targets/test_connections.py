@@ -35,7 +35,8 @@ echo $$ >> connections
 [ -e refuse ] && { echo "no route to the board" >&2; exit 255; }
 TMPDIR="$PWD/on the board" exec "$@"
 """
-CUT = "os.killpg(int(open('connections').read().split()[-1]), 15)"
+# By way of `tail`, since `--resume` refuses to go on if a file that the suite has opened has changed.
+CUT = "os.killpg(int(os.popen('tail -n 1 connections').read()), 15)"
 
 
 def connections(board):
