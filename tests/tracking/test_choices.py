@@ -133,6 +133,22 @@ def test_a_tie_leaves_the_other_rows_checked_after_any_function(use):
         validate(found, expected)
 
 
+def test_a_tie_leaves_the_gates_of_other_rows_checked():
+    def gates(scores):
+        chosen, result = top(scores)[:, :2], np.zeros_like(scores)
+        picked = np.take_along_axis(scores, chosen, 1)
+        weights = np.exp(picked - picked.max(1, keepdims=True))
+        np.put_along_axis(result, chosen, weights / weights.sum(1, keepdims=True), 1)
+        return result
+
+    scores = np.float32([[1, 2, 3, 0], [2, 3, 2, -1000]])
+    found, expected = gates(scores * np.float32(1.1)), gates(tracked(scores) * 1.1)
+    assert validate(found, expected)
+    found[0, 1] *= 1.001
+    with pytest.raises(AssertionError, match="1 of 8"):
+        validate(found, expected)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
 def test_only_a_stable_sort_demands_an_order_of_ties(dtype):
     keys, payload = RNG.integers(4, size=100).astype(dtype), RNG.random(100, np.float32)

@@ -47,6 +47,21 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
     assert check(*drawn_case(kinds, seed))
 
 
+@pytest.mark.parametrize(
+    ("idiom", "seed"),
+    [
+        pytest.param("loose_ranks", 50043640, id="a tie of sums with errors of different sizes"),
+        pytest.param("loose_ranks", 50083526, id="a tie of exact and inexact zeros"),
+        pytest.param("ranks", 50085197, id="a ranking of what may overflow"),
+        pytest.param("at_largest", 528039, id="the largest of variances that are 0"),
+        pytest.param("angle", 50092256, id="infinity to a power that may be 0"),
+    ],
+)
+def test_so_does_one_that_ends_in_a_choice(idiom, seed):
+    formula, *others = drawn_case(KINDS, seed)
+    assert check((idiom, formula), *others)
+
+
 def test_three_factors_may_be_multiplied_in_an_order_that_does_not_underflow():
     tiny, huge = np.float64([1e-300]), np.float64([1e290])
     assert validate(tiny * huge * tiny, np.einsum("i,i,i->i", tracked(tiny), tiny, huge))

@@ -475,7 +475,7 @@ def _in_place(
     if not isinstance(arguments[0], Tracked):
         _refuse_to_drop_formula()
     if function in _IN_PLACE:
-        result = _unruled(on_a_copy, arguments, keywords, selects=True)
+        result = _unruled(on_a_copy, arguments, keywords, only_moves=True)
     else:
         result = _called(rule and functools.partial(rule, function.__self__), on_a_copy, arguments, keywords)  # type: ignore[attr-defined]
     arguments[0][...] = result
@@ -491,7 +491,7 @@ def _written(out: Any, result: Any) -> Any:
 
 
 def _unruled(
-    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any], selects: bool = False
+    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any], only_moves: bool = False
 ) -> Any:
     """Record the whole call as one step for each of its results. What is no array of numbers is returned as it is."""
     operands: list[Any] = []
@@ -522,9 +522,9 @@ def _unruled(
             _is_beyond_float64(each) for each in (result, *operands) if dtype_of(each).kind in "iu"
         ):
             raise UsageError("Integers beyond 2^53 cannot be tracked. Compute that part on plain arrays.")
-        rounds = not (selects or jumps or function in SELECTING)
+        rounds = not (only_moves or jumps or function in SELECTING)
         terms = 0 if not rounds else _FEWEST_TERMS if is_elementwise else _terms_for(result, operands)
-        return recorded(Unruled(compute, terms, is_elementwise, scale, jumps), *operands, dtype=kind)
+        return recorded(Unruled(compute, terms, is_elementwise, scale, jumps, only_moves), *operands, dtype=kind)
 
     exact = (each.values if isinstance(each, Tracked) else widened(_numbers(each)) for each in operands)
     return record(call(*exact), call)

@@ -177,7 +177,13 @@ class Run:
         """Values to be ranked. Errors that neighbours share would keep their order, but rounding can tie them."""
         if self._is_own or x.error is None:
             return x.strayed()
-        return x.value + np.where(np.isfinite(x.error), PROBE * x.error * self.scatter(x.error.shape), x.error)
+        return np.asarray(x.value + PROBE * x.error * self.scatter(x.error.shape))
+
+    def far_or_near(self, found: Array, indices: Array, length: int) -> Array:
+        """The errors of indices. Runs may miss a candidate of one that tips, so in an even run it goes far."""
+        if self._is_even:
+            found = np.where(found == indices, indices, np.where(2 * indices < length, length - 1, 0))
+        return np.asarray(found - indices)
 
     def tie_breakers(self, shape: tuple[int, ...]) -> Floats:
         """Keys for equal elements of a row. Most sorts keep their order or reverse it, and others shuffle them."""

@@ -106,7 +106,7 @@ class Applied(Step):
         if self.ufunc is np.tan:
             return Sample(np.cos(first.value), first.error).may_be_zero()
         if self.ufunc is np.power:
-            return first.may_be_zero() & (last.value < 0)
+            return (first.may_be_zero() & (last.value < 0)) | (np.isinf(first.value) & last.may_be_zero())
         return last.may_be_zero() if self.ufunc is np.divide else None
 
     def _is_straight(self, operands: Sequence[Sample]) -> bool:

@@ -69,11 +69,10 @@ class Ranked(Step):
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, (x,) = self.value_of(operands), operands
-        has_unknown = np.isnan(x.errors()).any(-1, keepdims=value.ndim == x.value.ndim)
-        error = np.where(has_unknown, np.nan, self._of_kernel(run, run.shaken(x)) - value)
-        if x.error is None and not error.any():
-            return Sample(value)
-        return run.past_overflows(self.exact, Sample(value, error), operands, precision)
+        has_unknown = ~np.isfinite(x.errors()).all(-1, keepdims=value.ndim == x.value.ndim)
+        jumps = run.far_or_near(self._of_kernel(run, run.shaken(x)), value, x.value.shape[-1])
+        error = np.where(has_unknown, np.nan, jumps)
+        return Sample(value, None if x.error is None and not error.any() else error)
 
     def _of_kernel(self, run: Run, rows: Array) -> Array:
         return self.exact(rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...elements import Array, Floats, limits_of, widened
+from ...elements import Array, Floats, finite_magnitudes, limits_of, widened
 from ..intervals import ranks
 from ..intervals.enclosures import (
     Ball,
@@ -136,7 +136,8 @@ class Assigned(Step):
 class Gathered(Step):
     """Elements of the first operand, at indices that the others hold.
 
-    An index that goes `by_rank` may have more candidates than the runs would meet. Where it tips, noise tells nothing.
+    An index that goes `by_rank` may have more candidates than the runs would meet. Where it tips, the error is
+    therefore as large as any element.
     """
 
     gather: Callable[..., Array]
@@ -174,21 +175,24 @@ class Gathered(Step):
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, (source, *indices) = self.value_of(operands), operands
-        if self.by_rank:
-            indices = [index._replace(error=np.where(index.errors() == 0, 0, np.nan)) for index in indices]
+        if are_quiet(indices):
+            return Sample(value, carried(self.exact, value, operands))
+        known = [index._replace(error=np.nan_to_num(index.errors(), posinf=0, neginf=0)) for index in indices]
         try:
-            if all(np.isfinite(index.errors()).all() for index in indices):
-                return Sample(value, carried(self.exact, value, operands))
-            known = [index._replace(error=np.nan_to_num(index.errors(), posinf=0, neginf=0)) for index in indices]
             error = Sample(value, carried(self.exact, value, [source, *known])).errors()
-            return Sample(value, np.where(self._hangs_on_unknown(source, indices), np.nan, error))
+            if self.by_rank:
+                has_tipped = self._hangs_on(source, indices, [index.errors() != 0 for index in indices])
+                largest = finite_magnitudes(source.value).max(initial=0)
+                error = np.where(has_tipped & (np.abs(error) < largest), largest, error)
+            is_unknown = self._hangs_on(source, indices, [~np.isfinite(index.errors()) for index in indices])
+            return Sample(value, np.where(is_unknown, np.nan, error))
         except IndexError:
             return Sample(value, np.full(value.shape, np.nan))
 
-    def _hangs_on_unknown(self, source: Sample, indices: Sequence[Sample]) -> Array:
-        """Which results come from another place if the unknown indices are changed."""
+    def _hangs_on(self, source: Sample, indices: Sequence[Sample], marks: Sequence[Array]) -> Array:
+        """Which results come from another place if the marked indices are changed."""
         places, given = _places_of(source.value), [index.value for index in indices]
-        changed = [np.where(np.isfinite(x.errors()), x.value, np.where(x.value > 0, 0, x.value + 1)) for x in indices]
+        changed = [np.where(mark, np.where(at > 0, 0, at + 1), at) for at, mark in zip(given, marks, strict=True)]
         return np.asarray(self.exact(places, *changed) != self.exact(places, *given))
 
 

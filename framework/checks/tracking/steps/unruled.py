@@ -47,6 +47,7 @@ class Unruled(Step):
     is_elementwise: bool  # otherwise any operand's element may reach any result
     scale: ErrorScale
     jumps: bool
+    only_moves: bool  # so the NaN of an unknown float arrives where that float does, and nowhere else
     rounds = True
 
     def exact(self, *values: Array) -> Array:
@@ -74,7 +75,7 @@ class Unruled(Step):
             return x if x.is_discrete or not self.terms else Sample(x.value, x.errors() + own)
 
         error = run.probed(attempted, value, list(map(shaken, operands)), jumps=self.jumps)
-        error = or_unknown(error, operands, self.is_elementwise)
+        error = or_unknown(error, [x for x in operands if x.is_discrete or not self.only_moves], self.is_elementwise)
         if not self.terms:
             return Sample(value, error)
         size = run.keep(self, lambda: self.scale.of(finite_magnitudes(value)))
