@@ -55,11 +55,22 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
         pytest.param("ranks", 50085197, id="a ranking of what may overflow"),
         pytest.param("at_largest", 528039, id="the largest of variances that are 0"),
         pytest.param("angle", 50092256, id="infinity to a power that may be 0"),
+        pytest.param("only_largest", 60025979, id="a product of 0 and nearly the largest float64"),
+        pytest.param("angle", 60058795, id="noise that overflows float64 itself"),
+        pytest.param("only_largest", 60098018, id="a shared error that rounds a row to one value"),
     ],
 )
 def test_so_does_one_that_ends_in_a_choice(idiom, seed):
     formula, *others = drawn_case(KINDS, seed)
     assert check((idiom, formula), *others)
+
+
+def test_terms_that_may_overflow_do_not_hide_other_errors_from_a_clamp():
+    """A sine may be too small by its 3 ulps, which the difference makes large."""
+    large, angle = tracked(np.full(64, 255.875, H), H), H([0.6])
+    nearly_one = (large * large * 2**-10).sum(keepdims=True) * 2**-12
+    about_zero = (np.sin(tracked(angle, H)) - np.sin(angle)) * 256
+    assert validate(H([0.7]), np.minimum(nearly_one + about_zero, 0.875))
 
 
 def test_three_factors_may_be_multiplied_in_an_order_that_does_not_underflow():

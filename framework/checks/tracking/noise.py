@@ -117,11 +117,22 @@ def difference(result: Array, value: Array) -> Array:
     return change
 
 
+def _change(function: Callable[..., Array], value: Array, operands: Sequence[Sample], times: float = 1) -> Array:
+    """What so many times its operands' errors do to a function's value.
+
+    It is unknown where they overflow float64 itself. That would happen in every run, and hide all other errors.
+    """
+    change = difference(function(*(each.strayed(times) for each in operands)), value)
+    if np.isfinite(change.sum()) or any(np.isinf(each.errors()).any() for each in operands):
+        return change
+    return np.where(np.isinf(change), np.nan, change)
+
+
 def carried(function: Callable[..., Array], value: Array, operands: Sequence[Sample]) -> Array | None:
     """What a function that does not bend makes of its operands' errors."""
     if are_quiet(operands):
         return None
-    error = difference(function(*(each.strayed() for each in operands)), value)
+    error = _change(function, value, operands)
     if np.isnan(value.sum()) and any(np.isnan(each.errors()).any() for each in operands):
         return np.where(np.isnan(value), np.nan, error)  # a kernel may not have that NaN
     return error
@@ -133,6 +144,7 @@ class Run:
     def __init__(self, number: int, kept: dict[object, Any]) -> None:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
+        self._is_calm = number % 4 == 3 and not self._is_own
         self._direction = self._random.choice([-1.0, 1.0])
         self._has_overflow = False
 
@@ -244,12 +256,15 @@ class Run:
     def in_range(
         self, value: Array, error: Array | None, noise: Array, precision: Precision, *, flushes: bool = True
     ) -> Array:
-        """`error` and `noise` together, and what the ends of the precision's range make of the result."""
+        """`error` and `noise` together, and what the precision and the ends of its range make of the result."""
         size, total = np.abs(value), np.asarray(noise if error is None else noise + error)
-        if not size.max(initial=0) + PROBE * np.abs(total).max(initial=0) < precision.largest:
-            is_beyond = np.maximum(size, size + PROBE * np.abs(total)) > precision.largest
-            is_swamped = np.isfinite(total) & (PROBE * np.abs(total) > size)  # so it may as well be 0
-            overflow = np.where(is_swamped, np.nan, np.inf * np.sign(value + total))
+        reach = PROBE * np.abs(total)
+        is_swamped = reach > size  # so it may as well be 0
+        if is_swamped.any():  # what a kernel rounds there is mostly error. Elements that share one may end up equal
+            total = np.where(is_swamped, total * (1 + self.dither(value.real, SPREAD * precision.noise_ulp)), total)
+        if not size.max(initial=0) + reach.max(initial=0) < precision.largest:
+            is_beyond = np.maximum(size, size + reach) > precision.largest
+            overflow = np.where(is_swamped & np.isfinite(total), np.nan, np.inf * np.sign(value + total))
             total, self._has_overflow = np.where(self._befalls(is_beyond), overflow, total), True
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         if size.min(initial=np.inf) >= 2 * precision.smallest_normal:
@@ -283,10 +298,7 @@ class Run:
         """
         if are_quiet(operands):
             return None
-
-        def change(times: float) -> Array:
-            return difference(function(*(operand.strayed(times) for operand in operands)), value)
-
+        change = functools.partial(_change, function, value, operands)
         if self._is_own:
             return change(1)
         ahead, behind = change(PROBE), change(-PROBE)
@@ -322,8 +334,13 @@ class Run:
         return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
 
     def _befalls(self, may: Array) -> Array:
-        """Where something that may happen does: in an odd run, to half of those elements."""
-        return np.asarray(may if self._is_even or self._is_own else may & (self.scatter(np.shape(may)) > 0))
+        """Where something that may happen does: in an odd run to half of those elements, and in a calm one to none.
+
+        Without calm runs, one overflow or another would always hide the other errors of a long sum.
+        """
+        if self._is_even or self._is_own:
+            return np.asarray(may)
+        return np.asarray(may & (not self._is_calm and self.scatter(np.shape(may)) > 0))
 
     def _relative(self, value: Array, largest_share: float, *, leans: bool) -> Array:
         noise = self.dither(value, SPREAD * largest_share)

@@ -161,7 +161,7 @@ def contracted(precision: Precision, function: Function, count: int, factors: Se
     if not is_whole:
         # The reference's own product of three factors may underflow, so its mass cannot tell that all terms are 0.
         terms = mass if len(factors) <= 2 else function(*(np.sign(ball.magnitude()) for ball in balls))
-        radius += _flushes(2 * count * reach, terms, precision)
+        radius += reach * _flushes(2 * count, terms, precision)
     origin = Terms(count + len(factors) - 1, lambda: mass, growth)
     result = Ball(value, radius, all(ball.never_negative for ball in balls), is_whole=is_whole, origin=origin)
     is_safe = max(largest, count * reach if len(factors) > 2 else 0) * (1 + growth) < precision.largest
