@@ -17,10 +17,10 @@ from ..device.source import COMMENT, Source
 # Guard bands around local memory, and dirt in it for the condition `dirty`.
 #
 # No host call reaches local memory, so the kernel's source gets code that does. Each variable that it declares, unless
-# it is plainly a number, moves between two bands, and each `local` argument is given that much more room. The body
-# first jumps to its own end, where every declaration is in sight, fills the memory, and jumps back. Each `return` then
-# leads to the check of the bands, made by the last work item of the group to get there: a barrier would be wrong after
-# an early return.
+# it is a number whose address is never taken, moves between two bands, and each `local` argument is given that much
+# more room. The body first jumps to its own end, where every declaration is in sight, fills the memory, and jumps
+# back. Each `return` then leads to the check of the bands, made by the last work item of the group to get there: a
+# barrier would be wrong after an early return.
 #
 # The text is edited before it is preprocessed. The edits are such that, where a macro defeats them, the build fails.
 # The kernel then runs as it was written. What the edits overlook shows in the bytes that the runtime counts.
@@ -216,7 +216,9 @@ class LocalGuards:
                 if self.is_literal and not (is_array or is_number):
                     declared += f"{found['type']} {declarator[0]};\n"
                     continue
-                note, band = self._noted(name), 0 if is_number else self.band
+                # Only its address leads past a number, and a name such as `x` is too common to become a macro.
+                is_plain = is_number and (self.is_literal or not re.search(rf"(?<!&)&[\s(]*{name}\b", head.string))
+                note, band = self._noted(name), 0 if is_plain else self.band
                 if band:
                     declaration = f"{found['type']} kerncheck_type_{note}{declarator[0].removeprefix(name)}"
                     declared += _BANDED.format(declaration=declaration, name=name, note=note, band=band)

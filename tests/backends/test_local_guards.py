@@ -79,6 +79,21 @@ def test_a_write_outside_local_memory_is_caught(runtime, form, remarks):
         swapped(text, -1, *room)
 
 
+def test_a_write_past_a_number_is_caught(runtime):
+    text = f"""{HEAD}) {{ local int count; int i = get_local_id(0); if (!i) count = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        atomic_inc(&count + shift); barrier(CLK_LOCAL_MEM_FENCE); y[get_global_id(0)] = count; }}"""
+    assert swapped(text, 0) == [8] * 16
+    with pytest.raises(AssertionError, match="past the end of `count` in local memory: at byte 4, and it has 4"):
+        swapped(text, 1)
+
+
+def test_a_number_with_the_name_of_a_member_leaves_arrays_guarded(runtime, remarks):
+    text = f"{HEAD}) {{ local int x; local float t[8]; atomic_xchg(&x, ((int2)0).x); {SWAP} }}"
+    assert (swapped(text, 0), remarks) == (SWAPPED, [])
+    with pytest.raises(AssertionError, match="past the end of `t`"):
+        swapped(text, 1)
+
+
 @pytest.mark.parametrize("build", [{"defines": {"LOCAL": "local"}}, {"options": ["-DLOCAL=__local -DOTHER"]}])
 def test_the_build_may_define_the_macro(build):
     with pytest.raises(AssertionError, match="past the end of `t`"):
