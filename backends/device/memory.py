@@ -299,8 +299,8 @@ class Need(NamedTuple):
         return cls(name, layout.nbytes, layout.dtype, over_aligned, layout.guard_bytes)
 
 
-def harsh_place(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Location | None:
-    """None if the usual place will do."""
+def harsh_location(allocator: Allocator, need: Need, stress: Stress, seed: int) -> Location | None:
+    """None if the usual one will do."""
     if not (stress.condition in _PLACING or any(map(stress.wants, _PLACING))):
         return None
     if allocator.checks_indices:
@@ -395,17 +395,17 @@ class Buffer:
         self.need, self.size, self.seed = need, need.size, seed or context.next_seed()
         stress = context.stress
         band_width = need.guard_bytes if allocator.has_guard_bands else 0
-        usual_place = Location(Placement(band_width, band_width), memory)
-        place = (stress and harsh_place(allocator, need, stress, self.seed)) or usual_place
-        self.placement, self.fatal_side = place.placement, place.fatal_side
+        usual = Location(Placement(band_width, band_width), memory)
+        location = (stress and harsh_location(allocator, need, stress, self.seed)) or usual
+        self.placement, self.fatal_side = location.placement, location.fatal_side
 
         before, after = self.placement.before, self.placement.after
         stock, total = stock_of(allocator), before + need.size + after
         self.fence: Fence | None = None
-        if place.is_fenced_on_host:
+        if location.is_fenced_on_host:
             self.memory, self.fence = stock.fenced.lend(self, total, stock.new_fenced)
         else:
-            self.memory = place.memory or stock.plain.lend(self, total, allocator.allocate)
+            self.memory = location.memory or stock.plain.lend(self, total, allocator.allocate)
 
         dirt = dirt_under(stress) if stress and band_width and is_float(need.dtype) else None
         self.filler = Filler(need.dtype, self.seed, dirt)

@@ -146,9 +146,9 @@ class BindingPoints:
 
         def set_value(value: Array) -> None:
             nonlocal held
-            if value.size and value.tobytes() != held:
+            if value.size and (given := value.tobytes()) != held:
                 function(location, value.size // (kind.lanes * kind.columns), *transposing, value)
-                held = value.tobytes()
+                held = given
 
         return parameter, set_value
 

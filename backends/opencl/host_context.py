@@ -227,8 +227,6 @@ class _HostKernel(KernelHandle):
     def _made(self, argument: Any, copies_back: list[Callable[[], object]]) -> object:
         context, queue = self._context.context, self._context.queue
         match argument:
-            case bytes():
-                return argument
             case Region(view, size):
                 return cast(OpenCLMemory, view.memory).region(view.start, size)
             case LocalBytes(size):

@@ -1,6 +1,7 @@
 """Element types, their bits, and the distances between elements."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -101,6 +102,11 @@ def _bits_type(size: int) -> np.dtype[Any]:
 
 def widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
+def flat_places(shape: tuple[int, ...]) -> Array:
+    """The flat index of each element. Moved as an array is, it tells where that array's elements have gone."""
+    return np.arange(math.prod(shape)).reshape(shape)
 
 
 def library_of(values: Any) -> Any:

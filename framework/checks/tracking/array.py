@@ -22,7 +22,7 @@ from ...host.places import is_ours, is_users, located
 from ...host.process import standard_floating_point
 from ...model.arithmetic import math_named
 from ...model.errors import UsageError
-from ..elements import Array, Floats, element_type, is_float, is_integer, is_number, widened
+from ..elements import Array, Floats, element_type, flat_places, is_float, is_integer, is_number, widened
 from ..operands import fingerprint_of, is_masked, to_numpy
 from ..outputs import DeviceTensor, history_of, original_of
 from .formula import Node, Provenance, before_moves, strict_enclosure
@@ -227,7 +227,7 @@ class Tracked(NDArrayOperatorsMixin):
         if self._view_of:
             parent, move = self._view_of
             return np.asarray(move(parent._places))
-        return np.arange(self.size).reshape(self.shape)
+        return flat_places(self.shape)
 
     def _read(self, places: Array) -> Node:
         """A copy of these elements of the base."""

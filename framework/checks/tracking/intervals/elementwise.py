@@ -228,9 +228,9 @@ def wrapped(x: Enclosure, dtype: np.dtype[Any]) -> Enclosure:
 
 def converted(x: Enclosure, dtype: np.dtype[Any], precision: Precision) -> Enclosure:
     """A float in an integer type. A clamp to its largest value saturates, even if the precision rounds that up."""
-    span, highest = x.span(), float(limits_of(dtype).max)
-    is_clamped = (span.value <= highest) & (span.high > highest) & (span.high <= highest * (1 + 2 * precision.ulp))
-    if highest > precision.largest_whole and is_clamped.any():
+    highest = float(limits_of(dtype).max)
+    if highest > precision.largest_whole and ((span := x.span()).high > highest).any():
+        is_clamped = (span.value <= highest) & (span.high <= highest * (1 + 2 * precision.ulp))
         x = span.limited(high=np.where(is_clamped, highest, np.inf))
     return _truncated(x, dtype)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...elements import Array, Floats, finite_magnitudes, limits_of, widened
+from ...elements import Array, Floats, finite_magnitudes, flat_places, limits_of, widened
 from ..intervals import ranks
 from ..intervals.enclosures import (
     Ball,
@@ -162,7 +162,7 @@ class Gathered(Step):
             return unknown
         affordable = max(_CANDIDATES_OF_A_LARGE_ARRAY, _ELEMENTS_FOR_CANDIDATES // max(unknown.value.size, 1024))
         count = min(int(ranks.number_of_candidates(index).max()), affordable)
-        result, places = moved(gather_at(index.value), source).span(), _places_of(source.value)
+        result, places = moved(gather_at(index.value), source).span(), flat_places(source.value.shape)
         try:
             for number in range(count):
                 other = moved(gather_at(ranks.candidate(index, number)), source).span()
@@ -191,13 +191,11 @@ class Gathered(Step):
 
     def _hangs_on(self, source: Sample, indices: Sequence[Sample], marks: Sequence[Array]) -> Array:
         """Which results come from another place if the marked indices are changed."""
-        places, given = _places_of(source.value), [index.value for index in indices]
+        if not any(mark.any() for mark in marks):
+            return np.zeros((), bool)
+        places, given = flat_places(source.value.shape), [index.value for index in indices]
         changed = [np.where(mark, np.where(at > 0, 0, at + 1), at) for at, mark in zip(given, marks, strict=True)]
         return np.asarray(self.exact(places, *changed) != self.exact(places, *given))
-
-
-def _places_of(array: Array) -> Array:
-    return np.arange(array.size).reshape(array.shape)
 
 
 @dataclass(eq=False)
