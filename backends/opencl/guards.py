@@ -38,7 +38,10 @@ _Edit = tuple[int, int, str]  # a span of a text, and what replaces it
 
 # A band of floats holds signalling NaNs, so that a stray read spoils the result and arithmetic in place shows.
 # Without dirt, the memory itself starts as zeros, or a run would find what an earlier trial has left there.
-_MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * get_local_size(2))
+# The functions spare the macros a member such as `.s0`, which may be a variable's name and so a macro itself.
+_MACROS = """bool kerncheck_any(uchar16 bytes) { return as_ulong2(bytes).s0 | as_ulong2(bytes).s1; }
+bool kerncheck_first(uchar16 bytes) { return bytes.s0; }
+#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * get_local_size(2))
 #define KERNCHECK_SHARE(count) for (uint kerncheck_i = (get_local_id(2) * get_local_size(1) + get_local_id(1)) \\
     * get_local_size(0) + get_local_id(0); kerncheck_i < (count); kerncheck_i += KERNCHECK_ITEMS)
 #define KERNCHECK_AT(start, place) ((__local uchar *)(start) + (int)(place))
@@ -57,9 +60,9 @@ _MACROS = """#define KERNCHECK_ITEMS (get_local_size(0) * get_local_size(1) * ge
 #define KERNCHECK_SIDE(note, first, band, distance) \\
     for (uint kerncheck_i = 0; kerncheck_i != band / 16; kerncheck_i++) { \\
         uchar16 kerncheck_changes = vload16(kerncheck_i, first) ^ KERNCHECK_CHUNK(note, kerncheck_i); \\
-        if (as_ulong2(kerncheck_changes).s0 | as_ulong2(kerncheck_changes).s1) \\
+        if (kerncheck_any(kerncheck_changes)) \\
             for (uint kerncheck_byte = 16 * kerncheck_i; kerncheck_byte < 16 * kerncheck_i + 16; kerncheck_byte++) { \\
-                if (kerncheck_changes.s0) atomic_min(kerncheck_notes + note, distance); \\
+                if (kerncheck_first(kerncheck_changes)) atomic_min(kerncheck_notes + note, distance); \\
                 kerncheck_changes = kerncheck_changes.s123456789abcdef0; \\
             } \\
     }
