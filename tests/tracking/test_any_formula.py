@@ -133,6 +133,21 @@ def test_apply_takes_a_function_that_wants_plain_arrays(function, arguments):
         validate(target * np.float32(1.001), reference)
 
 
+@pytest.mark.parametrize("fault", [0.01, np.nan])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_silent_frame_does_not_get_the_noise_of_the_other_spectra(axis, fault):
+    def log_power(frames):
+        return np.log(abs(np.fft.rfft(frames, None, axis)) ** 2 + 1e-6)
+
+    x = np.random.default_rng(0).standard_normal((512, 512), np.float32)
+    np.moveaxis(x, axis, -1)[0] = 0
+    target, expected = log_power(x), log_power(tracked(x))
+    assert validate(target, expected)
+    target[0, 0] += fault
+    with pytest.raises(AssertionError, match="1 of"):
+        validate(target, expected)
+
+
 def test_small_elements_are_not_lost_among_large_ones():
     reference = np.cumprod(tracked(X))
     target = np.where(np.arange(X.size) < X.size - 3, reference.values * (1 + 3e-6), 0).astype(np.float32)

@@ -34,7 +34,6 @@ from .steps import (
     Chosen,
     Constant,
     Either,
-    ErrorScale,
     Gathered,
     Input,
     Moved,
@@ -43,6 +42,7 @@ from .steps import (
     Step,
     Truncated,
     Unruled,
+    error_scale_of,
 )
 
 FLOAT, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
@@ -507,8 +507,8 @@ def _unruled(
         return function(*positional, **dict(zip(keywords, named, strict=True)))
 
     is_elementwise = isinstance(function, np.ufunc) and not function.signature
-    scale = ErrorScale.MATRIX if "linalg" in str(getattr(function, "__module__", "")) else ErrorScale.SMALL_RESULTS
-    scale = ErrorScale.ITSELF if is_elementwise or function in MULTIPLYING else scale
+    is_relative = is_elementwise or function in MULTIPLYING
+    scale = np.positive if is_relative else error_scale_of(function, arguments, keywords)
 
     def record(result: Any, compute: Callable[..., Any]) -> Any:
         if isinstance(result, tuple | list):

@@ -4,7 +4,7 @@ from .arithmetic import NEAR_TOP, Added, Applied, BelowTop, Contracted, Narrowed
 from .choices import Chosen, Either, Equal, Guarded, LooselySorted, Ordered, Ranked, Truncated, Where
 from .moves import Assigned, Constant, Gathered, Input, Moved, Unshared
 from .step import Step
-from .unruled import ErrorScale, Unruled
+from .unruled import Unruled, error_scale_of
 
 __all__ = [
     "NEAR_TOP",
@@ -17,7 +17,6 @@ __all__ = [
     "Contracted",
     "Either",
     "Equal",
-    "ErrorScale",
     "Gathered",
     "Guarded",
     "Input",
@@ -33,4 +32,5 @@ __all__ = [
     "Unruled",
     "Unshared",
     "Where",
+    "error_scale_of",
 ]

@@ -1,9 +1,11 @@
 """Any other function."""
 
+import functools
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -18,20 +20,30 @@ from ..noise import Run, Sample
 from ..precision import Precision
 from .step import Step, or_unknown
 
+ErrorScale = Callable[[Floats], Floats]  # from the sizes of the results, what the own error of each is a share of
 
-class ErrorScale(Enum):
-    """What a result's own error is a share of."""
 
-    ITSELF = auto()
-    SMALL_RESULTS = auto()  # if those are larger, since it may have cancelled. Large ones may belong to other rows
-    MATRIX = auto()  # as in linear algebra, where any element may get the error of the largest
+def error_scale_of(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> ErrorScale:
+    """For a call whose results may have cancelled."""
+    packages = str(getattr(function, "__module__", "")).split(".")
+    if "linalg" in packages:
+        return functools.partial(_shared_along, (-2, -1))
+    if "fft" in packages:
+        call = inspect.signature(function).bind(*arguments, **keywords)
+        call.apply_defaults()
+        return functools.partial(_shared_along, call.arguments.get("axis", call.arguments.get("axes")))
+    return _as_small_results
 
-    def of(self, sizes: Floats) -> Floats:
-        if self is ErrorScale.ITSELF or not sizes.any():
-            return sizes
-        if self is ErrorScale.MATRIX:
-            return np.asarray(np.maximum(sizes, sizes.mean(tuple(range(sizes.ndim))[-2:], keepdims=True)))
-        return np.asarray(np.maximum(sizes, np.quantile(sizes[sizes > 0], 0.1)))
+
+def _shared_along(axes: int | Sequence[int] | None, sizes: Floats) -> Floats:
+    """Any element of a matrix or a spectrum may get the error of the largest, but not that of another in the batch."""
+    along = None if axes is None else tuple({axis % sizes.ndim for axis in np.ravel(axes) if sizes.ndim})
+    return np.asarray(np.maximum(sizes, sizes.mean(along, keepdims=True))) if sizes.size else sizes
+
+
+def _as_small_results(sizes: Floats) -> Floats:
+    """Large ones may belong to other rows."""
+    return np.asarray(np.maximum(sizes, np.quantile(sizes[sizes > 0], 0.1))) if sizes.any() else sizes
 
 
 @dataclass(eq=False)
@@ -78,6 +90,6 @@ class Unruled(Step):
         error = or_unknown(error, [x for x in operands if x.is_discrete or not self.only_moves], self.is_elementwise)
         if not self.terms:
             return Sample(value, error)
-        size = run.keep(self, lambda: self.scale.of(finite_magnitudes(value)))
+        size = run.keep(self, lambda: self.scale(finite_magnitudes(value)))
         own = run.dither(value, ulp) * (2 * math.sqrt(self.terms) * size) + run.drift(value, self.terms * ulp / 32)
         return Sample(value, run.in_range(value, error, own, precision))
