@@ -106,6 +106,31 @@ def test_a_kernel_that_drops_its_clamp_fails(angle):
         validate(np.float32([0, 0, np.nan]), expected)
 
 
+# Each takes an inexact 1.
+CLAMPED = {
+    "the sine of a cosine": lambda c: np.sqrt(1 - np.square(np.clip(c, -1, 1))),
+    "a limit just below 1": lambda p: np.log(1 - np.clip(p, 1e-7, 1 - 1e-7)),
+    "a limit just above -1": lambda c: np.arccos(np.clip(-c, -1 + 1e-7, 1 - 1e-7)),
+    "a limit just above 0": lambda p: np.log(np.maximum(1 - p, 1e-12)),
+    "an epsilon of NumPy's": lambda p: 1 / np.sqrt(np.maximum(1 - p, 0) + np.float32(1e-9)),
+    "a limit of NumPy's": lambda p: np.log(np.maximum(1 - p, np.float32(1e-12))),
+    "a factor of NumPy's": lambda p: np.sqrt(np.maximum(1 - p, 0) * np.float32(0.3)),
+    "a division": lambda p: np.sqrt(np.maximum(1 - p, 0) / 3),
+}
+
+
+@pytest.mark.parametrize("math", ["strict", "fast"])
+@pytest.mark.parametrize("name", CLAMPED)
+def test_what_follows_a_clamp_stays_finite(name, math):
+    x = np.float32([0.3, 0.7, 0.9])
+    formula, scale = CLAMPED[name], np.float32([0.2, 0.5, 1])
+    expected, target = formula(tracked(x, math=math) * 1.1 / 1.1 / x * scale), formula(scale)
+    assert validate(target, expected)
+    for wrong in np.nan, np.inf, -np.inf:
+        with pytest.raises(AssertionError, match="1 of 3"):
+            validate(np.float32([*target[:2], wrong]), expected)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
 def test_a_conversion_that_should_saturate_must_not_wrap(dtype):
     limits = np.iinfo(dtype)

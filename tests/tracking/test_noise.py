@@ -9,6 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kerncheck import reference
+from kerncheck.fixtures.data_kinds import Data
 from kerncheck.framework import AbsoluteTolerance, tracked, validate
 from kerncheck.framework.checks.judge import MOST_RUNS, Flaw, Judge, Storage
 from kerncheck.framework.checks.tracking.bound import DerivedBound, rounded_to
@@ -124,6 +125,24 @@ def test_a_sum_in_order_passes_on_data_that_round_badly(kind, length):
 def test_a_long_sum_that_loses_a_thousandth_of_its_terms_fails(kind):
     x = TERMS[kind](np.random.default_rng(0).uniform(-1, 1, (4, 100_000))).astype(np.float32)
     assert complaint(in_order(x[:, 100:]), tracked(x).sum(1))
+
+
+@pytest.mark.parametrize(
+    "variance",
+    [
+        lambda x: x.var(1),
+        lambda x: ((x - x.mean(1, keepdims=True)) ** 2).mean(1),
+        lambda x: ((centred := x - x.mean(1, keepdims=True)) * centred).sum(1) / x.shape[1],
+    ],
+)
+def test_welfords_variance_passes_on_rows_that_are_mostly_zero(variance):
+    x = Data.SPARSE.draw(np.random.default_rng(0), (400, 2049), np.dtype(np.float32))
+    mean = squares = np.zeros(len(x), np.float32)
+    for count, column in enumerate(x.T, 1):
+        step = column - mean
+        mean = mean + step / count
+        squares = squares + step * (column - mean)
+    assert validate(squares / count, variance(tracked(x)))
 
 
 def test_the_drifts_of_two_sums_do_not_cancel():

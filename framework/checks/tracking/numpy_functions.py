@@ -32,7 +32,7 @@ from .array import (
     kind_of,
     recorded,
 )
-from .formula import before_moves, is_computed
+from .formula import Node, before_moves, is_computed
 from .guards import with_guards
 from .intervals import choices, elementwise, ranks
 from .intervals.enclosures import PAIRS, Enclosure, Together, along, running, scattered
@@ -42,6 +42,7 @@ from .steps import (
     Applied,
     BelowTop,
     Chosen,
+    Constant,
     Contracted,
     Equal,
     LooselySorted,
@@ -213,9 +214,22 @@ def _sum(
     x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
     x = x if where is True else np.where(where, x, 0)
-    step = functools.partial(Summed, accumulator=_accumulator(dtype), at_least=_least_sum(x, axis))
+    step = functools.partial(_summed, x, dtype, at_least=_least_sum(x, axis))
     total = _reduced(x, axis, keepdims, step, kind_of(INTEGER, x.dtype))
     return total if initial is None else total + initial
+
+
+def _summed(x: Tracked, dtype: Any, group: Together, **others: Any) -> Summed:
+    return Summed(group, _accumulator(dtype), is_of_deviations=_is_squared_difference(x.node), **others)
+
+
+def _is_squared_difference(node: Node) -> bool:
+    if not isinstance(node.step, Applied):
+        return False
+    ufunc, base, other = node.step.ufunc, node.operands[0], node.operands[-1]
+    is_two = isinstance(other.step, Constant) and other.step.array == 2
+    is_square = ufunc is np.square or (ufunc is np.multiply and other is base) or (ufunc is np.power and is_two)
+    return is_square and isinstance(base.step, Added)
 
 
 def _least_sum(x: Tracked, axis: Any) -> float | None:
@@ -231,7 +245,7 @@ def _least_sum(x: Tracked, axis: Any) -> float | None:
 
 
 def _mean(x: Tracked, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, ddof: float = 0) -> Any:
-    step = functools.partial(Summed, accumulator=_accumulator(dtype), roundings=_ROUNDINGS_OF_A_MEAN)
+    step = functools.partial(_summed, x, dtype, roundings=_ROUNDINGS_OF_A_MEAN)
     return _reduced(x, axis, keepdims, step, FLOAT) / (_count(x, axis) - ddof)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...elements import Array, Floats
+from ...elements import Array
 from .enclosures import Ball, Enclosure, Span, Together, are_exact, balls_among, moved
 
 
@@ -63,10 +63,10 @@ def where(condition: Enclosure, yes: Enclosure, no: Enclosure) -> Enclosure:
     return replace(either, is_whole=chosen.is_whole)
 
 
-def _crosses(clamped: Ball, limit: Floats, is_maximum: bool) -> bool:
-    """Whether it reaches beyond an exact limit, where the next function may have no value."""
-    span = clamped.span()
-    return bool((span.low < limit if is_maximum else span.high > limit).any())
+def _crosses(clamped: Ball, limit: Ball, is_maximum: bool) -> bool:
+    """Whether it reaches beyond the limit, where the next function may have no value."""
+    span, ends = clamped.span(), limit.span()
+    return bool((span.low < ends.low if is_maximum else span.high > ends.high).any())
 
 
 def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> Enclosure:
@@ -81,7 +81,8 @@ def extreme(pick: np.ufunc, group: Together, members: Sequence[Enclosure]) -> En
         outward = np.add if is_maximum else np.subtract
         ends = [ball.value if ball.radius is None else outward(ball.value, ball.radius) for ball in balls]
         result = Ball(value, np.asarray(np.abs(group.fold(pick, ends) - value)), never_negative, is_whole=is_whole)
-        if not any(_crosses(result, ball.value, is_maximum) for ball in balls if ball.radius is None):
+        limits = [ball for ball in balls if ball.radius is None or not ball.value.ndim]
+        if not any(_crosses(result, limit, is_maximum) for limit in limits):
             return result
 
     spans = [member.span() for member in members]

@@ -14,7 +14,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ...elements import Array, Floats, finite_magnitudes, is_float
+from ...elements import Array, Floats, finite_magnitudes, is_float, limits_of
 from ..precision import HALF, NEAREST, Precision, precision_of
 
 Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
@@ -107,6 +107,12 @@ class Span(_Values):
         high = np.where(is_limited, np.fmin(self.high, np.maximum(self.value, lowest) + limits), self.high)
         return replace(self, low=low, high=high, may_be_nan=self.may_be_nan & ~is_limited)
 
+    def kept_within(self, edge: float, unrounded: "Span") -> "Span":
+        """Correct rounding takes nothing past a value that the type holds, nor past its negative."""
+        return self.limited(
+            np.where(unrounded.low >= -edge, -edge, -np.inf), np.where(unrounded.high <= edge, edge, np.inf)
+        )
+
     def or_nan(self, where: Array) -> "Span":
         return replace(self, may_be_nan=self.may_be_nan | where)
 
@@ -128,7 +134,8 @@ class Span(_Values):
         pairs = (low, self.low), (high, self.high)
         if any(((np.abs(end) > precision.largest) & np.isfinite(before)).any() for end, before in pairs):
             low, high = self._overflowed(low, high, ulps, precision)
-        return Span(self.value, np.asarray(low), np.asarray(high), self.may_be_nan)
+        result = Span(self.value, np.asarray(low), np.asarray(high), self.may_be_nan)
+        return result.kept_within(1, self) if ulps == NEAREST else result  # several functions' domains end there
 
     def _overflowed(self, low: Floats, high: Floats, ulps: float, precision: Precision) -> tuple[Floats, Floats]:
         """Its rounded ends, of which some lie beyond the precision's range."""
@@ -186,7 +193,11 @@ def enclosed(array: Array, precision: Precision) -> Enclosure:
     if not (is_rounded.any() or is_flushed.any()):
         return Ball(value, None, bool(lowest >= 0), is_whole=everywhere(_is_whole, value))
     radius = np.abs(value) * np.where(is_flushed, 1, error * precision.ulp * is_rounded)
-    return Ball(value, radius, bool(lowest >= 0))
+    result = Ball(value, radius, bool(lowest >= 0))
+    below_one = 1 - float(limits_of(precision.dtype).eps) / 2
+    if not value.ndim and largest <= below_one < largest + radius:  # a limit such as 1 - 1e-7
+        return result.span().kept_within(below_one, Ball(value).span())
+    return result
 
 
 def is_rounded_on_reading(array: Array, value: Array, precision: Precision) -> Array:
@@ -226,11 +237,13 @@ def anything(value: Array, where: Array | bool = True) -> Span:
     return Span(value, np.where(where, -np.inf, known), np.where(where, np.inf, known), may_be_nan)
 
 
-def with_slack(x: Enclosure, slack: Floats, precision: Precision) -> Enclosure:
-    """With so much more on each side."""
+def with_slack(x: Enclosure, slack: Floats, precision: Precision, *, keeps_sign: bool = True) -> Enclosure:
+    """With so much more on each side. If that `keeps_sign`, as a relative error does, it makes nothing negative."""
     if isinstance(x, Ball) and (x.magnitude() + slack).max(initial=0) < precision.largest:
-        return Ball(x.value, np.asarray(x.radii() + slack))
-    return x.span().widened(slack).rounded(0, precision)
+        return Ball(x.value, np.asarray(x.radii() + slack), keeps_sign and x.never_negative)
+    span = x.span()
+    result = span.widened(slack).rounded(0, precision)
+    return result.limited(low=np.where(span.low >= 0, np.copysign(0, span.low), -np.inf)) if keeps_sign else result
 
 
 @dataclass(frozen=True)

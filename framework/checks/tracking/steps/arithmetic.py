@@ -26,7 +26,8 @@ from ..sum_noise import LONG_SUM, SumNoise, guessed_drift, measured_drift, produ
 from .step import Step
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
-_NEVER_NEGATIVE = np.exp, np.exp2  # however rough they are
+_KEEPING_SIGN = np.exp, np.exp2, np.sqrt, np.hypot, np.divide, np.power  # however rough they are
+_RUNNING_MEAN = 4  # its usual squared distance from the final one, in variances of that
 NEAR_TOP = 1.0  # not 0, since a kernel may fuse the subtraction of a maximum with the product before it
 
 
@@ -50,10 +51,7 @@ class Applied(Step):
         result = elementwise.applied(self.ufunc, precision, *operands)
         if (slack := self._slack(precision, result.value, operands)) is None:
             return result
-        result = with_slack(result, slack, precision)
-        if self.ufunc not in _NEVER_NEGATIVE:
-            return result
-        return replace(result, never_negative=True) if isinstance(result, Ball) else result.limited(low=0)
+        return with_slack(result, slack, precision, keeps_sign=self.ufunc in _KEEPING_SIGN)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         return run.by_blocks(functools.partial(self._sample, run, precision), operands)
@@ -209,6 +207,7 @@ class Summed(Step):
     accumulator: np.dtype[Any] | None = None  # if that may be narrower than the precision
     roundings: int = 0
     at_least: float | None = None  # if more is known of a kernel's sums than their terms' bounds tell
+    is_of_deviations: bool = False  # squared, as for a variance
     rounds = True
 
     def exact(self, *values: Array) -> Array:
@@ -228,7 +227,9 @@ class Summed(Step):
             mass, terms = self.exact(*(operand.mass() for operand in operands)), operands[-1]
             has_all_terms = self.group.axes is not None and terms.number_of_terms() <= 2
             if has_all_terms and count >= LONG_SUM and not precision.truncates:
-                drift = measured_drift(precision, terms.value, mass, self.exact)
+                # Welford's method takes them from a running mean, so it has a small term even where this sum has 0.
+                added = terms.value + _RUNNING_MEAN * mass / count**2 if self.is_of_deviations else terms.value
+                drift = measured_drift(precision, added, mass, self.exact)
             else:
                 drift = guessed_drift(precision, count, mass, value, [terms.value])
             return mass, sum_noise(precision, count, mass, value, drift)
