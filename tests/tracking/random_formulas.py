@@ -81,6 +81,13 @@ class Formula:
     def rms_norm(self, x):
         return x / np.sqrt((x * x).mean(1, keepdims=True) + 2**-10)
 
+    def filtered(self, x):
+        return self.softmax(np.where(x < np.sort(x, axis=1)[:, len(x) // 2, None], -np.inf, x))
+
+    def filtered_twice(self, x):
+        weights = self.filtered(x)
+        return self.softmax(np.where(weights < weights.max(1, keepdims=True) / 4, -(2.0**15), x))
+
     def only_largest(self, x):
         return np.where(x >= x.max(1, keepdims=True), x, 0)
 
@@ -208,7 +215,7 @@ STEPS = [
     *((name, INNER, INNER, INNER) for name in ("multiply_add", "add_three", "matmul", "einsum")),
 ]
 # These end a formula. They use one operand twice or rank it, and have rules that count on that.
-IDIOMS = ["softmax", "rms_norm", "only_largest", "entropy", "safe_root", "angle"]
+IDIOMS = ["softmax", "rms_norm", "only_largest", "entropy", "safe_root", "angle", "filtered", "filtered_twice"]
 IDIOMS += ["argmax", "at_largest", "ranks", "loose_ranks", "by_rank"]
 LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 

@@ -196,6 +196,24 @@ def test_masked_scores_among_the_largest_stay_masked():
         validate(found, expected)
 
 
+@pytest.mark.parametrize("mask", [-np.inf, -3e4])
+def test_a_mask_that_may_tip_leaves_its_row_checked(mask):
+    def softmax(scores):
+        weights = np.exp(scores - scores.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True)
+
+    def min_p(logits, share):
+        weights = softmax(logits * 1.5)
+        return softmax(np.where(weights < share * weights.max(1, keepdims=True), mask, logits * 1.5))
+
+    x = np.random.default_rng(0).standard_normal((8, 512)).astype(np.float16)
+    expected = min_p(tracked(x, np.float16), 0.1)
+    assert validate(min_p(x, 0.1), expected)
+    for wrong in min_p(x, 0.1) * np.float16(1.3), min_p(x, 0.2):
+        with pytest.raises(AssertionError, match="elements differ"):
+            validate(wrong, expected)
+
+
 def test_a_single_number_ranks_first():
     assert (tracked(np.float32(2)).argmax(-1).values, np.argsort(tracked(np.float32(2))).values) == (0, [0])
 

@@ -1,6 +1,6 @@
 """Derived tolerances: record a NumPy formula, and work out what a correct kernel could make of it.
 
-`array.py` has the array that a reference computes with. `numpy_functions.py` turns each call on it into `steps.py`, and
+`array.py` has the array that a reference computes with. `numpy_functions.py` turns each call on it into `steps/`, and
 those make up a `formula.py`. `derivation.py` holds a target against that in two ways, and it has to pass both: the
 worst case of `intervals/`, and the likely case of `noise.py`, which `../judge.py` weighs.
 """

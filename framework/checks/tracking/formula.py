@@ -20,6 +20,7 @@ from ..elements import Array, Floats, finite_magnitudes
 from ..judge import FAR
 from ..outputs import OutputHistory
 from .intervals.enclosures import Enclosure, Span, are_exact
+from .masks import rejoined, untipped_result
 from .noise import OWN_RUN, Run, Sample
 from .precision import Precision, coarsest, in_arithmetic
 from .steps import Assigned, Input, Moved, Narrowed, Negated, Ranked, Step
@@ -98,7 +99,7 @@ class TrackedFormula:
             result = self._sample(run, node, *operands)
             if node in norms:
                 floor = self.precision_of(node).plain_share * finite_magnitudes(result.value) / FAR
-                norms[node] = np.hypot(norms[node], np.maximum(np.abs(result.errors()), floor))
+                norms[node] = np.hypot(norms[node], np.maximum(np.abs(result.whole_errors()), floor))
             return result
 
         for run in OWN_RUN, *range(_RUNS_OF_A_RANKING):
@@ -109,7 +110,7 @@ class TrackedFormula:
     def errors(self, run: int) -> Array:
         noise = Run(run, self._kept)
         sample: Sample = _evaluated(self._root, self._nodes, lambda *arguments: self._sample(noise, *arguments))
-        return sample.errors()
+        return sample.whole_errors()
 
     def own_errors(self) -> Array:
         return self.errors(OWN_RUN)
@@ -146,13 +147,16 @@ class TrackedFormula:
         if node is self._reading.unrounded:
             return operands[0]
         precision = self.precision_of(node)
+        untipped = untipped_result(node.step.exact, operands)
         result = self._steps.get(node, node.step).sample(run, precision, *operands)
+        untipped = result.untipped if untipped is None else untipped
         if store := self._store_after(node):
             result = store.sample(run, precision, result)
         if Arithmetic.NO_NANS in precision.arithmetic and not np.isfinite(result.value).all():
             is_undefined = np.isnan(result.value) | (np.isinf(result.value) & self._must_be_finite(node))
             result = result._replace(error=np.where(is_undefined, np.nan, result.errors()))
-        return result._replace(is_discrete=True) if node.is_discrete else result
+        result = result._replace(is_discrete=True) if node.is_discrete else result
+        return result if untipped is None else rejoined(result, untipped)
 
     def _store_after(self, node: Node) -> Narrowed | None:
         dtype = self._reading.steps_stored_as

@@ -55,9 +55,14 @@ class Sample(NamedTuple):
     error: Array | None = None  # None if there is none
     terms: Summands | None = None
     is_discrete: bool = False  # its errors are whole jumps already
+    untipped: Array | None = None  # the exact values, if `value` has followed a mask that tips. See `masks.py`
 
     def errors(self) -> Array:
         return np.zeros_like(self.value) if self.error is None else self.error
+
+    def whole_errors(self) -> Array:
+        """With what a mask that tips has changed."""
+        return self.errors() if self.untipped is None else self.errors() + difference(self.value, self.untipped)
 
     def strayed(self, times: float = 1) -> Array:
         """With so many times its errors. A jump stays as it is, and an overflow keeps its direction."""
@@ -250,7 +255,7 @@ class Run:
         rises, falls = overflows(value, mass, PROBE * precision.ulp, precision)
         self._has_overflow = True
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
-        error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
+        error = np.where(self.befalls(rises), np.inf, np.where(self.befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
 
     def in_range(
@@ -265,7 +270,7 @@ class Run:
         if not size.max(initial=0) + reach.max(initial=0) < precision.largest:
             is_beyond = np.maximum(size, size + reach) > precision.largest
             overflow = np.where(is_swamped & np.isfinite(total), np.nan, np.inf * np.sign(value + total))
-            total, self._has_overflow = np.where(self._befalls(is_beyond), overflow, total), True
+            total, self._has_overflow = np.where(self.befalls(is_beyond), overflow, total), True
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         if size.min(initial=np.inf) >= 2 * precision.smallest_normal:
             return total
@@ -331,9 +336,9 @@ class Run:
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
         reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else PROBE) for each in (a, b))
-        return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
+        return self.befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
 
-    def _befalls(self, may: Array) -> Array:
+    def befalls(self, may: Array) -> Array:
         """Where something that may happen does: in an odd run to half of those elements, and in a calm one to none.
 
         Without calm runs, one overflow or another would always hide the other errors of a long sum.

@@ -136,7 +136,7 @@ class Negated(Step):
         return sums.negated(operands[0])
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value, error, terms, _ = operands[0]
+        value, error, terms, *_ = operands[0]
         return Sample(np.asarray(-value), None if error is None else np.asarray(-error), terms)
 
 

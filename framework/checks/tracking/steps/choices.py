@@ -11,6 +11,7 @@ from ....model.arithmetic import Arithmetic
 from ...elements import Array, limits_of
 from ..intervals import choices, elementwise
 from ..intervals.enclosures import Enclosure, Span
+from ..masks import are_far_apart
 from ..noise import Run, Sample, are_copies, are_quiet, difference, moved_sample
 from ..precision import Precision
 from .step import Step, or_unknown
@@ -133,6 +134,14 @@ class Where(Step):
         truth, yes, no = operands
         if truth.error is None or not truth.error.any():
             return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
+        is_mask = (np.abs(truth.error) > 0) & are_far_apart(yes.value, no.value)
+        if not is_mask.any():
+            return self._with_jumps(truth, yes, no)
+        followed = np.where(run.befalls(is_mask), truth.value == 0, truth.value)
+        result = self._with_jumps(Sample(followed, np.where(is_mask, 0, truth.error)), yes, no)
+        return result._replace(untipped=self.value_of(operands))
+
+    def _with_jumps(self, truth: Sample, yes: Sample, no: Sample) -> Sample:
         value, error, *_ = moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         tipped = difference(self.exact(truth.strayed(), yes.strayed(), no.strayed()), value)
         tipped = _larger(tipped, difference(self.exact(truth.strayed(), yes.value, no.value), value))
