@@ -44,7 +44,7 @@ def formulas():
     for title, *choices in [
         ("Random formulas", ORDINARY, False),
         ("The same, also on extreme data", KINDS, False),
-        ("The same, ending in a softmax, a norm, a ranking or a guard", KINDS, True),
+        ("The same, ending in a softmax, a norm, a ranking, a mask or a guard", KINDS, True),
     ]:
         with ProcessPoolExecutor() as pool:
             outcomes = pool.map(

@@ -88,6 +88,21 @@ class Formula:
         weights = self.filtered(x)
         return self.softmax(np.where(weights < weights.max(1, keepdims=True) / 4, -(2.0**15), x))
 
+    def best_kept(self, x):
+        kept = np.where(x < np.flip(x, 0), -(2.0**15), x)
+        return np.take_along_axis(kept, np.argsort(-kept, axis=1), 1)
+
+    def sorted_kept(self, x):
+        return np.sort(np.where(x < np.flip(x, 0), -np.inf, x), axis=1)
+
+    def in_order(self, x):
+        return np.sort(x, axis=1)
+
+    def routed(self, x):
+        result = np.zeros_like(x)
+        np.put_along_axis(result, np.argsort(-x, axis=1)[:, :2], self.inputs[0][:, :2], 1)
+        return result
+
     def only_largest(self, x):
         return np.where(x >= x.max(1, keepdims=True), x, 0)
 
@@ -215,8 +230,9 @@ STEPS = [
     *((name, INNER, INNER, INNER) for name in ("multiply_add", "add_three", "matmul", "einsum")),
 ]
 # These end a formula. They use one operand twice or rank it, and have rules that count on that.
-IDIOMS = ["softmax", "rms_norm", "only_largest", "entropy", "safe_root", "angle", "filtered", "filtered_twice"]
+IDIOMS = ["softmax", "rms_norm", "only_largest", "entropy", "safe_root", "angle"]
 IDIOMS += ["argmax", "at_largest", "ranks", "loose_ranks", "by_rank"]
+IDIOMS += ["filtered", "filtered_twice", "best_kept", "sorted_kept", "in_order", "routed"]
 LEAVES = [("input", 0), ("input", 1), ("input", 2)]
 
 

@@ -148,6 +148,19 @@ def test_a_silent_frame_does_not_get_the_noise_of_the_other_spectra(axis, fault)
         validate(target, expected)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [np.linalg.matrix_norm, np.linalg.svdvals, np.linalg.inv, lambda x: abs(np.fft.fft2(x, (8, 8), (-2, -1)))],
+)
+def test_one_large_matrix_does_not_loosen_the_others_of_its_batch(function):
+    x = (X + 4 * np.eye(8, dtype=np.float32)) * np.float32([1, 1e6])[:, None, None]
+    target, reference = function(x), function(tracked(x))
+    assert validate(target, reference)
+    target[0] *= np.float32(1.001)
+    with pytest.raises(AssertionError):
+        validate(target, reference)
+
+
 def test_small_elements_are_not_lost_among_large_ones():
     reference = np.cumprod(tracked(X))
     target = np.where(np.arange(X.size) < X.size - 3, reference.values * (1 + 3e-6), 0).astype(np.float32)

@@ -111,6 +111,7 @@ CLAMPED = {
     "the sine of a cosine": lambda c: np.sqrt(1 - np.square(np.clip(c, -1, 1))),
     "a limit just below 1": lambda p: np.log(1 - np.clip(p, 1e-7, 1 - 1e-7)),
     "a limit just above -1": lambda c: np.arccos(np.clip(-c, -1 + 1e-7, 1 - 1e-7)),
+    "a limit just above 1": lambda c: np.arccosh(np.maximum(c, 1 + 1e-7)),
     "a limit just above 0": lambda p: np.log(np.maximum(1 - p, 1e-12)),
     "an epsilon of NumPy's": lambda p: 1 / np.sqrt(np.maximum(1 - p, 0) + np.float32(1e-9)),
     "a limit of NumPy's": lambda p: np.log(np.maximum(1 - p, np.float32(1e-12))),
@@ -212,6 +213,68 @@ def test_a_mask_that_may_tip_leaves_its_row_checked(mask):
     for wrong in min_p(x, 0.1) * np.float16(1.3), min_p(x, 0.2):
         with pytest.raises(AssertionError, match="elements differ"):
             validate(wrong, expected)
+
+
+def gates(scores):
+    chosen, result = np.argsort(-scores, 1)[:, :4], np.zeros_like(scores)
+    weights = np.exp((best := np.take_along_axis(scores, chosen, 1)) - best.max(1, keepdims=True))
+    np.put_along_axis(result, chosen, weights / weights.sum(1, keepdims=True), 1)
+    return result
+
+
+def without_the_two_best(scores):
+    for _ in range(2):
+        scores[np.arange(len(scores)), scores.argmax(1)] = 7
+        scores[np.arange(len(scores)), scores.argmax(1)] = -7
+    return scores
+
+
+AFTER_A_THRESHOLD = {
+    "sort": lambda scores: np.sort(scores, 1),
+    "sort along columns": lambda scores: np.sort(scores, 0),
+    "argsort": lambda scores: np.argsort(-scores, 1, stable=True) * 1.0,
+    "top k": lambda scores: np.take_along_axis(scores, np.argsort(-scores, 1)[:, :4], 1),
+    "gates": gates,
+    "assignment": without_the_two_best,
+    "partition": lambda scores: np.partition(scores, -2, 1)[:, -2],
+}
+
+
+@pytest.mark.parametrize("fill", [-np.inf, -1e9])
+@pytest.mark.parametrize("name", AFTER_A_THRESHOLD)
+def test_scores_on_a_threshold_may_be_ranked_masked_or_not(name, fill):
+    def formula(q, k):
+        scores = q @ k
+        return AFTER_A_THRESHOLD[name](np.where(scores > 0.3, scores, fill))
+
+    rng = np.random.default_rng(0)
+    q, k = (
+        np.rint(rng.standard_normal(shape, np.float32)) * step for shape, step in [((64, 16), 0.1), ((16, 64), 0.3)]
+    )
+    with np.errstate(invalid="ignore"):
+        target, expected = formula(q, k), formula(tracked(q), tracked(k))
+    assert validate(target, expected)
+    with pytest.raises(AssertionError, match="elements differ"):
+        validate(target[::-1], expected)
+
+
+def test_a_write_at_an_index_that_may_tip_reaches_only_its_candidates():
+    scores = tracked(np.float32([[0.1, 0, 0.3, 0]])) * np.float32([3, 1, 1, 1]) * 1.1
+    expected = np.zeros_like(scores)
+    expected[np.arange(1), scores.argmax(1)] = 1
+    for place in 0, 2:
+        assert validate(np.eye(1, 4, place, np.float32), expected)
+    with pytest.raises(AssertionError, match="1 of 4"):
+        validate(np.eye(1, 4, 1, np.float32), expected)
+
+
+def test_a_sort_keeps_what_is_unknown_in_its_row():
+    x = np.float32([[3, 1, 2], [0.5, 0.25, 0.1]])
+    expected = np.sort(1 / (tracked(x) * 1.1 / 1.1 - np.float32(0.1)))
+    target = np.sort(1 / np.maximum(x - np.float32(0.1), np.float32(1e-9)))
+    assert validate(target, expected)
+    with pytest.raises(AssertionError, match="3 of 6"):
+        validate(target * np.float32([[1.0001], [1]]), expected)
 
 
 def test_a_single_number_ranks_first():

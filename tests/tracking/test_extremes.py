@@ -58,6 +58,8 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
         pytest.param("only_largest", 60025979, id="a product of 0 and nearly the largest float64"),
         pytest.param("angle", 60058795, id="noise that overflows float64 itself"),
         pytest.param("only_largest", 60098018, id="a shared error that rounds a row to one value"),
+        pytest.param("sorted_kept", 66062369, id="masks that tip together, before a sort"),
+        pytest.param("best_kept", 66025093, id="masks that tip together, before a gather"),
     ],
 )
 def test_so_does_one_that_ends_in_a_choice(idiom, seed):

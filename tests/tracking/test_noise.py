@@ -137,12 +137,22 @@ def test_a_long_sum_that_loses_a_thousandth_of_its_terms_fails(kind):
 )
 def test_welfords_variance_passes_on_rows_that_are_mostly_zero(variance):
     x = Data.SPARSE.draw(np.random.default_rng(0), (400, 2049), np.dtype(np.float32))
+    assert validate(welfords_variance(x), variance(tracked(x)))
+
+
+def test_so_does_that_of_channels_with_means_of_their_own():
+    rng = np.random.default_rng(0)
+    x = np.float32(50 + rng.standard_normal((64, 4, 1)) + 0.05 * rng.standard_normal((64, 4, 784)))
+    assert validate(welfords_variance(x.reshape(64, -1)), tracked(x).var((1, 2)))
+
+
+def welfords_variance(x):
     mean = squares = np.zeros(len(x), np.float32)
     for count, column in enumerate(x.T, 1):
         step = column - mean
         mean = mean + step / count
         squares = squares + step * (column - mean)
-    assert validate(squares / count, variance(tracked(x)))
+    return squares / count
 
 
 def test_the_drifts_of_two_sums_do_not_cancel():

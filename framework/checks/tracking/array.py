@@ -39,6 +39,7 @@ from .steps import (
     Moved,
     Narrowed,
     Ranked,
+    Scattered,
     Step,
     Truncated,
     Unruled,
@@ -190,10 +191,9 @@ class Tracked(NDArrayOperatorsMixin):
         raise AttributeError(f"A tracked array has no `{name}`.{advice}")
 
     def __getitem__(self, index: Any) -> "Tracked":
-        parts = index if isinstance(index, tuple) else (index,)
-        if computed := [part for part in parts if _is_index(part)]:
-            template = [_Slot() if _is_index(part) else frozen(part) for part in parts]
-            return gathered(lambda array, *indices: array[tuple(_filled(template, iter(indices)))], self, *computed)
+        if any(map(_is_index, _parts_of(index))):
+            gather, computed = _gather_at(index)
+            return gathered(gather, self, *computed)
         index = frozen(index)
         result = self.moved(lambda array: array[index])
         if isinstance(self._latest[0].step, Assigned) and not result._view_of:  # so as not to read all of it
@@ -201,11 +201,14 @@ class Tracked(NDArrayOperatorsMixin):
         return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        if self.dtype != COMPLEX and dtype_of(value).kind == "c":
+            raise UsageError("A complex value does not fit a real tracked array. Assign its .real, or start complex.")
         is_tracked_mask = isinstance(index, Tracked) and index.dtype == BOOLEAN and index.shape == self.shape
         if is_tracked_mask and not np.ndim(value):
             index, value = ..., np.where(index, value, self)
-        if self.dtype != COMPLEX and dtype_of(value).kind == "c":
-            raise UsageError("A complex value does not fit a real tracked array. Assign its .real, or start complex.")
+        elif self.dtype != COMPLEX and any(map(_may_tip, _parts_of(index))):
+            gather, computed = _gather_at(index)
+            index, value = ..., _scattered(gather, self, value, *computed)
         precision = _common_precision([self, value])
         new = _as_operand(value, precision)
         new = new.astype(self.dtype) if self.dtype in (INTEGER, BOOLEAN) and new.dtype != self.dtype else new
@@ -349,6 +352,13 @@ def gathered(gather: Callable[..., Array], source: Any, *indices: Tracked) -> Tr
     return recorded(Gathered(gather, by_rank), source, *indices, dtype=kind_of(dtype_of(source)))
 
 
+def _scattered(gather: Callable[..., Array], old: Tracked, values: Any, *indices: Any) -> Tracked:
+    """A copy of `old`, with the values in the places that `gather` would read."""
+    new = in_precision_of(old, values)
+    new = new.astype(old.dtype) if old.dtype in (INTEGER, BOOLEAN) and new.dtype != old.dtype else new
+    return recorded(Scattered(gather), old, new, *indices, dtype=old.dtype)
+
+
 def in_precision_of(model: Tracked, value: Any) -> Tracked:
     """`value` as an operand beside `model`, with nothing of that one's formula."""
     return _as_operand(value, _common_precision([model, value]))
@@ -442,7 +452,7 @@ def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 # Calls from NumPy.
 
-_IN_PLACE = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+_IN_PLACE = {np.copyto, np.put, np.putmask, np.place, np.fill_diagonal}
 
 
 @np.errstate(all="ignore")
@@ -560,6 +570,22 @@ def _filled(template: Any, values: Iterator[Any]) -> Any:
     if type(template) in (list, tuple):
         return type(template)([_filled(part, values) for part in template])
     return next(values) if isinstance(template, _Slot) else template
+
+
+def _may_tip(part: Any) -> bool:
+    """A single index that is beyond doubt counts as plain, so that a loop need not copy the array each time."""
+    return _is_index(part) and not part.precision.only_integers and bool(part.ndim or part.bound.any())
+
+
+def _gather_at(index: Any) -> tuple[Callable[..., Array], list[Tracked]]:
+    """A function of an array and of this index's tracked parts, and those."""
+    template = [_Slot() if _is_index(part) else frozen(part) for part in _parts_of(index)]
+    computed = [part for part in _parts_of(index) if _is_index(part)]
+    return lambda array, *indices: array[tuple(_filled(template, iter(indices)))], computed
+
+
+def _parts_of(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
 
 
 def _is_index(part: Any) -> bool:

@@ -99,7 +99,7 @@ class TrackedFormula:
             result = self._sample(run, node, *operands)
             if node in norms:
                 floor = self.precision_of(node).plain_share * finite_magnitudes(result.value) / FAR
-                norms[node] = np.hypot(norms[node], np.maximum(np.abs(result.whole_errors()), floor))
+                norms[node] = np.hypot(norms[node], np.maximum(np.abs(result.about_exact().errors()), floor))
             return result
 
         for run in OWN_RUN, *range(_RUNS_OF_A_RANKING):
@@ -110,7 +110,7 @@ class TrackedFormula:
     def errors(self, run: int) -> Array:
         noise = Run(run, self._kept)
         sample: Sample = _evaluated(self._root, self._nodes, lambda *arguments: self._sample(noise, *arguments))
-        return sample.whole_errors()
+        return sample.about_exact().errors()
 
     def own_errors(self) -> Array:
         return self.errors(OWN_RUN)

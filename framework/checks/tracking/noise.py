@@ -6,6 +6,9 @@ is known, but not how it hangs together, so runs take turns:
 - In an even run, equal values get equal noise, as they get equal rounding. That adds up in a sum.
 - In an odd run, each element gets its own. That does not cancel in a difference.
 
+Every other odd run is *calm*: nothing overflows in it, and no mask tips. Such a thing would hide smaller errors, and in
+a long sum there would be one in each run.
+
 One more run, the formula's *own*, really rounds, and so meets whatever the data make of that.
 
 Noise of the true size would seldom cross a branch that a kernel crosses in one element of a million. So a step that
@@ -60,9 +63,11 @@ class Sample(NamedTuple):
     def errors(self) -> Array:
         return np.zeros_like(self.value) if self.error is None else self.error
 
-    def whole_errors(self) -> Array:
-        """With what a mask that tips has changed."""
-        return self.errors() if self.untipped is None else self.errors() + difference(self.value, self.untipped)
+    def about_exact(self) -> "Sample":
+        """With what a mask that tips has changed among its errors."""
+        if self.untipped is None:
+            return self
+        return Sample(self.untipped, self.errors() + difference(self.value, self.untipped))
 
     def strayed(self, times: float = 1) -> Array:
         """With so many times its errors. A jump stays as it is, and an overflow keeps its direction."""
@@ -149,7 +154,7 @@ class Run:
     def __init__(self, number: int, kept: dict[object, Any]) -> None:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
-        self._is_calm = number % 4 == 3 and not self._is_own
+        self._is_calm, self._lifts_masks = number % 4 == 3 and not self._is_own, number % 4 == 0
         self._direction = self._random.choice([-1.0, 1.0])
         self._has_overflow = False
 
@@ -255,7 +260,7 @@ class Run:
         rises, falls = overflows(value, mass, PROBE * precision.ulp, precision)
         self._has_overflow = True
         is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
-        error = np.where(self.befalls(rises), np.inf, np.where(self.befalls(falls), -np.inf, error))
+        error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
 
     def in_range(
@@ -270,7 +275,7 @@ class Run:
         if not size.max(initial=0) + reach.max(initial=0) < precision.largest:
             is_beyond = np.maximum(size, size + reach) > precision.largest
             overflow = np.where(is_swamped & np.isfinite(total), np.nan, np.inf * np.sign(value + total))
-            total, self._has_overflow = np.where(self.befalls(is_beyond), overflow, total), True
+            total, self._has_overflow = np.where(self._befalls(is_beyond), overflow, total), True
             total = np.where(np.isfinite(value), total, 0 if error is None else error)
         if size.min(initial=np.inf) >= 2 * precision.smallest_normal:
             return total
@@ -336,13 +341,14 @@ class Run:
     def tied(self, a: Sample, b: Sample) -> Array:
         """Where rounding may decide whether two values are equal. Noise itself would never make them so."""
         reach = sum(np.abs(each.errors()) * (1.001 if each.is_discrete else PROBE) for each in (a, b))
-        return self.befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
+        return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
 
-    def befalls(self, may: Array) -> Array:
-        """Where something that may happen does: in an odd run to half of those elements, and in a calm one to none.
+    def tips(self, may: Array, rises: Array) -> Array:
+        """Which masks tip. In an even run only those of one direction do, or they would cancel in a sum."""
+        return np.asarray(may & (rises == self._lifts_masks if self._is_even else not self._is_calm))
 
-        Without calm runs, one overflow or another would always hide the other errors of a long sum.
-        """
+    def _befalls(self, may: Array) -> Array:
+        """Where something that may happen does: in an odd run to half of those elements, and in a calm one to none."""
         if self._is_even or self._is_own:
             return np.asarray(may)
         return np.asarray(may & (not self._is_calm and self.scatter(np.shape(may)) > 0))

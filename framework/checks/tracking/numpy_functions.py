@@ -51,6 +51,7 @@ from .steps import (
     Negated,
     Ordered,
     Ranked,
+    Sorted,
     Step,
     Summed,
     Unshared,
@@ -250,7 +251,7 @@ def _mean(x: Tracked, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
 
 
 def _var(x: Tracked, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    mean = recorded(Unshared(x.shape), _mean(x, axis, dtype, keepdims=True))  # as in Welford's method
+    mean = recorded(Unshared(x.shape, _axes(x, axis)), _mean(x, axis, dtype, keepdims=True))  # as Welford has it
     return _mean(np.square(x - mean), axis, dtype, keepdims=keepdims, ddof=ddof)
 
 
@@ -303,6 +304,12 @@ def _index_of(function: Callable[..., Any], find: Callable[[Enclosure], Enclosur
     return rule
 
 
+def _sort(x: Tracked, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Tracked:
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    rows = x.moved(lambda array: np.moveaxis(array, axis, -1))
+    return recorded(Sorted(), rows, dtype=x.dtype).moved(lambda array: np.moveaxis(array, -1, axis))
+
+
 def _argsort(x: Tracked, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Tracked:
     if axis is None or not x.ndim:
         x, axis = x.reshape(-1), -1
@@ -346,7 +353,7 @@ FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _reduced_by(np.maximum)))
 FUNCTIONS.update(dict.fromkeys([np.min, np.amin], _reduced_by(np.minimum)))
 FUNCTIONS[np.argmax] = _index_of(np.argmax, ranks.index_of_maximum)
 FUNCTIONS[np.argmin] = _index_of(np.argmin, ranks.index_of_minimum)
-FUNCTIONS[np.argsort] = _argsort
+FUNCTIONS.update({np.sort: _sort, np.argsort: _argsort})
 FUNCTIONS[np.trace] = lambda x, offset=0, axis1=0, axis2=1: np.diagonal(x, offset, axis1, axis2).sum(-1)
 UFUNCS.update({"add.reduce": _method_as(np.sum), "add.accumulate": _method_as(np.cumsum)})
 UFUNCS.update({"maximum.reduce": _method_as(np.max), "minimum.reduce": _method_as(np.min)})
@@ -447,6 +454,15 @@ def _of_one_array(function: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if axis is None:
+        arr[np.unravel_index(indices % arr.size, arr.shape)] = values
+        return
+    index: list[Any] = list(np.indices(arr.shape, sparse=True))
+    index[axis] = indices
+    arr[tuple(index)] = values
+
+
 def _taking(function: Callable[..., Any]) -> Callable[..., Any]:
     def rule(x: Any, indices: Any, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(indices, Tracked):
@@ -507,7 +523,7 @@ FUNCTIONS.update({function: _of_one_array(function) for function in _MOVES})
 FUNCTIONS.update({function: _taking(function) for function in (np.take, np.take_along_axis)})
 FUNCTIONS.update({function: _joined(function) for function in _JOINS})
 FUNCTIONS.update({function: _in_parts(function) for function in _SPLITS})
-FUNCTIONS.update({np.pad: _pad, np.full_like: _full_like})
+FUNCTIONS.update({np.put_along_axis: _put_along_axis, np.pad: _pad, np.full_like: _full_like})
 FUNCTIONS[np.append] = lambda a, b, axis=None: np.concatenate([a, b], axis)
 FUNCTIONS[np.ones_like] = lambda x, dtype=None, *, shape=None: _full_like(x, 1, dtype, shape=shape)
 FUNCTIONS[np.zeros_like] = lambda x, dtype=None, *, shape=None: _full_like(x, 0, dtype, shape=shape)

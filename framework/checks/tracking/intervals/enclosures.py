@@ -14,7 +14,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ...elements import Array, Floats, finite_magnitudes, is_float, limits_of
+from ...elements import Array, Floats, finite_magnitudes, is_float
 from ..precision import HALF, NEAREST, Precision, precision_of
 
 Move = Callable[..., Array]  # rearranges the elements of arrays of any type, and may add zeros
@@ -107,12 +107,6 @@ class Span(_Values):
         high = np.where(is_limited, np.fmin(self.high, np.maximum(self.value, lowest) + limits), self.high)
         return replace(self, low=low, high=high, may_be_nan=self.may_be_nan & ~is_limited)
 
-    def kept_within(self, edge: float, unrounded: "Span") -> "Span":
-        """Correct rounding takes nothing past a value that the type holds, nor past its negative."""
-        return self.limited(
-            np.where(unrounded.low >= -edge, -edge, -np.inf), np.where(unrounded.high <= edge, edge, np.inf)
-        )
-
     def or_nan(self, where: Array) -> "Span":
         return replace(self, may_be_nan=self.may_be_nan | where)
 
@@ -134,8 +128,10 @@ class Span(_Values):
         pairs = (low, self.low), (high, self.high)
         if any(((np.abs(end) > precision.largest) & np.isfinite(before)).any() for end, before in pairs):
             low, high = self._overflowed(low, high, ulps, precision)
-        result = Span(self.value, np.asarray(low), np.asarray(high), self.may_be_nan)
-        return result.kept_within(1, self) if ulps == NEAREST else result  # several functions' domains end there
+        if ulps == NEAREST:  # which takes nothing past 1 or -1, where the domains of several functions end
+            low = np.where((self.low >= -1) & (low < -1), -1, low)
+            high = np.where((self.high <= 1) & (high > 1), 1, high)
+        return Span(self.value, np.asarray(low), np.asarray(high), self.may_be_nan)
 
     def _overflowed(self, low: Floats, high: Floats, ulps: float, precision: Precision) -> tuple[Floats, Floats]:
         """Its rounded ends, of which some lie beyond the precision's range."""
@@ -193,11 +189,16 @@ def enclosed(array: Array, precision: Precision) -> Enclosure:
     if not (is_rounded.any() or is_flushed.any()):
         return Ball(value, None, bool(lowest >= 0), is_whole=everywhere(_is_whole, value))
     radius = np.abs(value) * np.where(is_flushed, 1, error * precision.ulp * is_rounded)
-    result = Ball(value, radius, bool(lowest >= 0))
-    below_one = 1 - float(limits_of(precision.dtype).eps) / 2
-    if not value.ndim and largest <= below_one < largest + radius:  # a limit such as 1 - 1e-7
-        return result.span().kept_within(below_one, Ball(value).span())
-    return result
+    if not value.ndim and abs(largest - 1) <= 2 * radius:  # a limit such as 1 - 1e-7, which is to stay clear of 1
+        return _between_neighbours(value, precision)
+    return Ball(value, radius, bool(lowest >= 0))
+
+
+def _between_neighbours(number: Floats, precision: Precision) -> Span:
+    nearest = number.astype(precision.dtype)
+    other = np.nextafter(nearest, np.asarray(np.inf if nearest.astype(np.float64) < number else -np.inf, nearest.dtype))
+    low, high = sorted(np.asarray(end, np.float64) for end in (nearest, other))
+    return Span(number, low, high, np.zeros((), bool))
 
 
 def is_rounded_on_reading(array: Array, value: Array, precision: Precision) -> Array:

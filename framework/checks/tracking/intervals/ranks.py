@@ -1,4 +1,4 @@
-"""Indices that go by the size of elements, along the last axis: `argmax`, `argmin` and `argsort`.
+"""What goes by the size of elements, along the last axis: `sort`, `argsort`, `argmax` and `argmin`.
 
 Where two elements are close, a kernel may rank them either way. The span of such an index would also admit all indices
 between theirs, so it has `Candidates` as its origin.
@@ -53,6 +53,17 @@ def candidate(index: Span, number: int) -> Floats:
     return np.asarray(np.minimum(index.low + number, index.high))
 
 
+def sorted_rows(x: Enclosure) -> Enclosure:
+    """What a kernel has in the n-th place lies between the n-th of the low ends and the n-th of the high ends."""
+    value = np.sort(x.value)
+    if isinstance(x, Ball) and x.radius is None:
+        return Ball(value, None, x.never_negative, is_whole=x.is_whole)
+    span = x.span()
+    low, high = np.sort(span.low), np.sort(np.where(span.may_be_nan, np.nan, span.high))
+    may_be_nan = np.isnan(high)
+    return Span(value, low, np.where(may_be_nan & ~np.isnan(low), np.inf, high), may_be_nan, is_whole=x.is_whole)
+
+
 def sorting_indices(x: Enclosure, order: Array) -> Enclosure:
     """`order` is the `argsort` of the values. A NaN comes last."""
     value = order.astype(np.float64)
@@ -62,7 +73,6 @@ def sorting_indices(x: Enclosure, order: Array) -> Enclosure:
     is_nan = np.isnan(span.low)
     low = np.take_along_axis(np.where(is_nan, np.inf, np.where(span.may_be_nan, -np.inf, span.low)), order, -1)
     high = np.take_along_axis(np.where(span.may_be_nan, np.inf, span.high), order, -1)
-    # What a kernel has in the n-th place lies between the n-th of the low ends and the n-th of the high ends.
     first = _places_in(np.maximum.accumulate(high, -1), np.sort(low), "left")
     last = _places_in(np.minimum.accumulate(low[..., ::-1], -1)[..., ::-1], np.sort(high), "right") - 1
     if (is_sure := first == last).all():

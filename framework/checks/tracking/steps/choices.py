@@ -9,7 +9,7 @@ import numpy as np
 
 from ....model.arithmetic import Arithmetic
 from ...elements import Array, limits_of
-from ..intervals import choices, elementwise
+from ..intervals import choices, elementwise, ranks
 from ..intervals.enclosures import Enclosure, Span
 from ..masks import are_far_apart
 from ..noise import Run, Sample, are_copies, are_quiet, difference, moved_sample
@@ -69,9 +69,10 @@ class Ranked(Step):
         return self.on_enclosure(*operands)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value, (x,) = self.value_of(operands), operands
+        (tipped,), x = operands, operands[0].about_exact()
+        value = self.value_of([x])
         has_unknown = ~np.isfinite(x.errors()).all(-1, keepdims=value.ndim == x.value.ndim)
-        jumps = run.far_or_near(self._of_kernel(run, run.shaken(x)), value, x.value.shape[-1])
+        jumps = run.far_or_near(self._of_kernel(run, run.shaken(tipped)), value, x.value.shape[-1])
         error = np.where(has_unknown, np.nan, jumps)
         return Sample(value, None if x.error is None and not error.any() else error)
 
@@ -84,6 +85,23 @@ class LooselySorted(Ranked):
 
     def _of_kernel(self, run: Run, rows: Array) -> Array:
         return np.lexsort([run.tie_breakers(rows.shape), rows])
+
+
+class Sorted(Step):
+    """Along the last axis."""
+
+    def exact(self, *values: Array) -> Array:
+        return np.sort(values[0])
+
+    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
+        return ranks.sorted_rows(*operands)
+
+    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        x = operands[0].about_exact()
+        value = self.value_of([x])
+        if (error := run.probed(self.exact, value, [x])) is None:
+            return Sample(value)
+        return Sample(value, np.where(np.isfinite(x.errors()).all(-1, keepdims=True), error, np.nan))
 
 
 class Equal(Step):
@@ -137,7 +155,8 @@ class Where(Step):
         is_mask = (np.abs(truth.error) > 0) & are_far_apart(yes.value, no.value)
         if not is_mask.any():
             return self._with_jumps(truth, yes, no)
-        followed = np.where(run.befalls(is_mask), truth.value == 0, truth.value)
+        rises = (yes.value > no.value) == (truth.value == 0)
+        followed = np.where(run.tips(is_mask, rises), truth.value == 0, truth.value)
         result = self._with_jumps(Sample(followed, np.where(is_mask, 0, truth.error)), yes, no)
         return result._replace(untipped=self.value_of(operands))
 

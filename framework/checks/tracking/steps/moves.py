@@ -1,13 +1,11 @@
 """Where values come from, and how they move."""
 
 import functools
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...elements import Array, Floats, finite_magnitudes, flat_places, limits_of, widened
-from ..intervals import ranks
+from ...elements import Array, Floats, limits_of, widened
 from ..intervals.enclosures import (
     Ball,
     Enclosure,
@@ -21,13 +19,11 @@ from ..intervals.enclosures import (
     moved,
     with_slack,
 )
-from ..noise import Run, Sample, are_quiet, carried, moved_sample
+from ..noise import Run, Sample, are_quiet, moved_sample
 from ..precision import NEAREST, Precision
 from .step import Step
 
 _BFLOAT16_ULP = 2.0**-7
-# Each candidate for an index costs a pass over the result. An index with more may pick anything.
-_CANDIDATES_OF_A_LARGE_ARRAY, _ELEMENTS_FOR_CANDIDATES = 32, 1 << 20
 
 
 @dataclass(eq=False)
@@ -133,76 +129,11 @@ class Assigned(Step):
 
 
 @dataclass(eq=False)
-class Gathered(Step):
-    """Elements of the first operand, at indices that the others hold.
-
-    An index that goes `by_rank` may have more candidates than the runs would meet. Where it tips, the error is
-    therefore as large as any element.
-    """
-
-    gather: Callable[..., Array]
-    by_rank: bool
-
-    def exact(self, *values: Array) -> Array:
-        return self.gather(values[0], *(np.rint(indices).astype(np.intp) for indices in values[1:]))
-
-    def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
-        source, *indices = operands
-        spans = [index.span() for index in indices]
-        in_doubt = [span for span in spans if not np.array_equal(span.low, span.high)]
-
-        if not in_doubt:
-            return moved(lambda array: self.exact(array, *(span.value for span in spans)), source)
-
-        def gather_at(chosen: Floats) -> Move:
-            return lambda array: self.exact(array, *(chosen if span in in_doubt else span.value for span in spans))
-
-        unknown, index = anything(self.value_of(operands)), in_doubt[0]
-        if len(in_doubt) > 1 or not index.is_finite.all():
-            return unknown
-        affordable = max(_CANDIDATES_OF_A_LARGE_ARRAY, _ELEMENTS_FOR_CANDIDATES // max(unknown.value.size, 1024))
-        count = min(int(ranks.number_of_candidates(index).max()), affordable)
-        result, places = moved(gather_at(index.value), source).span(), flat_places(source.value.shape)
-        try:
-            for number in range(count):
-                other = moved(gather_at(ranks.candidate(index, number)), source).span()
-                result = result.including(other.low, other.high).or_nan(other.may_be_nan)
-            last_tried, following = (gather_at(ranks.candidate(index, each))(places) for each in (count - 1, count))
-        except IndexError:
-            return unknown
-        has_more = last_tried != following
-        return result.including(-np.inf, np.inf, has_more).or_nan(has_more)
-
-    def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        value, (source, *indices) = self.value_of(operands), operands
-        if are_quiet(indices):
-            return Sample(value, carried(self.exact, value, operands))
-        known = [index._replace(error=np.nan_to_num(index.errors(), posinf=0, neginf=0)) for index in indices]
-        try:
-            error = Sample(value, carried(self.exact, value, [source, *known])).errors()
-            if self.by_rank:
-                has_tipped = self._hangs_on(source, indices, [index.errors() != 0 for index in indices])
-                largest = finite_magnitudes(source.value).max(initial=0)
-                error = np.where(has_tipped & (np.abs(error) < largest), largest, error)
-            is_unknown = self._hangs_on(source, indices, [~np.isfinite(index.errors()) for index in indices])
-            return Sample(value, np.where(is_unknown, np.nan, error))
-        except IndexError:
-            return Sample(value, np.full(value.shape, np.nan))
-
-    def _hangs_on(self, source: Sample, indices: Sequence[Sample], marks: Sequence[Array]) -> Array:
-        """Which results come from another place if the marked indices are changed."""
-        if not any(mark.any() for mark in marks):
-            return np.zeros((), bool)
-        places, given = flat_places(source.value.shape), [index.value for index in indices]
-        changed = [np.where(mark, np.where(at > 0, 0, at + 1), at) for at, mark in zip(given, marks, strict=True)]
-        return np.asarray(self.exact(places, *changed) != self.exact(places, *given))
-
-
-@dataclass(eq=False)
 class Unshared(Step):
-    """The operand in this shape, with an error of its own in each element, as a running mean has."""
+    """The operand in this shape, with an error that wanders along the `axes`, as that of a running mean does."""
 
     shape: tuple[int, ...]
+    axes: tuple[int, ...]
 
     def exact(self, *values: Array) -> Array:
         return np.broadcast_to(values[0], self.shape)
@@ -211,4 +142,7 @@ class Unshared(Step):
         return moved(self.exact, *operands)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
-        return Sample(self.value_of(operands), operands[0].errors() * run.scatter(self.shape))
+        walk, steps = run.scatter(self.shape), np.indices(self.shape, sparse=True)
+        for axis in self.axes:
+            walk = walk.cumsum(axis) / np.sqrt(1 + steps[axis])
+        return Sample(self.value_of(operands), operands[0].errors() * walk)

@@ -13,6 +13,7 @@ from ...elements import Array, Floats, finite_magnitudes, widened
 from ..intervals.enclosures import (
     Ball,
     Enclosure,
+    Span,
     anything,
     are_exact,
 )
@@ -20,18 +21,24 @@ from ..noise import Run, Sample
 from ..precision import Precision
 from .step import Step, or_unknown
 
+_OF_VECTORS = np.linalg.vector_norm, np.linalg.vecdot, np.linalg.cross
+
 ErrorScale = Callable[[Floats], Floats]  # from the sizes of the results, what the own error of each is a share of
 
 
 def error_scale_of(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> ErrorScale:
     """For a call whose results may have cancelled."""
     packages = str(getattr(function, "__module__", "")).split(".")
-    if "linalg" in packages:
-        return functools.partial(_shared_along, (-2, -1))
+    if "linalg" in packages and function not in _OF_VECTORS:
+        matrices = max(getattr(each, "ndim", 0) for each in (*arguments, *keywords.values()))
+        return lambda sizes: _shared_along(range(max(matrices - 2, 0), sizes.ndim), sizes)
     if "fft" in packages:
         call = inspect.signature(function).bind(*arguments, **keywords)
         call.apply_defaults()
-        return functools.partial(_shared_along, call.arguments.get("axis", call.arguments.get("axes")))
+        axes, lengths = call.arguments.get("axis", call.arguments.get("axes")), call.arguments.get("s")
+        return functools.partial(
+            _shared_along, range(-np.size(lengths), 0) if axes is None and lengths is not None else axes
+        )
     return _as_small_results
 
 
@@ -69,7 +76,9 @@ class Unruled(Step):
         value = self.value_of(operands)
         if not self.terms and are_exact(*operands) and value.dtype.kind != "c" and np.isfinite(value).all():
             return Ball(value, is_whole=self.jumps)
-        return anything(value, np.isfinite(value))
+        doubts = [_may_change_kind(operand.span()) for operand in operands]
+        is_open = functools.reduce(np.logical_or, doubts if self.is_elementwise else map(np.any, doubts))
+        return anything(value, np.isfinite(value) | is_open)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, ulp = self.value_of(operands), precision.noise_ulp
@@ -93,3 +102,8 @@ class Unruled(Step):
         size = run.keep(self, lambda: self.scale(finite_magnitudes(value)))
         own = run.dither(value, ulp) * (2 * math.sqrt(self.terms) * size) + run.drift(value, self.terms * ulp / 32)
         return Sample(value, run.in_range(value, error, own, precision))
+
+
+def _may_change_kind(x: Span) -> Array:
+    """Where a kernel may have a number in place of an infinity or a NaN, or an infinity in place of a number."""
+    return np.asarray((x.low < x.high) & (~np.isfinite(x.value) | (x.may_be_infinite & ~x.may_be_nan)))
