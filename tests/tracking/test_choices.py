@@ -258,6 +258,13 @@ def test_scores_on_a_threshold_may_be_ranked_masked_or_not(name, fill):
         validate(target[::-1], expected)
 
 
+def test_a_mask_that_may_tip_may_come_before_a_function_that_refuses_its_fill():
+    scores = tracked(np.float32([0.1, 0.2])) * 3
+    factor = np.linalg.cholesky(np.diag(np.where(scores > 0.3, scores, -1e9)))
+    with pytest.raises(AssertionError, match="1 of 3"):
+        validate(np.float32([0.3**0.5, 0.6**0.5, 1]), np.append(np.diagonal(factor), scores[1:]))
+
+
 def test_a_write_at_an_index_that_may_tip_reaches_only_its_candidates():
     scores = tracked(np.float32([[0.1, 0, 0.3, 0]])) * np.float32([3, 1, 1, 1]) * 1.1
     expected = np.zeros_like(scores)

@@ -4,7 +4,8 @@ No error can stand for a jump from -inf or -1e9 to a score: the sum of the two i
 takes the other branch in its *values*, and the exact ones go along beside them. Once a step such as `exp` has brought
 the two close, their difference is an error like any other.
 
-A step that goes by rank takes the jumps as errors at once, since runs would miss most orders that several masks give.
+A step that goes by rank, or has no rule, takes the jumps as errors at once. Runs would miss most of the orders that
+several masks can give.
 """
 
 from collections.abc import Callable, Sequence

@@ -36,9 +36,9 @@ def error_scale_of(function: Callable[..., Any], arguments: Sequence[Any], keywo
         call = inspect.signature(function).bind(*arguments, **keywords)
         call.apply_defaults()
         axes, lengths = call.arguments.get("axis", call.arguments.get("axes")), call.arguments.get("s")
-        return functools.partial(
-            _shared_along, range(-np.size(lengths), 0) if axes is None and lengths is not None else axes
-        )
+        if axes is None and lengths is not None:
+            axes = range(-np.size(lengths), 0)
+        return functools.partial(_shared_along, axes)
     return _as_small_results
 
 
@@ -81,6 +81,7 @@ class Unruled(Step):
         return anything(value, np.isfinite(value) | is_open)
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
+        operands = tuple(operand.about_exact() for operand in operands)  # other values might raise an error
         value, ulp = self.value_of(operands), precision.noise_ulp
 
         def attempted(*values: Array) -> Array:
