@@ -60,6 +60,8 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
         pytest.param("only_largest", 60098018, id="a shared error that rounds a row to one value"),
         pytest.param("sorted_kept", 66062369, id="masks that tip together, before a sort"),
         pytest.param("best_kept", 66025093, id="masks that tip together, before a gather"),
+        pytest.param("softmax", 70012018, id="probes that overshoot to where a function is flat"),
+        pytest.param("only_largest", 70059093, id="a maximum that may overflow, and a close call below it"),
     ],
 )
 def test_so_does_one_that_ends_in_a_choice(idiom, seed):

@@ -6,9 +6,6 @@ is known, but not how it hangs together, so runs take turns:
 - In an even run, equal values get equal noise, as they get equal rounding. That adds up in a sum.
 - In an odd run, each element gets its own. That does not cancel in a difference.
 
-Every other odd run is *calm*: nothing overflows in it, and no mask tips. Such a thing would hide smaller errors, and in
-a long sum there would be one in each run.
-
 One more run, the formula's *own*, really rounds, and so meets whatever the data make of that.
 
 Noise of the true size would seldom cross a branch that a kernel crosses in one element of a million. So a step that
@@ -17,6 +14,9 @@ bends or jumps is *probed* with several times its operands' errors, both ways.
 An infinite error says that a kernel may have overflowed, in that direction. Noise cannot tell what later steps make of
 that, such as an exact 0 or a tie. So it goes on only past a step to which the overflow makes no difference, as `exp`
 to a masked score. Otherwise the element is *unknown*, with an error of NaN, and is left to the worst case.
+
+Such large things can hide small ones: a long sum may have an overflow in each run, and a probe may always end where a
+function is flat. So every other odd run is *calm*. Nothing overflows in it, no mask tips, and only jumps are probed.
 """
 
 import functools
@@ -304,12 +304,12 @@ class Run:
     ) -> Array | None:
         """What a function that bends or `jumps` makes of its operands' errors.
 
-        Where it is not straight, the error is that of a probe: the larger one in an even run.
+        Where it is not straight, the error is that of a probe: the larger one in an even or a calm run.
         """
         if are_quiet(operands):
             return None
         change = functools.partial(_change, function, value, operands)
-        if self._is_own:
+        if self._is_own or (self._is_calm and not jumps):
             return change(1)
         ahead, behind = change(PROBE), change(-PROBE)
         larger = np.maximum(np.abs(ahead), np.abs(behind))
@@ -317,7 +317,7 @@ class Run:
         straight = None if jumps else change(1)
         if straight is not None and not (is_bent.any() or np.isnan(value).any()):
             return straight
-        probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even else ahead
+        probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even or self._is_calm else ahead
         is_unknown = np.isnan(larger) | np.isnan(value)
         return np.where(is_unknown, np.nan, probe if straight is None else np.where(is_bent, probe, straight))
 
