@@ -77,6 +77,11 @@ def test_terms_that_may_overflow_do_not_hide_other_errors_from_a_clamp():
     assert validate(H([0.7]), np.minimum(nearly_one + about_zero, 0.875))
 
 
+def test_a_sum_that_is_rounded_up_may_overflow_as_it_goes_on():
+    rounded = (tracked(H([40_000]), H) + H([13_440]) + H([0])).astype("float8_e5m2")  # to 57,344
+    assert validate(H([np.inf]), rounded + H([11_000]))
+
+
 def test_three_factors_may_be_multiplied_in_an_order_that_does_not_underflow():
     tiny, huge = np.float64([1e-300]), np.float64([1e290])
     assert validate(tiny * huge * tiny, np.einsum("i,i,i->i", tracked(tiny), tiny, huge))

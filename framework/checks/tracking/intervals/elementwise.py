@@ -198,11 +198,11 @@ def stepped(function: Function, x: Enclosure) -> Span:
 
 
 def narrowed(x: Enclosure, precision: Precision) -> Enclosure:
-    """`x` in another float type. The rounding is allowed and not demanded, so the values stay, and a sum may go on."""
+    """`x` in another float type. The rounding is allowed and not demanded, so the values stay."""
     if precision.dtype.itemsize == 1:
-        return replace(_narrowed_to_a_byte(x.span(), precision.dtype), origin=x.origin)
+        return _narrowed_to_a_byte(x.span(), precision.dtype)
     rule = Rule(NEAREST, corners, ball_rules.gentle, keeps_whole=True)
-    return replace(rule.apply(np.positive, precision, x), origin=x.origin)
+    return rule.apply(np.positive, precision, x)
 
 
 def _narrowed_to_a_byte(x: Span, dtype: np.dtype[Any]) -> Span:

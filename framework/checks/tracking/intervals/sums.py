@@ -13,6 +13,7 @@ import numpy as np
 
 from ...elements import Array, Floats
 from ..precision import Precision
+from . import elementwise
 from .elementwise import RULES, negative
 from .enclosures import PAIRS, Ball, Enclosure, Move, Span, Together, are_exact, balls_among
 from .span_rules import Function
@@ -60,6 +61,14 @@ def subtract(precision: Precision, a: Enclosure, b: Enclosure) -> Enclosure:
 def negated(x: Enclosure) -> Enclosure:
     """The negative of `x`. That of a sum is still a sum."""
     return replace(negative(x), origin=terms) if (terms := _terms_of(x)) else negative(x)
+
+
+def narrowed(x: Enclosure, precision: Precision) -> Enclosure:
+    """`x` in another float type. A kernel need not round it, so a sum may go on. If it does, that may grow."""
+    result = elementwise.narrowed(x, precision)
+    if not (terms := _terms_of(x)):
+        return replace(result, origin=x.origin)
+    return replace(result, origin=replace(terms, mass=lambda: np.maximum(terms.mass(), result.magnitude())))
 
 
 def _terms_of(x: Enclosure) -> Terms | None:

@@ -303,7 +303,7 @@ class Narrowed(Step):
         (x,) = operands
         if self.dtype is None and are_exact(x):
             return enclosed(x.value, precision)
-        return elementwise.narrowed(x, self._narrow(precision))
+        return sums.narrowed(x, self._narrow(precision))
 
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         result = run.by_blocks(functools.partial(self._rounded, run, precision), operands)
