@@ -41,6 +41,7 @@ def test_the_formula_in_its_own_type_passes(formula):
         pytest.param(KINDS, 6135227, id="three factors with an infinity"),
         pytest.param(KINDS, 7148193, id="a branch between two infinities"),
         pytest.param(KINDS, 20032658, id="a value that a flushed term makes subnormal"),
+        pytest.param(KINDS, 90011595, id="the hypotenuse of an overflow and an unknown"),
     ],
 )
 def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
@@ -62,6 +63,10 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
         pytest.param("best_kept", 66025093, id="masks that tip together, before a gather"),
         pytest.param("softmax", 70012018, id="probes that overshoot to where a function is flat"),
         pytest.param("only_largest", 70059093, id="a maximum that may overflow, and a close call below it"),
+        pytest.param("filtered", 80050597, id="a sum that is rounded up, and overflows as it goes on"),
+        pytest.param("softmax", 90049255, id="a branch away from an error that a row shares"),
+        pytest.param("filtered_twice", 90054367, id="a branch that every run could tip"),
+        pytest.param("in_order", 90099522, id="jumps both ways before a sort"),
     ],
 )
 def test_so_does_one_that_ends_in_a_choice(idiom, seed):
@@ -75,11 +80,6 @@ def test_terms_that_may_overflow_do_not_hide_other_errors_from_a_clamp():
     nearly_one = (large * large * 2**-10).sum(keepdims=True) * 2**-12
     about_zero = (np.sin(tracked(angle, H)) - np.sin(angle)) * 256
     assert validate(H([0.7]), np.minimum(nearly_one + about_zero, 0.875))
-
-
-def test_a_sum_that_is_rounded_up_may_overflow_as_it_goes_on():
-    rounded = (tracked(H([40_000]), H) + H([13_440]) + H([0])).astype("float8_e5m2")  # to 57,344
-    assert validate(H([np.inf]), rounded + H([11_000]))
 
 
 def test_three_factors_may_be_multiplied_in_an_order_that_does_not_underflow():

@@ -127,6 +127,11 @@ def difference(result: Array, value: Array) -> Array:
     return change
 
 
+def larger(error: Array, other: Array) -> Array:
+    """NaN is the largest."""
+    return np.where((np.abs(other) > np.abs(error)) | np.isnan(other), other, error)
+
+
 def _change(function: Callable[..., Array], value: Array, operands: Sequence[Sample], times: float = 1) -> Array:
     """What so many times its operands' errors do to a function's value.
 
@@ -154,7 +159,7 @@ class Run:
     def __init__(self, number: int, kept: dict[object, Any]) -> None:
         self._random, self._kept = random.Random(f"run {number}"), kept
         self._is_own, self._is_even = number == OWN_RUN, number % 2 == 0
-        self._is_calm, self._lifts_masks = number % 4 == 3 and not self._is_own, number % 4 == 0
+        self._is_calm, self._is_fourth = number % 4 == 3 and not self._is_own, number % 4 == 0
         self._direction = self._random.choice([-1.0, 1.0])
         self._has_overflow = False
 
@@ -312,13 +317,13 @@ class Run:
         if self._is_own or (self._is_calm and not jumps):
             return change(1)
         ahead, behind = change(PROBE), change(-PROBE)
-        larger = np.maximum(np.abs(ahead), np.abs(behind))
-        is_bent = ~(np.abs(ahead + behind) <= _STRAIGHT * larger) | np.isinf(larger)
+        reach = np.maximum(np.abs(ahead), np.abs(behind))
+        is_bent = ~(np.abs(ahead + behind) <= _STRAIGHT * reach) | np.isinf(reach)
         straight = None if jumps else change(1)
         if straight is not None and not (is_bent.any() or np.isnan(value).any()):
             return straight
-        probe = np.where(np.abs(ahead) < larger, behind, ahead) if self._is_even or self._is_calm else ahead
-        is_unknown = np.isnan(larger) | np.isnan(value)
+        probe = np.where(np.abs(ahead) < reach, behind, ahead) if self._is_even or self._is_calm else ahead
+        is_unknown = np.isnan(reach) | np.isnan(value)
         return np.where(is_unknown, np.nan, probe if straight is None else np.where(is_bent, probe, straight))
 
     def past_overflows(
@@ -345,7 +350,19 @@ class Run:
 
     def tips(self, may: Array, rises: Array) -> Array:
         """Which masks tip. In an even run only those of one direction do, or they would cancel in a sum."""
-        return np.asarray(may & (rises == self._lifts_masks if self._is_even else not self._is_calm))
+        return np.asarray(may & (rises == self._is_fourth if self._is_even else not self._is_calm))
+
+    def either(self, untipped: Array, tipped: Array) -> Array:
+        """The errors of a branch that tips: mostly the larger. If a row shares that, it cancels, so some runs mix."""
+        if self._is_even and not self._is_fourth:
+            return np.where(self.scatter(tipped.shape) > 0, untipped, tipped)
+        return larger(untipped, tipped)
+
+    def one_sided(self, x: Sample) -> Sample:
+        """In an even run, with all large errors in one direction. Jumps both ways would cancel in a sort."""
+        if not self._is_even or x.error is None:
+            return x
+        return Sample(x.value, np.where(x.may_be_zero(), self._direction * np.abs(x.error), x.error))
 
     def _befalls(self, may: Array) -> Array:
         """Where something that may happen does: in an odd run to half of those elements, and in a calm one to none."""

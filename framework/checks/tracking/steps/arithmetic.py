@@ -23,7 +23,7 @@ from ..liberties import slack_of
 from ..noise import Run, Sample, Summands, carried
 from ..precision import HALF, NEAREST, Precision, Products
 from ..sum_noise import LONG_SUM, SumNoise, guessed_drift, measured_drift, product_noise, sum_noise
-from .step import Step
+from .step import Step, or_unknown
 
 _TF32_ULP, _FP8_CORE_ULP = 2.0**-10, 2.0**-13
 _KEEPING_SIGN = np.exp, np.exp2, np.sqrt, np.hypot, np.divide, np.power  # however rough they are
@@ -64,6 +64,8 @@ class Applied(Step):
             error = run.probed(self.exact, value, operands)
             if error is not None and (is_near := self._is_near_a_pole(operands)) is not None:
                 error = np.where(is_near, np.nan, error)
+        if self.ufunc in (np.hypot, np.power):  # these can make a number of a NaN
+            error = or_unknown(error, operands, True)
         if ulps == NEAREST:
             error = run.rounded(value, error, precision)
         else:

@@ -12,7 +12,7 @@ from ...elements import Array, limits_of
 from ..intervals import choices, elementwise, ranks
 from ..intervals.enclosures import Enclosure, Span
 from ..masks import are_far_apart
-from ..noise import Run, Sample, are_copies, are_quiet, difference, moved_sample
+from ..noise import Run, Sample, are_copies, are_quiet, difference, larger, moved_sample
 from ..precision import Precision
 from .step import Step, or_unknown
 
@@ -99,7 +99,7 @@ class Sorted(Step):
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         x = operands[0].about_exact()
         value = self.value_of([x])
-        if (error := run.probed(self.exact, value, [x])) is None:
+        if (error := run.probed(self.exact, value, [run.one_sided(x)])) is None:
             return Sample(value)
         return Sample(value, np.where(np.isfinite(x.errors()).all(-1, keepdims=True), error, np.nan))
 
@@ -154,19 +154,19 @@ class Where(Step):
             return moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         is_mask = (np.abs(truth.error) > 0) & are_far_apart(yes.value, no.value)
         if not is_mask.any():
-            return self._with_jumps(truth, yes, no)
+            return self._with_jumps(run, truth, yes, no)
         rises = (yes.value > no.value) == (truth.value == 0)
         followed = np.where(run.tips(is_mask, rises), truth.value == 0, truth.value)
-        result = self._with_jumps(Sample(followed, np.where(is_mask, 0, truth.error)), yes, no)
+        result = self._with_jumps(run, Sample(followed, np.where(is_mask, 0, truth.error)), yes, no)
         return result._replace(untipped=self.value_of(operands))
 
-    def _with_jumps(self, truth: Sample, yes: Sample, no: Sample) -> Sample:
+    def _with_jumps(self, run: Run, truth: Sample, yes: Sample, no: Sample) -> Sample:
         value, error, *_ = moved_sample(functools.partial(self.exact, truth.value != 0), yes, no)
         tipped = difference(self.exact(truth.strayed(), yes.strayed(), no.strayed()), value)
-        tipped = _larger(tipped, difference(self.exact(truth.strayed(), yes.value, no.value), value))
+        tipped = larger(tipped, difference(self.exact(truth.strayed(), yes.value, no.value), value))
         is_extreme = ~np.isfinite(value if error is None else value + error)  # which would hide the other branch
         tipped = np.where(is_extreme & (truth.error != 0), np.nan, tipped)
-        return Sample(value, or_unknown(tipped if error is None else _larger(error, tipped), [truth], True))
+        return Sample(value, or_unknown(tipped if error is None else run.either(error, tipped), [truth], True))
 
 
 @dataclass(eq=False)
@@ -206,10 +206,5 @@ class Either(Step):
     def sample(self, run: Run, precision: Precision, *operands: Sample) -> Sample:
         value, error = operands[0].value, operands[0].errors()
         for other in operands[1:]:
-            error = _larger(error, difference(other.value, value) + other.errors())
+            error = larger(error, difference(other.value, value) + other.errors())
         return Sample(value, error)
-
-
-def _larger(error: Array, other: Array) -> Array:
-    """NaN is the largest."""
-    return np.where((np.abs(other) > np.abs(error)) | np.isnan(other), other, error)
