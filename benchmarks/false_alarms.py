@@ -20,7 +20,7 @@ sys.path.append(str(ROOT / "tests/tracking"))
 from random_formulas import IDIOMS, KINDS, ORDINARY, check, drawn_case
 
 FORMULAS, SEEDS = 100_000, 5
-FIRST_SEED = 100_000_000  # move it on after mending an alarm, so that the count is on cases not seen before
+FIRST_SEED = 110_000_000  # move it on after mending an alarm, so that the count is on cases not seen before
 PYTORCH = ROOT / "tests/contracts/pytorch_suite.py"
 CONTRACTS = {
     "ours": ["--filter=^CL/", f"--exclude={OPERATORS}"],

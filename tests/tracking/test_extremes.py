@@ -67,6 +67,8 @@ def test_a_random_formula_that_meets_such_a_thing_passes(kinds, seed):
         pytest.param("softmax", 90049255, id="a branch away from an error that a row shares"),
         pytest.param("filtered_twice", 90054367, id="a branch that every run could tip"),
         pytest.param("in_order", 90099522, id="jumps both ways before a sort"),
+        pytest.param("angle", 100017601, id="a sum that overflows one way, with a term that may the other"),
+        pytest.param("only_largest", 100057786, id="a mask that only a calm run finds in doubt"),
     ],
 )
 def test_so_does_one_that_ends_in_a_choice(idiom, seed):

@@ -16,7 +16,7 @@ that, such as an exact 0 or a tie. So it goes on only past a step to which the o
 to a masked score. Otherwise the element is *unknown*, with an error of NaN, and is left to the worst case.
 
 Such large things can hide small ones: a long sum may have an overflow in each run, and a probe may always end where a
-function is flat. So every other odd run is *calm*. Nothing overflows in it, no mask tips, and only jumps are probed.
+function is flat. So every other odd run is *calm*. Nothing overflows in it, and only jumps are probed.
 """
 
 import functools
@@ -264,7 +264,7 @@ class Run:
             return error
         rises, falls = overflows(value, mass, PROBE * precision.ulp, precision)
         self._has_overflow = True
-        is_unknown = (rises & falls) | ~np.isfinite(mass) | np.isnan(error)
+        is_unknown = ((rises | (error == np.inf)) & (falls | (error == -np.inf))) | ~np.isfinite(mass) | np.isnan(error)
         error = np.where(self._befalls(rises), np.inf, np.where(self._befalls(falls), -np.inf, error))
         return np.where(is_unknown, np.nan, error)
 
@@ -349,8 +349,10 @@ class Run:
         return self._befalls((np.abs(a.value - b.value) <= reach) & (reach > 0) & ~are_copies(a, b))
 
     def tips(self, may: Array, rises: Array) -> Array:
-        """Which masks tip. In an even run only those of one direction do, or they would cancel in a sum."""
-        return np.asarray(may & (rises == self._is_fourth if self._is_even else not self._is_calm))
+        """Which masks tip. Half do in a calm run, and in an even one those of one direction, lest they cancel."""
+        if self._is_even:
+            return np.asarray(may & (rises == self._is_fourth))
+        return np.asarray(may & (self.scatter(may.shape) > 0) if self._is_calm else may)
 
     def either(self, untipped: Array, tipped: Array) -> Array:
         """The errors of a branch that tips: mostly the larger. If a row shares that, it cancels, so some runs mix."""
