@@ -81,10 +81,8 @@ def test_a_write_outside_local_memory_is_caught(runtime, form, remarks):
 
 @pytest.mark.parametrize("name", ["count", "s0"])
 def test_a_write_past_a_number_is_caught(runtime, name):
-    text = f"""{HEAD}) {{ local int count; int i = get_local_id(0); if (!i) count = 0; barrier(CLK_LOCAL_MEM_FENCE);
-        atomic_inc(&count + shift); barrier(CLK_LOCAL_MEM_FENCE); y[get_global_id(0)] = count; }}""".replace(
-        "count", name
-    )
+    text = f"""{HEAD}) {{ local int {name}; int i = get_local_id(0); if (!i) {name} = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        atomic_inc(&{name} + shift); barrier(CLK_LOCAL_MEM_FENCE); y[get_global_id(0)] = {name}; }}"""
     assert swapped(text, 0) == [8] * 16
     with pytest.raises(AssertionError, match=f"past the end of `{name}` in local memory: at byte 4, and it has 4"):
         swapped(text, 1)

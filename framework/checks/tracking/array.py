@@ -206,12 +206,13 @@ class Tracked(NDArrayOperatorsMixin):
         is_tracked_mask = isinstance(index, Tracked) and index.dtype == BOOLEAN and index.shape == self.shape
         if is_tracked_mask and not np.ndim(value):
             index, value = ..., np.where(index, value, self)
-        elif self.dtype != COMPLEX and any(map(_may_tip, _parts_of(index))):
-            gather, computed = _gather_at(index)
-            index, value = ..., _scattered(gather, self, value, *computed)
         precision = _common_precision([self, value])
         new = _as_operand(value, precision)
         new = new.astype(self.dtype) if self.dtype in (INTEGER, BOOLEAN) and new.dtype != self.dtype else new
+        if self.dtype != COMPLEX and any(map(_may_tip, _parts_of(index))):
+            gather, computed = _gather_at(index)
+            index, new = ..., recorded(Scattered(gather), self, new, *computed, dtype=self.dtype)
+            precision = new.precision  # which the indices may have narrowed
         index, node, old = frozen(index), new.node, self._latest[0]
         self._values[index] = new._values
         if self._view_of or index is not ... or new.shape != self.shape:
@@ -350,13 +351,6 @@ def recorded(step: Step, *operands: Any, dtype: np.dtype[Any] | None = None) -> 
 def gathered(gather: Callable[..., Array], source: Any, *indices: Tracked) -> Tracked:
     by_rank = any(isinstance(before_moves(index.node).step, Ranked) for index in indices)
     return recorded(Gathered(gather, by_rank), source, *indices, dtype=kind_of(dtype_of(source)))
-
-
-def _scattered(gather: Callable[..., Array], old: Tracked, values: Any, *indices: Any) -> Tracked:
-    """A copy of `old`, with the values in the places that `gather` would read."""
-    new = in_precision_of(old, values)
-    new = new.astype(old.dtype) if old.dtype in (INTEGER, BOOLEAN) and new.dtype != old.dtype else new
-    return recorded(Scattered(gather), old, new, *indices, dtype=old.dtype)
 
 
 def in_precision_of(model: Tracked, value: Any) -> Tracked:

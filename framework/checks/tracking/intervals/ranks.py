@@ -73,6 +73,7 @@ def sorting_indices(x: Enclosure, order: Array) -> Enclosure:
     is_nan = np.isnan(span.low)
     low = np.take_along_axis(np.where(is_nan, np.inf, np.where(span.may_be_nan, -np.inf, span.low)), order, -1)
     high = np.take_along_axis(np.where(span.may_be_nan, np.inf, span.high), order, -1)
+    # The candidates for a place are the elements that reach into its span in `sorted_rows`.
     first = _places_in(np.maximum.accumulate(high, -1), np.sort(low), "left")
     last = _places_in(np.minimum.accumulate(low[..., ::-1], -1)[..., ::-1], np.sort(high), "right") - 1
     if (is_sure := first == last).all():

@@ -74,8 +74,9 @@ class Unruled(Step):
 
     def enclose(self, precision: Precision, *operands: Enclosure) -> Enclosure:
         value = self.value_of(operands)
-        if not self.terms and are_exact(*operands) and value.dtype.kind != "c" and np.isfinite(value).all():
-            return Ball(value, is_whole=self.jumps)
+        if np.isfinite(value).all():
+            is_exact = not self.terms and are_exact(*operands) and value.dtype.kind != "c"
+            return Ball(value, is_whole=self.jumps) if is_exact else anything(value)
         doubts = [_may_change_kind(operand.span()) for operand in operands]
         is_open = functools.reduce(np.logical_or, doubts if self.is_elementwise else map(np.any, doubts))
         return anything(value, np.isfinite(value) | is_open)
